@@ -1,0 +1,104 @@
+"""One Heat, from the Python environment that runs the rig."""
+
+import importlib.metadata
+import itertools
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.cloud import config, services
+from tests.cloud.processes import HOST, free_port
+
+RELEASE = int(importlib.metadata.version('openstack-heat').split('.')[0])
+VENV = Path(sys.prefix)
+_numbers = itertools.count(1)
+
+
+def plugin_dir():
+    command = [VENV / 'bin/heat-fixes', 'plugin-dir']
+    return subprocess.check_output(command, text=True).strip()
+
+
+class Heat:
+    """By default one process on SQLite, with the API and an engine in it.
+
+    With ``production``, the API and a two-worker heat-engine are apart, on
+    MariaDB and RabbitMQ.
+    """
+
+    def __init__(
+        self, cloud, settings=None, *, plugin=True, production=False, port=None
+    ):
+        self.name = f'heat-{next(_numbers)}'
+        self.cloud = cloud
+        self.production = production
+        self.port = port or free_port()
+        self.url = f'http://{HOST}:{self.port}/v1/%(project_id)s'
+        self.service = services.Service(
+            cloud.supervisor, 'heat', VENV, cloud.home / self.name
+        )
+        self.engine = None
+        self._settings = dict(settings or {})
+        self._keystone = cloud.proxy.relay(
+            'keystone', cloud.ports['keystone'], owner=self.name
+        )
+        if production:
+            self._settings |= {
+                'database.connection': cloud.mariadb.new_database(self.name),
+                'DEFAULT.transport_url': cloud.rabbitmq.url,
+                'DEFAULT.control_exchange': self.name,
+            }
+        self._configure(plugin=False)
+        if production:
+            self.service.launch(cloud.supervisor.run, 'migrate')
+        else:
+            self.service.migrate(str(RELEASE))
+        self.start(plugin)
+
+    def _configure(self, plugin):
+        line = {'DEFAULT.plugin_dirs': plugin_dir()} if plugin else {}
+        config.write(
+            'heat',
+            self.service.home,
+            line | self._settings,
+            venv=VENV,
+            keystone=self.cloud.urls['keystone'],
+            proxied_keystone=f'http://{HOST}:{self._keystone}/v3',
+        )
+
+    def start(self, plugin=True):
+        self._configure(plugin)
+        self.service.start(self.port)
+        if self.production:
+            self.engine = self.service.launch(
+                self.cloud.supervisor.start, 'engine'
+            )
+            started = self.log().count('Starting engine_worker')
+            self.engine.wait_until(
+                lambda: self.log().count('Starting engine_worker')
+                >= started + 2
+            )
+        self.service.process.wait_for_port(self.port)
+
+    def kill(self):
+        self.service.kill()
+        if self.engine:
+            self.cloud.supervisor.kill(self.engine)
+
+    def restart(self, plugin=True):
+        self.kill()
+        self.start(plugin)
+
+    def log(self):
+        return self.service.process.log.read_text(errors='replace')
+
+    def memory(self):
+        """The resident size of the single process, in MiB."""
+        status = Path(f'/proc/{self.service.process.pid}/status').read_text()
+        return int(re.search(r'VmRSS:\s*(\d+)', status)[1]) / 1024
+
+    def workers(self):
+        """The process IDs of heat-engine's workers."""
+        lines = re.findall(r' (\d+) INFO .*Starting engine_worker', self.log())
+        return [int(pid) for pid in lines[-2:]]

@@ -1,0 +1,30 @@
+"""Nova's fake hypervisor, with guests that can be slow or stubborn.
+
+Knobs of a server: attach_seconds, detach_seconds, attach_refusals and
+detach_refusals.
+"""
+
+import time
+
+import rig_knobs
+from nova import exception
+from nova.virt import fake
+
+
+def _obey(action, instance):
+    time.sleep(rig_knobs.read(instance.uuid).get(f'{action}_seconds', 0))
+    if rig_knobs.count_down(instance.uuid, f'{action}_refusals'):
+        raise exception.InternalError(f'the guest refuses to {action}')
+
+
+class Driver(fake.FakeDriverWithoutFakeNodes):
+    def get_host_ip_addr(self):
+        return '127.0.0.1'
+
+    def attach_volume(self, context, connection, instance, *args, **kwargs):
+        _obey('attach', instance)
+        super().attach_volume(context, connection, instance, *args, **kwargs)
+
+    def detach_volume(self, context, connection, instance, *args, **kwargs):
+        _obey('detach', instance)
+        super().detach_volume(context, connection, instance, *args, **kwargs)

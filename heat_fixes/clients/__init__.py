@@ -1,0 +1,1 @@
+"""How Heat talks to the services: the backend, its session, its tokens."""

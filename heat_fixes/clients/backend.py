@@ -1,0 +1,61 @@
+"""Heat's ``cloud_backend``, the one supported seam for its clients."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from heat.engine import clients
+from oslo_config import cfg
+from oslo_utils import importutils
+
+from heat_fixes import errors, opts
+from heat_fixes.clients import cinder, nova, session
+
+_PLUGINS = {'cinder': cinder.CinderClientPlugin, 'nova': nova.NovaClientPlugin}
+
+
+class Clients(clients.OpenStackClients):
+    def __init__(self, context: Any) -> None:
+        session.Session.adopt(context)
+        super().__init__(context)
+
+    def client_plugin(self, name: str) -> Any:
+        plugin = super().client_plugin(name)
+        ours = _PLUGINS.get(name)
+        if ours and isinstance(plugin, ours.__bases__):
+            plugin.__class__ = _extend(type(plugin), ours)
+        return plugin
+
+
+# Clients over the operator's own backend, if there is one.
+Extended: type = Clients
+
+
+@functools.cache
+def _extend(theirs: type, ours: type) -> type:
+    if issubclass(theirs, ours):
+        return theirs
+    if issubclass(ours, theirs):
+        return ours
+    return type(theirs.__name__, (ours, theirs), {})
+
+
+def install() -> None:
+    global Extended
+    cfg.CONF.set_default('cloud_backend', f'{__name__}.Clients')
+    if not opts.set_by_operator('cloud_backend'):
+        return
+    name = cfg.CONF.cloud_backend
+    try:
+        theirs = importutils.import_class(name)
+        if not issubclass(theirs, clients.OpenStackClients):
+            raise TypeError('it is of another class')
+        Extended = _extend(theirs, Clients)
+    except (ImportError, TypeError, ValueError) as error:
+        raise errors.BadConfiguration(
+            f'heat_fixes cannot extend cloud_backend = {name}, which must '
+            'name a subclass of heat.engine.clients.OpenStackClients: '
+            f'{str(error).partition(" ([")[0]}'
+        ) from error
+    cfg.CONF.set_override('cloud_backend', f'{__name__}.Extended')

@@ -1,0 +1,94 @@
+"""What the current thread is doing, for the HTTP calls that it makes.
+
+A session sees only URLs. This tells it whether a resource is being deleted,
+and lets it report waits and assumptions as that resource's events.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from oslo_log import log as logging
+
+LOG = logging.getLogger(__name__)
+
+QUIET_SECONDS = 30
+
+
+class Operation:
+    """One action on one resource."""
+
+    def __init__(self, resource: Any = None, deleting: bool = False) -> None:
+        self.resource = resource
+        self.deleting = deleting
+        self.retrying = True
+        self.assumptions: list[str] = []
+        self.services_down: set[str] = set()
+        self._reported: set[str] = set()
+
+    def waiting(self, reason: str, seconds: float) -> None:
+        """Show the reason for a long wait, once."""
+        if seconds >= QUIET_SECONDS and reason not in self._reported:
+            self._reported.add(reason)
+            self.report(f'Waiting: {reason}')
+
+    def report(self, message: str) -> None:
+        resource = self.resource
+        LOG.warning('%s (%s)', message, resource or 'no resource')
+        if resource is not None:
+            resource._add_event(resource.action, resource.IN_PROGRESS, message)
+
+
+class _State(threading.local):
+    operation: Operation | None = None
+    interrupts: tuple[Callable[[], None], ...] = ()
+
+
+_state = _State()
+
+
+@contextlib.contextmanager
+def _changed(target: object, **values: object) -> Iterator[None]:
+    before = {name: getattr(target, name) for name in values}
+    vars(target).update(values)
+    try:
+        yield
+    finally:
+        vars(target).update(before)
+
+
+def current() -> Operation:
+    return _state.operation or Operation()
+
+
+def running(operation: Operation) -> contextlib.AbstractContextManager[None]:
+    return _changed(_state, operation=operation)
+
+
+def assuming_nothing() -> contextlib.AbstractContextManager[None]:
+    """Within a delete, make calls whose failure must not pass for a 404."""
+    return _changed(current(), deleting=False)
+
+
+def glancing() -> contextlib.AbstractContextManager[None]:
+    """Make calls that are not worth waiting out an outage for."""
+    return _changed(current(), deleting=False, retrying=False)
+
+
+def interruptible(
+    check: Callable[[], None],
+) -> contextlib.AbstractContextManager[None]:
+    """Have ``sleep`` call ``check``, which raises to end the wait."""
+    return _changed(_state, interrupts=(*_state.interrupts, check))
+
+
+def sleep(seconds: float) -> None:
+    while seconds > 0:
+        time.sleep(min(seconds, 1))
+        seconds -= 1
+        for check in _state.interrupts:
+            check()

@@ -1,0 +1,39 @@
+"""Service types, which have aliases: ``volumev3`` is ``block-storage``."""
+
+from __future__ import annotations
+
+import functools
+
+import os_service_types
+from heat.engine import clients
+
+from heat_fixes import opts
+
+
+@functools.cache
+def _authority() -> os_service_types.ServiceTypes:
+    return os_service_types.ServiceTypes()
+
+
+def official(service: str) -> str:
+    return _authority().get_service_type(service) or service
+
+
+def label(service: str) -> str:
+    """Such as 'Cinder (volumev3)'."""
+    if not _authority().is_known(service):
+        return service or 'The service'
+    return f'{_authority().get_project_name(service).title()} ({service})'
+
+
+def is_known(service: str) -> bool:
+    clients.initialise()
+    return _authority().is_known(service) or any(
+        service in getattr(extension.plugin, 'service_types', ())
+        for extension in clients._mgr
+    )
+
+
+def may_give_up_on(service: str) -> bool:
+    listed = opts.get().assume_gone_when_down
+    return official(service) in map(official, listed)

@@ -1,0 +1,152 @@
+"""The keystoneauth session that puts every call under the HTTP policy."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import Any
+
+import cachetools
+import requests
+from keystoneauth1 import exceptions, session
+
+from heat_fixes import opts
+from heat_fixes.clients import exchange, identity, operation, replies, services
+
+# Stands for the endpoint of a service that has left the catalog, so that the
+# rest of a delete handler still runs. Nothing is ever sent to it.
+_NOWHERE = 'http://left-the-catalog.invalid/'
+
+# Heat asks for the same version documents again for every resource.
+_versions: cachetools.TTLCache[tuple[str, ...], tuple[int, object]]
+_versions = cachetools.TTLCache(maxsize=512, ttl=60)
+_versions_lock = threading.Lock()
+
+
+class Session(session.Session):
+    _project: str
+    _services: dict[str, str]  # by endpoint, for clients that give only a URL
+
+    @classmethod
+    def adopt(cls, context: Any) -> None:
+        """Convert the context's session in place, since others may hold it.
+
+        The public ``keystone_session`` would demand credentials, which the
+        admin context lacks.
+        """
+        existing = getattr(context, '_keystone_session', None)
+        if type(existing) is session.Session:
+            vars(existing).update(_project=context.project_id, _services={})
+            existing.__class__ = cls
+
+    def get_endpoint(self, auth: Any = None, **kwargs: Any) -> str | None:
+        service = kwargs.get('service_type') or ''
+        try:
+            url = super().get_endpoint(auth, **kwargs)
+        except exceptions.EndpointNotFound:
+            if not _may_give_up_on(service):
+                raise
+            url = _NOWHERE + service
+        if url and service:
+            self._services[url.rstrip('/')] = service
+        return url
+
+    def request(  # type: ignore[override]
+        self, url: str, method: str, **kwargs: Any
+    ) -> requests.Response:
+        raise_exc = kwargs.pop('raise_exc', True)
+        call = self._describe(url, method.upper(), kwargs)
+        if call.url.startswith(_NOWHERE):
+            why = f'{services.label(call.service)} has left the catalog'
+            if not _may_give_up_on(call.service):
+                raise exceptions.EndpointNotFound(why)
+            reply = exchange.assume_gone(call, why)
+        elif call.asks_for_versions:
+            reply = self._version_document(call, url, kwargs)
+        elif identity.is_heats_own_create(call, kwargs):
+            reply = identity.create_once(
+                call,
+                kwargs,
+                functools.partial(self._exchange, call, url),
+                functools.partial(self.get, url),
+            )
+        else:
+            reply = self._exchange(call, url, kwargs)
+        if raise_exc and reply.status_code >= 400:
+            raise exceptions.from_response(reply, method, url)
+        return reply
+
+    def _describe(
+        self, url: str, method: str, kwargs: dict[str, Any]
+    ) -> replies.Call:
+        wanted = kwargs.get('endpoint_filter') or {}
+        if '://' not in url:
+            base = kwargs.get('endpoint_override') or (
+                wanted
+                and self.get_endpoint(
+                    kwargs.get('auth'), allow=kwargs.get('allow'), **wanted
+                )
+            )
+            url = f'{(base or "").rstrip("/")}/{url.lstrip("/")}'
+        url = url.partition('?')[0]
+        headers = requests.structures.CaseInsensitiveDict(kwargs.get('headers'))
+        data = kwargs.get('data')
+        return replies.Call(
+            wanted.get('service_type') or self._service_at(url),
+            method,
+            url,
+            accept=headers.get('Accept') or '',
+            streams=bool(kwargs.get('stream'))
+            or not isinstance(data, (type(None), str, bytes, dict)),
+        )
+
+    def _service_at(self, url: str) -> str:
+        if url.endswith('/auth/tokens'):
+            return 'identity'
+        bases = [b for b in list(self._services) if f'{url}/'.startswith(b)]
+        return self._services[max(bases, key=len)] if bases else ''
+
+    def _exchange(
+        self, call: replies.Call, url: str, kwargs: dict[str, Any]
+    ) -> requests.Response:
+        options = {**kwargs, 'connect_retries': 0, 'raise_exc': False}
+        options['timeout'] = kwargs.get('timeout') or opts.get().request_timeout
+        request = super().request
+
+        def send(method: str) -> requests.Response:
+            if not call.repeatable:
+                # A kept-alive connection may be closing as we write to it.
+                self.session.close()
+            try:
+                reply = request(url, method, **options)
+            except exceptions.NotFound as error:
+                # Only the token request can have raised, and a client would
+                # take its 404 for the object's.
+                raise exceptions.AuthorizationFailure(
+                    f'Keystone gave no token for {call}: {error}'
+                ) from error
+            if reply.status_code == 401:
+                options['allow_reauth'] = False  # one new login is enough
+            return reply
+
+        authenticated = kwargs.get('authenticated') is not False
+        return exchange.Exchange(call, send, authenticated).complete()
+
+    def _version_document(
+        self, call: replies.Call, url: str, kwargs: dict[str, Any]
+    ) -> requests.Response:
+        key = (self._project, call.url, repr(kwargs.get('headers')))
+        with _versions_lock:
+            known = _versions.get(key)
+        if known:
+            return replies.made_up(call, *known)
+        reply = self._exchange(call, url, kwargs)
+        body = replies.document(reply) if call.speaks_json else None
+        if isinstance(body, dict) and set(body) in ({'version'}, {'versions'}):
+            with _versions_lock:
+                _versions[key] = reply.status_code, body
+        return reply
+
+
+def _may_give_up_on(service: str) -> bool:
+    return operation.current().deleting and services.may_give_up_on(service)

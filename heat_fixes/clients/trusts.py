@@ -1,0 +1,68 @@
+"""Trust tokens, shared by all the resources of one stack operation.
+
+Heat 18 to 27 rebuild the context for each resource, and each logs in anew.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import Any
+
+import cachetools
+from keystoneauth1 import access, exceptions, loading
+from keystoneauth1.identity import base
+from oslo_config import cfg
+
+from heat_fixes import errors
+
+# The threads queued behind a failed login would each sit out the same outage.
+_REMEMBER_FAILURE_SECONDS = 5
+
+
+class TrustAuth(base.BaseIdentityPlugin):
+    def __init__(self, login: Any) -> None:
+        super().__init__(auth_url=login.auth_url)
+        self._login = login
+        self._failure: Exception | None = None
+        self._failed_at = 0.0
+        self.vouched_for: set[str | None] = set()  # see renewal.py
+
+    def get_auth_ref(self, session: Any, **kwargs: Any) -> access.AccessInfo:
+        age = time.monotonic() - self._failed_at
+        if self._failure and age < _REMEMBER_FAILURE_SECONDS:
+            raise self._failure
+        try:
+            token = self._login.get_auth_ref(session)
+        except (exceptions.ClientException, errors.UnreadableReply) as error:
+            self._failure, self._failed_at = error, time.monotonic()
+            raise
+        self._failure = None
+        self.vouched_for = set()
+        # keystoneauth's fixed 120 s would mean a login for every request
+        # where tokens are short-lived.
+        lifetime = (token.expires - token.issued).total_seconds()
+        self.MIN_TOKEN_LIFE_SECONDS = int(min(120, lifetime / 4))
+        return token
+
+
+_shared: cachetools.TTLCache[tuple[str, str], TrustAuth | None]
+_shared = cachetools.TTLCache(maxsize=128, ttl=3600)
+_lock = threading.Lock()
+
+
+def auth_for(trust_id: str, request_id: str) -> TrustAuth | None:
+    """None if heat.conf has no ``[trustee]``.
+
+    The request ID is the same throughout one operation, nested stacks
+    included. The next operation logs in again, and so notices a trust that
+    has stopped working.
+    """
+    key = trust_id, request_id
+    with _lock:
+        if (auth := _shared.get(key)) is None:
+            login = loading.load_auth_from_conf_options(
+                cfg.CONF, 'trustee', trust_id=trust_id
+            )
+            auth = _shared[key] = TrustAuth(login) if login else None
+        return auth

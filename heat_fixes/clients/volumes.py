@@ -1,0 +1,214 @@
+"""The calls to Nova and Cinder that the volume state machines make.
+
+Replies come back as plain values, so that the machines can run on a model.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import enum
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from cinderclient import exceptions as cinder_errors
+from novaclient import exceptions as nova_errors
+from oslo_utils import timeutils
+
+from heat_fixes import errors
+from heat_fixes.clients import operation
+
+# Beside the services' own states: a real 404, and one that was only assumed.
+GONE = 'gone'
+UNSEEN = 'unreadable'
+
+_CLIENT_ERRORS = (cinder_errors.ClientException, nova_errors.ClientException)
+_NOT_FOUND = (cinder_errors.NotFound, nova_errors.NotFound)
+
+
+class Attachment(NamedTuple):
+    id: str | None = None
+    age: float = 0  # seconds since it was completed
+
+
+class Volume(NamedTuple):
+    status: str
+    attachments: dict[str, Attachment] = {}  # by server
+    multiattach: bool = False
+
+
+class Server(NamedTuple):
+    state: str
+    task: str | None = None
+    locked: bool = False
+    project: str = ''
+
+
+class Outcome(enum.Enum):
+    ACCEPTED = enum.auto()
+    UNKNOWN = enum.auto()
+    INVALID = enum.auto()
+    NOT_FOUND = enum.auto()
+    CONFLICT = enum.auto()
+    GIVEN_UP = enum.auto()  # see assume_gone_when_down
+    FAILED = enum.auto()
+
+
+class Answer(NamedTuple):
+    outcome: Outcome
+    detail: str = ''
+    request_id: str | None = None
+
+
+class VolumeApi:
+    def __init__(self, clients: Any) -> None:
+        self._clients = clients
+
+    @property
+    def _cinder(self) -> Any:
+        return self._clients.client('cinder')
+
+    @property
+    def _nova(self) -> Any:
+        return self._clients.client('nova')
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def volume(self, volume_id: str) -> Volume:
+        found = _read(lambda: self._cinder.volumes.get(volume_id))
+        if isinstance(found, str):
+            return Volume(found)
+        attachments = {
+            each.get('server_id') or 'a host': Attachment(
+                each.get('attachment_id'), _age(each.get('attached_at'))
+            )
+            for each in found.attachments
+        }
+        if found.status in ('available', 'deleting'):
+            attachments = {}
+        multiattach = getattr(found, 'multiattach', False)
+        return Volume(found.status, attachments, multiattach)
+
+    def reservations(self, volume_id: str) -> dict[str, Attachment]:
+        """Unfinished attachments too, which the volume itself leaves out."""
+        found = _read(lambda: self._attachments('get', f'?volume_id={volume_id}'))
+        listed = [] if isinstance(found, str) else found[1]['attachments']
+        return {
+            each['instance']: Attachment(each['id'])
+            for each in listed
+            if each['instance'] and each['volume_id'] == volume_id
+        }
+
+    def snapshots(self, volume_id: str) -> list[Any]:
+        query = {'volume_id': volume_id}
+        with operation.assuming_nothing():
+            return self._cinder.volume_snapshots.list(search_opts=query)
+
+    def server(self, server_id: str) -> Server:
+        found = _read(lambda: self._nova.servers.get(server_id))
+        if isinstance(found, str):
+            return Server(found)
+        fields = found.to_dict()
+        return Server(
+            fields.get('OS-EXT-STS:vm_state') or 'unknown',
+            fields.get('OS-EXT-STS:task_state'),
+            bool(fields.get('locked')),
+            fields.get('tenant_id', ''),
+        )
+
+    def is_mapped(self, server_id: str, volume_id: str) -> bool | None:
+        """Whether Nova has the attachment. None if it could not be read."""
+        found = _read(
+            lambda: self._nova.volumes.get_server_volume(server_id, volume_id)
+        )
+        return None if found == UNSEEN else found != GONE
+
+    def detach_result(self, server_id: str, request_id: str) -> str:
+        """'Error', 'Success', 'Running', or '' if Nova does not show it."""
+        with contextlib.suppress(*_CLIENT_ERRORS, errors.UnreadableReply):
+            with operation.assuming_nothing():
+                action = self._nova.instance_action.get(server_id, request_id)
+            for event in action.to_dict().get('events', ()):
+                return event['result'] or 'Running'
+        return ''
+
+    def attach(
+        self, server_id: str, volume_id: str, device: str | None
+    ) -> Answer:
+        def send() -> None:
+            try:
+                self._nova.volumes.create_server_volume(
+                    server_id=server_id, volume_id=volume_id, device=device
+                )
+            except TypeError as error:
+                # From microversion 2.101 the reply has no body, on which
+                # novaclient trips, and Nova makes its mapping afterwards.
+                if 'NoneType' not in str(error):
+                    raise
+                raise errors.OutcomeUnknown(
+                    'Nova accepted the attach, but nothing came of it'
+                ) from None
+
+        return _act(send)
+
+    def detach(self, server_id: str, volume_id: str) -> Answer:
+        return _act(
+            lambda: self._nova.volumes.delete_server_volume(
+                server_id, volume_id
+            )
+        )
+
+    def delete_attachment(self, attachment_id: str | None) -> Answer:
+        """Cinder asks Nova first, and refuses if the server still uses it."""
+        return _act(lambda: self._attachments('delete', f'/{attachment_id}'))
+
+    def delete(self, volume_id: str) -> Answer:
+        return _act(lambda: self._cinder.volumes.delete(volume_id))
+
+    def _attachments(self, method: str, tail: str) -> Any:
+        # Before Heat 24 the client is built without microversions.
+        return getattr(self._cinder.client, method)(
+            f'/attachments{tail}', microversion='3.27'
+        )
+
+
+@contextlib.contextmanager
+def _assumptions_made() -> Iterator[Callable[[], bool]]:
+    assumptions = operation.current().assumptions
+    before = len(assumptions)
+    yield lambda: len(assumptions) > before
+
+
+def _read(get: Callable[[], Any]) -> Any:
+    with _assumptions_made() as assumed:
+        try:
+            return get()
+        except _NOT_FOUND:
+            return UNSEEN if assumed() else GONE
+
+
+def _act(send: Callable[[], Any]) -> Answer:
+    with _assumptions_made() as assumed:
+        try:
+            request_ids = getattr(send(), 'request_ids', None)
+        except errors.OutcomeUnknown as error:
+            return Answer(Outcome.UNKNOWN, str(error))
+        except _CLIENT_ERRORS as error:
+            outcome = {
+                400: Outcome.INVALID,
+                404: Outcome.GIVEN_UP if assumed() else Outcome.NOT_FOUND,
+                409: Outcome.CONFLICT,
+            }.get(int(error.code), Outcome.FAILED)
+            detail = f'{errors.inert(error.message)} (HTTP {error.code})'
+            return Answer(outcome, detail)
+    known = isinstance(request_ids, list) and request_ids
+    return Answer(Outcome.ACCEPTED, '', known[0] if known else None)
+
+
+def _age(timestamp: str | None) -> float:
+    if not timestamp:
+        return 0
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return (now - timeutils.parse_isotime(timestamp)).total_seconds()

@@ -1,0 +1,52 @@
+"""Guard: a failed name lookup cannot pass for a successful delete.
+
+On delete, Heat 18 to 27 ignore any error in turning a name into an ID. The
+name then goes into the URL, and the 404 for it is taken as "already gone".
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from heat.common import exception
+from heat.engine import function, translation
+from oslo_utils import uuidutils
+
+from heat_fixes import errors
+from heat_fixes.clients import operation
+from heat_fixes.engine import seam
+
+
+def seams() -> list[seam.Seam]:
+    return [seam.Seam(translation, 'resolve_and_find', _resolve)]
+
+
+def _resolve(
+    original: Any,
+    value: Any,
+    cplugin: Any,
+    finder: str,
+    entity: str | None = None,
+    ignore_resolve_error: bool = False,
+) -> Any:
+    current = operation.current()
+    name = function.resolve(value) if current.deleting else None
+    # Heat comes back here for each item of a list.
+    if not (ignore_resolve_error and name and isinstance(name, str)):
+        return original(value, cplugin, finder, entity, ignore_resolve_error)
+    if uuidutils.is_uuid_like(name):
+        with operation.glancing():
+            return original(name, cplugin, finder, entity, True)
+    try:
+        return original(name, cplugin, finder, entity, False)
+    except Exception as error:
+        if not (
+            isinstance(error, exception.EntityNotFound)
+            or cplugin.is_not_found(error)
+        ):
+            raise
+    # Deleted or renamed: there is no telling which.
+    current.assumptions.append(
+        f'nothing is named "{errors.inert(name, 60)}" any more'
+    )
+    return name

@@ -1,0 +1,59 @@
+"""Guard: tells the session which resource each call is for.
+
+Without it nothing is ever assumed gone, and waits reach only the log.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator
+from typing import Any
+
+from heat.engine import event, resource, stack
+
+from heat_fixes.clients import operation
+from heat_fixes.engine import seam
+
+
+def seams() -> list[seam.Seam]:
+    seam.require(resource.Resource, '_add_event')
+    return [seam.Seam(resource.Resource, 'action_handler_task', _handle)]
+
+
+def _handle(
+    original: Any, rsrc: Any, action: str, *args: Any, **kwargs: Any
+) -> Generator[Any, None, None]:
+    current = operation.Operation(rsrc, deleting=action == rsrc.DELETE)
+    task = original(rsrc, action, *args, **kwargs)
+    physical_id = rsrc.resource_id
+    # A legacy stack steps all its resources in turn on one thread, so the
+    # operation is current only during each step.
+    thrown = None
+    with contextlib.suppress(StopIteration):
+        while True:
+            with operation.running(current):
+                pause = task.throw(thrown) if thrown else next(task)
+            try:
+                thrown = None
+                yield pause
+            except BaseException as error:  # a timeout, a cancel or a close
+                thrown = error
+    if current.assumptions:
+        _record_assumption(current, physical_id)
+
+
+def _record_assumption(current: operation.Operation, physical_id: str) -> None:
+    rsrc = current.resource
+    message = (
+        f'Assumed gone: {rsrc.type()} {physical_id}, because '
+        f'{current.assumptions[-1]}. It may still exist.'
+    )
+    current.report(message)
+    if rsrc.stack.owner_id:
+        # Once a nested stack is deleted, its root no longer lists its events.
+        root = stack.Stack.load(
+            rsrc.context, rsrc.stack.root_stack_id(), load_template=False
+        )
+        about = physical_id, None, None, rsrc.name, rsrc.type()
+        state = rsrc.action, rsrc.IN_PROGRESS
+        event.Event(rsrc.context, root, *state, message, *about).store()

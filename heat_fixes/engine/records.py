@@ -1,0 +1,115 @@
+"""The guards' queries.
+
+Heat's object layer loads whole stacks, and cannot make a write conditional on
+a stack's status.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sql
+
+from heat_fixes import compat
+
+_models = compat.database('models')
+_Stack, _Resource = _models.Stack, _models.Resource
+_IN_PROGRESS = _Stack.status == 'IN_PROGRESS'
+
+
+def _rows(query: Any) -> list[Any]:
+    with compat.database('api').get_engine().begin() as connection:
+        return list(connection.execute(query))
+
+
+def _write(statement: Any) -> bool:
+    with compat.database('api').get_engine().begin() as connection:
+        return connection.execute(statement).rowcount > 0
+
+
+def stacks_in_progress() -> list[Any]:
+    started = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
+    return _rows(
+        sql.select(
+            _Stack.id,
+            _Stack.action,
+            _Stack.timeout,
+            _Stack.convergence,
+            _Stack.current_traversal.label('traversal'),
+            started.label('started'),
+        ).where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
+    )
+
+
+def engines_seen_since(moment: datetime.datetime) -> list[Any]:
+    service = _models.Service
+    seen = sql.func.coalesce(service.updated_at, service.created_at)
+    return _rows(
+        sql.select(
+            service.engine_id.label('id'),
+            service.report_interval,
+            seen.label('seen'),
+        ).where(seen >= moment)
+    )
+
+
+def resources(stack_ids: Collection[str], locked_only: bool) -> list[Any]:
+    query = sql.select(
+        _Resource.id,
+        _Resource.name,
+        _Resource.stack_id,
+        _Resource.engine_id,
+        _Resource.replaces,
+    ).where(_Resource.stack_id.in_(stack_ids))
+    if locked_only:
+        query = query.where(_Resource.engine_id.isnot(None))
+    return _rows(query)
+
+
+def legacy_lock_holders() -> set[str]:
+    rows = _rows(sql.select(_models.StackLock.engine_id).distinct())
+    return {row.engine_id for row in rows}
+
+
+def owner_of(resource_id: Any) -> list[Any]:
+    """A resource's stack ID and name; nothing for a snapshot's node."""
+    if not str(resource_id).isdecimal():
+        return []
+    columns = sql.select(_Resource.stack_id, _Resource.name)
+    return _rows(columns.where(_Resource.id == resource_id))
+
+
+def edges(stack_id: str) -> list[Any]:
+    query = sql.select(_Stack.current_deps).where(_Stack.id == stack_id)
+    return (_rows(query)[0].current_deps or {}).get('edges', [])
+
+
+def sync_points(stack_id: str, traversal: str) -> list[Any]:
+    point = _models.SyncPoint
+    return _rows(
+        sql.select(point.entity_id, point.is_update, point.input_data).where(
+            point.stack_id == stack_id, point.traversal_id == traversal
+        )
+    )
+
+
+def claim_failure(stack_id: str, old: str, new: str, reason: str) -> bool:
+    """Of all who try for one traversal, exactly one gets True."""
+    return _write(
+        sql.update(_Stack.__table__)
+        .where(_Stack.id == stack_id, _Stack.current_traversal == old)
+        .where(_IN_PROGRESS)
+        .values(status='FAILED', status_reason=reason, current_traversal=new)
+    )
+
+
+def release(stack_id: str, engine_ids: Collection[str], reason: str) -> None:
+    """Fail and unlock the resources that these engines hold."""
+    _write(
+        sql.update(_Resource.__table__)
+        .where(_Resource.stack_id == stack_id)
+        .where(_Resource.engine_id.in_(engine_ids))
+        .values(status='FAILED', status_reason=reason, engine_id=None)
+    )

@@ -1,0 +1,50 @@
+"""Guard: an exception that escapes the worker fails the stack.
+
+Heat 18 to 27 load the stack and the resource outside the handler that would
+do so. An error there is logged, and the stack stays IN_PROGRESS.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from heat.engine import worker
+from oslo_log import log as logging
+
+from heat_fixes import errors
+from heat_fixes.engine import failure, records, seam
+
+LOG = logging.getLogger(__name__)
+
+
+def seams() -> list[seam.Seam]:
+    failure.require()
+    return [seam.Seam(worker.WorkerService, 'check_resource', _check_resource)]
+
+
+def _check_resource(
+    original: Any,
+    service: Any,
+    cnxt: Any,
+    resource_id: Any,
+    current_traversal: str,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    try:
+        return original(
+            service, cnxt, resource_id, current_traversal, *args, **kwargs
+        )
+    except Exception as error:
+        # Heat wraps its own exceptions for the message bus.
+        cause = getattr(error, 'exc_info', (None, error))[1]
+        try:
+            for stack_id, name in records.owner_of(resource_id):
+                reason = (
+                    f'The engine could not process resource {name}: '
+                    f'{type(cause).__name__}: {errors.inert(cause)}'
+                )
+                failure.fail(service, stack_id, current_traversal, reason, cnxt)
+        except Exception:
+            LOG.exception('Could not fail the stack; the watchdog will')
+        raise

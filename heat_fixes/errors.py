@@ -1,0 +1,48 @@
+"""The plugin's exceptions, and how outside text gets into their messages."""
+
+from __future__ import annotations
+
+import re
+
+from heat.common import exception
+from keystoneauth1 import exceptions as keystoneauth
+
+
+class BadConfiguration(exception.Error):
+    """The engine must not start as it is configured."""
+
+
+class ServiceUnreachable(keystoneauth.ConnectFailure):
+    """A service gave no reply for the whole of ``outage_timeout``."""
+
+
+class OutcomeUnknown(exception.Error):
+    """A call that is not safe to repeat may or may not have taken effect."""
+
+
+class UnreadableReply(exception.Error):
+    """A service's replies stayed empty, cut short or not JSON."""
+
+
+class TokenExpired(exception.Error):
+    """The caller's token has run out and may not be renewed."""
+
+
+class Blocked(exception.Error):
+    """Something is in the way, and waiting will not move it."""
+
+
+class InUse(exception.PhysicalResourceExists):
+    """Something is in the way for now.
+
+    Heat retries a delete that raises the base class, as it does a conflict.
+    """
+
+    msg_fmt = '%(message)s'
+
+
+def inert(text: object, limit: int = 300) -> str:
+    """One bounded line that means nothing to a terminal, a shell or HTML."""
+    line = re.sub(r'[^\w .,:/=@()\[\]+-]', ' ', str(text))
+    line = ' '.join(line.split())
+    return line if len(line) <= limit else line[:limit] + '...'

@@ -1,0 +1,77 @@
+"""Checks the configuration, then installs every fix."""
+
+from __future__ import annotations
+
+import pkgutil
+
+from oslo_config import cfg
+from oslo_log import log as logging
+
+import heat_fixes
+from heat_fixes import engine, errors, opts, resources, spelling
+from heat_fixes.clients import backend, services
+
+LOG = logging.getLogger(__name__)
+
+_loaded = False
+
+
+def has_loaded() -> bool:
+    return _loaded
+
+
+def load() -> dict[str, type]:
+    """Install the fixes and return the types to register. Idempotent."""
+    global _loaded
+    _check_options()
+    _check_plugin_dirs()
+    types = resources.replacements()
+    backend.install()
+    guards = engine.install()
+    LOG.info(
+        'heat_fixes loaded: the client backend, %d resource types and the '
+        'guards %s',
+        len(types),
+        ', '.join(guards) or '(none)',
+    )
+    _loaded = True
+    return types
+
+
+def _check_options() -> None:
+    for mistake in spelling.mistakes():
+        LOG.warning('heat_fixes: %s', mistake)
+    # oslo.config parses a value only when it is first read.
+    for option in opts.OPTS:
+        try:
+            opts.get()[option.dest]
+        except (cfg.Error, ValueError) as error:
+            raise errors.BadConfiguration(
+                f'[heat_fixes] {option.name}: {error}'
+            ) from None
+    for name in opts.get().assume_gone_when_down:
+        if not services.is_known(name):
+            raise errors.BadConfiguration(
+                f'[heat_fixes] assume_gone_when_down: {name!r} is not a '
+                'service type. Use a Type from "openstack catalog list", '
+                'such as load-balancer.'
+            )
+
+
+def _check_plugin_dirs() -> None:
+    """Refuse to hide another plugin.
+
+    Heat loads only the first module of each name, and the package's own
+    directory holds such common names as ``resources``.
+    """
+    ours: set[str] = set()
+    for directory in cfg.CONF.plugin_dirs:
+        names = {module.name for module in pkgutil.iter_modules([directory])}
+        if {'heat_fixes_loader', 'opts', 'resources'} <= names:
+            ours = names - {'heat_fixes_loader'}
+        elif names & ours:
+            raise errors.BadConfiguration(
+                "plugin_dirs lists heat_fixes' package directory, which hides "
+                f'{", ".join(sorted(names & ours))} in {directory}. List '
+                f'{heat_fixes.plugin_dir()} instead.'
+            )

@@ -1,0 +1,113 @@
+"""Every option of the plugin, declared once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oslo_config import cfg, types
+
+GROUP = 'heat_fixes'
+
+# Each is a module in heat_fixes.engine.
+GUARDS = (
+    'operations',
+    'cancellation',
+    'credentials',
+    'lookups',
+    'threads',
+    'worker_pool',
+    'worker_errors',
+    'watchdog',
+    'pacing',
+)
+
+
+class _Words(types.List):
+    """A list in which quotes, case and stray commas do not matter."""
+
+    def __call__(self, value: Any) -> list[Any]:
+        text = value if isinstance(value, str) else ','.join(value)
+        words = (word.strip(' \n\'"').lower() for word in text.split(','))
+        return super().__call__([word for word in words if word])
+
+
+OPTS = [
+    cfg.IntOpt(
+        'request_timeout',
+        default=120,
+        min=1,
+        help='Seconds to wait for one reply from a service.',
+    ),
+    cfg.IntOpt(
+        'outage_timeout',
+        default=300,
+        min=0,
+        help='Seconds for which a failing call is retried.',
+    ),
+    cfg.IntOpt(
+        'detach_attempts',
+        default=3,
+        min=1,
+        help='Detaches of one volume that a guest may refuse before the '
+        'resource fails.',
+    ),
+    cfg.BoolOpt(
+        'renew_expired_tokens',
+        default=True,
+        help="When the caller's token expires, continue on the stack's trust "
+        'if the caller is its trustor and holds all its roles. An operation '
+        'can then outlive the token that started it.',
+    ),
+    cfg.StrOpt(
+        'unreadable_on_delete',
+        default='not_found',
+        choices=[
+            ('not_found', 'Take the object as gone, and record that.'),
+            ('fail', 'Fail the delete.'),
+        ],
+        help='What a delete does when the replies about an object stay '
+        'empty, cut short or not JSON.',
+    ),
+    cfg.Opt(
+        'assume_gone_when_down',
+        type=_Words(),
+        default=[],
+        help='Service types, such as load-balancer, whose objects a delete '
+        'gives up on (and records) when the service is down or has left the '
+        'catalog. List only a service that is gone for good.',
+    ),
+    cfg.FloatOpt(
+        'leaf_interval',
+        default=0.1,
+        min=0,
+        max=60,
+        help='Seconds between starting the resources of a stack that wait '
+        'for no other. Stock Heat uses 1, and so does an engine that has '
+        'half its workers busy.',
+    ),
+    cfg.Opt(
+        'disabled_guards',
+        type=_Words(types.String(choices=GUARDS)),
+        default=[],
+        help=f'Engine guards to switch off, of: {", ".join(GUARDS)}.',
+    ),
+]
+
+
+def get() -> Any:
+    """The ``[heat_fixes]`` section of the engine's configuration."""
+    if GROUP not in cfg.CONF:
+        cfg.CONF.register_opts(OPTS, GROUP)
+    return cfg.CONF[GROUP]
+
+
+def set_by_operator(name: str) -> bool:
+    """Whether one of Heat's own ``[DEFAULT]`` options has been given."""
+    return cfg.CONF.get_location(name).location not in (
+        cfg.Locations.opt_default,
+        cfg.Locations.set_default,
+    )
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(GROUP, OPTS)]

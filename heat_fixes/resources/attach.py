@@ -1,0 +1,131 @@
+"""One attach, judged by what Cinder and Nova hold for this very server.
+
+Heat 18 to 27 never retry a 409, take the volume's ``in-use`` for success
+whichever server uses it, and wait for good after an attach that failed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from heat.common import exception
+
+from heat_fixes.clients import volumes
+from heat_fixes.clients.volumes import Outcome
+from heat_fixes.resources import blockers, machine
+
+_CLOCK_SKEW_SECONDS = 60
+
+
+class Attach(machine.Machine):
+    """Nova refuses a second attach, so the first is sent without a look.
+
+    ``claim`` is told whether an attachment of ours may exist, before it can.
+    ``inherits`` says whether one that exists already may be taken over.
+    """
+
+    def __init__(
+        self,
+        api: volumes.VolumeApi,
+        server_id: str,
+        volume_id: str,
+        device: str | None,
+        claim: Callable[[bool], None] = lambda ours: None,
+        inherits: Callable[[], bool] = lambda: False,
+    ) -> None:
+        super().__init__(api, volume_id)
+        self.server_id = server_id
+        self.task = f'attach volume {volume_id} to server {server_id}'
+        self._device = device or None
+        self._claim = claim
+        self._inherits = inherits
+        self._last: Outcome | None = None
+        self._maybe_ours = False
+
+    def step(self) -> str | None:
+        if self._last is None:
+            return self._send()
+        volume = self.api.volume(self.volume_id)
+        status = volume.status
+        if status == volumes.GONE:
+            raise self.failure('Cinder has no such volume.')
+        if status not in {'available', 'in-use', *machine.BUSY_STATUSES}:
+            raise exception.ResourceUnknownStatus(
+                result='Volume attachment failed',
+                resource_status=status,
+                status_reason=f'Cinder does not let Nova {self.task}',
+            )
+        attachment = volume.attachments.get(self.server_id)
+        if attachment and status == 'in-use':
+            return self._keep(attachment.age)
+        if status == 'reserved' and self._is_reserved_for_shelved_server():
+            return self._keep(0)
+        if status in machine.BUSY_STATUSES:
+            return f'the volume is {status}'
+        if self._maybe_ours and (reason := self._in_flight()):
+            return reason
+        if volume.attachments and not volume.multiattach:
+            # Another resource of this update may be about to detach it.
+            if self.lasted('elsewhere'):
+                self._claim(False)
+                raise self.failure(f'it is in use. {self.servers(volume)}')
+            return 'it is in use on another server'
+        return self.held_back(self.server_id) or self._send()
+
+    def advice(self) -> str:
+        return f'See {blockers.command("server", "show", self.server_id)}.'
+
+    def _send(self) -> str:
+        self._claim(True)
+        answer = volumes.Answer(Outcome.FAILED)  # should the call raise
+        try:
+            answer = self.api.attach(
+                self.server_id, self.volume_id, self._device
+            )
+        finally:
+            if answer.outcome in (Outcome.ACCEPTED, Outcome.UNKNOWN):
+                self._maybe_ours = True
+            if not self._maybe_ours:
+                self._claim(False)
+        if answer.outcome is Outcome.NOT_FOUND:
+            raise self.failure(answer.detail)
+        self.note(answer)
+        self._last = answer.outcome
+        return answer.detail or 'the volume is attaching'
+
+    def _is_reserved_for_shelved_server(self) -> bool:
+        """Such a volume goes no further until the server is unshelved."""
+        return (
+            self.lasted('reserved', 2)
+            and self.api.server(self.server_id).state == 'shelved_offloaded'
+            and bool(self.api.is_mapped(self.server_id, self.volume_id))
+        )
+
+    def _keep(self, age: float) -> None:
+        """The volume is attached as wanted. Was that our doing?"""
+        recent = age < self.elapsed + _CLOCK_SKEW_SECONDS
+        ours = (
+            self._last is Outcome.ACCEPTED
+            or (self._maybe_ours and recent)
+            or self._inherits()
+        )
+        self._claim(ours)
+        if not ours:
+            raise self.failure(
+                'it is attached to that server already, and not by this stack.'
+            )
+
+    def _in_flight(self) -> str | None:
+        """Cinder shows nothing of our last request. May it be at work?"""
+        if self._last is Outcome.ACCEPTED:
+            # Nova makes its mapping before it accepts, and drops it on failure.
+            mapped = self.api.is_mapped(self.server_id, self.volume_id)
+            if mapped and not self.lasted('only in Nova', 40):
+                return 'Cinder does not show the attachment'
+            events = blockers.command('server', 'event', 'list', self.server_id)
+            raise self.failure(
+                f'Nova accepted the request, then gave it up. See {events}.'
+            )
+        if self._last is Outcome.UNKNOWN and not self.lasted('unchanged'):
+            return 'the last request may still take effect'
+        return None

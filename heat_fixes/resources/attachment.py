@@ -1,0 +1,131 @@
+"""``OS::Cinder::VolumeAttachment`` and ``AWS::EC2::VolumeAttachment``.
+
+A resource holds at most one attachment at a time: that of the volume in its
+physical ID, to the server in its properties or, during a move, in its data.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from heat.engine import resource
+from heat.engine.resources.aws.ec2 import volume as aws_volume
+from heat.engine.resources.openstack.cinder import volume as cinder_volume
+
+from heat_fixes.clients import volumes
+from heat_fixes.resources import attach, detach, machine, relatives
+
+# Resource data. Heat stores the new properties only when an update succeeds.
+MOVING_TO = 'heat_fixes_moving_to'
+
+
+class AttachmentMixin(resource.Resource):
+    def handle_create(self) -> list[machine.Machine]:
+        server_id, volume_id, device = self._wanted({})
+        # A failed move may have left the volume where it was going, and this
+        # replacement cannot wait for the clean-up that follows it.
+        leftovers = [
+            detach.Detach(self._api(), held_by, volume_id)
+            for row, held_by in self._other_holders(volume_id)
+            if (row.name, row.status) == (self.name, self.FAILED)
+            and row.stack_id == self.stack.id
+            and held_by != server_id
+        ]
+        return [*leftovers, self._attach(server_id, volume_id, device)]
+
+    def check_create_complete(self, steps: list[machine.Machine]) -> bool:
+        return machine.poll_in_turn(steps)
+
+    def handle_delete(self) -> list[machine.Machine]:
+        if not self.resource_id:
+            return []
+        server_id = self._server_id()
+        if self._is_shared(server_id, self.resource_id, successors_only=True):
+            return []  # it has been taken over
+        return [detach.Detach(self._api(), server_id, self.resource_id)]
+
+    def check_delete_complete(self, steps: list[machine.Machine]) -> bool:
+        return machine.poll_in_turn(steps)
+
+    def _api(self) -> volumes.VolumeApi:
+        return volumes.VolumeApi(self.stack.clients)
+
+    def _server_id(self) -> str:
+        return self.data().get(MOVING_TO) or self.properties[self.INSTANCE_ID]
+
+    def _wanted(self, changes: dict[str, Any]) -> tuple[Any, ...]:
+        return tuple(
+            changes.get(key, self.properties[key])
+            for key in (self.INSTANCE_ID, self.VOLUME_ID, self.DEVICE)
+        )
+
+    def _attach(
+        self, server_id: str, volume_id: str, device: str | None
+    ) -> attach.Attach:
+        def claim(ours: bool) -> None:
+            if ours and server_id != self._server_id():
+                self.data_set(MOVING_TO, server_id)
+            physical_id = volume_id if ours else None
+            if self.resource_id != physical_id:
+                self.resource_id_set(physical_id)
+
+        return attach.Attach(
+            self._api(),
+            server_id,
+            volume_id,
+            device,
+            claim,
+            lambda: self._is_shared(server_id, volume_id),
+        )
+
+    def _other_holders(self, volume_id: str) -> list[tuple[Any, str]]:
+        """The stack's other attachments of a volume, with their servers."""
+        holders = []
+        for row in relatives.find(self, physical_resource_id=volume_id):
+            properties = row.properties_data or {}
+            server_id = (
+                relatives.data(row, MOVING_TO)
+                or properties.get(CinderVolumeAttachment.INSTANCE_ID)
+                or properties.get(VolumeAttachment.INSTANCE_ID)
+            )
+            gone = (row.action, row.status) == (self.DELETE, self.COMPLETE)
+            if server_id and not gone:
+                holders.append((row, server_id))
+        return holders
+
+    def _is_shared(
+        self, server_id: str, volume_id: str, successors_only: bool = False
+    ) -> bool:
+        """A replacement and the resource it replaces can be one attachment."""
+        return any(
+            held_by == server_id
+            and not (successors_only and row.action == self.DELETE)
+            for row, held_by in self._other_holders(volume_id)
+        )
+
+
+class CinderVolumeAttachment(
+    AttachmentMixin, cinder_volume.CinderVolumeAttachment
+):
+    def handle_update(
+        self, json_snippet: Any, tmpl_diff: Any, prop_diff: dict[str, Any]
+    ) -> list[machine.Machine]:
+        if not prop_diff:
+            return []
+        return [*self.handle_delete(), self._attach(*self._wanted(prop_diff))]
+
+    def check_update_complete(self, steps: list[machine.Machine]) -> bool:
+        done = machine.poll_in_turn(steps)
+        if done:
+            self.data_delete(MOVING_TO)
+        return done
+
+
+class VolumeAttachment(AttachmentMixin, aws_volume.VolumeAttachment):
+    pass
+
+
+TYPES = {
+    'AWS::EC2::VolumeAttachment': VolumeAttachment,
+    'OS::Cinder::VolumeAttachment': CinderVolumeAttachment,
+}

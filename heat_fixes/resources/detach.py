@@ -1,0 +1,173 @@
+"""One detach: look, then act.
+
+Nova's detach is not idempotent. Heat 18 to 27 send it without looking, send it
+again after a reset, take any 400 for success and never notice a guest that
+refuses.
+"""
+
+from __future__ import annotations
+
+import enum
+
+from heat.common import exception
+
+from heat_fixes import opts
+from heat_fixes.clients import volumes
+from heat_fixes.clients.volumes import Outcome
+from heat_fixes.resources import blockers, machine
+
+# Nova drops its mapping right after Cinder drops the attachment.
+_STRANDED_SECONDS = 40
+
+
+class State(enum.Enum):
+    DETACHED = enum.auto()
+    ATTACHED = enum.auto()  # and Nova can be asked to detach
+    BUSY = enum.auto()
+    BROKEN = enum.auto()
+    ONLY_IN_CINDER = enum.auto()
+    ONLY_IN_NOVA = enum.auto()
+
+
+def judge(status: str, listed: bool, mapped: bool, shelved: bool) -> State:
+    """From the volume's status, and whether each service has the attachment."""
+    if not mapped:
+        return State.ONLY_IN_CINDER if listed else State.DETACHED
+    # A shelved server's volumes stay reserved, and unlisted.
+    if shelved or status == volumes.UNSEEN or (listed and status == 'in-use'):
+        return State.ATTACHED
+    if status in machine.BUSY_STATUSES:
+        return State.BUSY
+    return State.BROKEN if listed else State.ONLY_IN_NOVA
+
+
+class Detach(machine.Machine):
+    def __init__(
+        self, api: volumes.VolumeApi, server_id: str, volume_id: str
+    ) -> None:
+        super().__init__(api, volume_id)
+        self.server_id = server_id
+        self.task = f'detach volume {volume_id} from server {server_id}'
+        self._volume = volumes.Volume('')
+        self._last: volumes.Answer | None = None
+        self._attempts = 0
+
+    def step(self) -> str | None:
+        state = self._look()
+        status = self._volume.status
+        if state is State.DETACHED:
+            return None
+        if state is State.ATTACHED:
+            return self._in_flight() or self.held_back(self.server_id) or (
+                self._send()
+            )
+        if state is State.BUSY:
+            if status == 'detaching' and self._sent(Outcome.UNKNOWN):
+                self._accept(volumes.Answer(Outcome.ACCEPTED))
+            return f'the volume is {status}'
+        if state is State.BROKEN:
+            raise exception.ResourceUnknownStatus(
+                result='Volume detachment failed',
+                resource_status=status,
+                status_reason=f'Cinder does not let Nova {self.task}. An '
+                "administrator must reset the volume's state",
+            )
+        if state is State.ONLY_IN_CINDER:
+            return self._remove_orphan()
+        if self.lasted('only in Nova', _STRANDED_SECONDS):
+            raise self.failure(
+                f'Nova still lists the attachment, but in Cinder the volume '
+                f'is {status}. Delete the server, or have an administrator '
+                "remove Nova's record, then try again."
+            )
+        return 'Nova still lists the attachment'
+
+    def advice(self) -> str:
+        show = blockers.command('server', 'show', self.server_id)
+        return f'A root device goes only with its server. See {show}.'
+
+    def _sent(self, *outcomes: Outcome) -> bool:
+        return self._last is not None and self._last.outcome in outcomes
+
+    def _look(self) -> State:
+        # Once Cinder has let go of an accepted detach, only Nova is awaited.
+        let_go = self._volume.status == 'available' and self._attempts
+        if not let_go:
+            self._volume = self.api.volume(self.volume_id)
+        status = self._volume.status
+        listed = self.server_id in self._volume.attachments
+        # While Cinder lists it, Nova has nothing to add unless it is an orphan.
+        doubt = self._sent(Outcome.NOT_FOUND) or status.startswith('error')
+        if listed and not doubt and not self.lasted('listed'):
+            return judge(status, listed, mapped=True, shelved=False)
+
+        mapped = self.api.is_mapped(self.server_id, self.volume_id)
+        if mapped is None:
+            nothing_known = status == volumes.UNSEEN and self._last is None
+            mapped = listed or nothing_known
+        if not mapped and not listed and status in ('reserved', 'attaching'):
+            held = self.api.reservations(self.volume_id)
+            self._volume = self._volume._replace(attachments=held)
+            listed = self.server_id in held
+        shelved = (
+            mapped
+            and not listed
+            and status in ('reserved', 'in-use')
+            and self.api.server(self.server_id).state == 'shelved_offloaded'
+        )
+        return judge(status, listed, mapped, shelved)
+
+    def _in_flight(self) -> str | None:
+        """With the volume attached still, may our last detach be at work?"""
+        if self._last is None or not self._sent(
+            Outcome.ACCEPTED, Outcome.UNKNOWN
+        ):
+            return None
+        # The volume's status is shared by all its servers, so only Nova's
+        # record of the request can prove a rollback at once.
+        request_id = self._last.request_id
+        result = request_id and self.api.detach_result(
+            self.server_id, request_id
+        )
+        if result != 'Error':
+            blind = self._volume.status == volumes.UNSEEN
+            if result == 'Running' or (blind and self._sent(Outcome.ACCEPTED)):
+                return 'the guest has not let go'
+            if not self.lasted('unchanged'):
+                return 'the last request may still take effect'
+        if self._attempts >= opts.get().detach_attempts:
+            events = blockers.command('server', 'event', 'list', self.server_id)
+            raise self.failure(
+                f'the guest refused {self._attempts} times and the volume is '
+                f'still {self._volume.status}. Unmount it in the guest or '
+                f'stop the server, then try again. See {events}.'
+            )
+        return None
+
+    def _send(self) -> str | None:
+        answer = self.api.detach(self.server_id, self.volume_id)
+        if answer.outcome is Outcome.GIVEN_UP:
+            return None
+        self.note(answer)
+        self._accept(answer)
+        return answer.detail or 'the volume is detaching'
+
+    def _accept(self, answer: volumes.Answer) -> None:
+        self._last = answer
+        self._attempts += answer.outcome is Outcome.ACCEPTED
+
+    def _remove_orphan(self) -> str | None:
+        """Nova has forgotten the attachment, as when its server is deleted."""
+        if self.lasted('only in Cinder'):
+            attachment = self._volume.attachments[self.server_id]
+            answer = self.api.delete_attachment(attachment.id)
+            if answer.outcome in (Outcome.CONFLICT, Outcome.INVALID) or (
+                self.lasted('only in Cinder', 4 * machine.SETTLE_SECONDS)
+            ):
+                raise self.failure(
+                    f'Cinder keeps attachment {attachment.id}, which Nova does '
+                    f'not know ({answer.detail}). Ask an administrator to '
+                    'delete it.'
+                )
+            self.note(answer)
+        return 'Cinder still lists the attachment'

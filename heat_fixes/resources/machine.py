@@ -1,0 +1,142 @@
+"""What the volume state machines have in common."""
+
+from __future__ import annotations
+
+from heat_fixes import errors, opts
+from heat_fixes.clients import operation, volumes
+from heat_fixes.clients.volumes import Answer, Outcome
+from heat_fixes.resources import blockers
+
+# How long a request whose reply was lost is given to show its effect, and a
+# refusal to prove that it is not a passing one.
+SETTLE_SECONDS = 10
+
+# Cinder leaves these by itself.
+BUSY_STATUSES = frozenset(
+    'attaching backing-up creating deleting detaching downloading extending '
+    'maintenance reserved restoring-backup retyping uploading'.split()
+)
+# Nova refuses to attach or detach in these, and only a user can end them.
+_WAYS_OUT = {
+    'error': ('reboot', '--hard'),
+    'rescued': ('unrescue',),
+    'suspended': ('resume',),
+}
+
+
+class Machine:
+    """Looks at the cloud and takes at most one action for each poll."""
+
+    task: str  # such as 'detach volume V from server S'
+
+    def __init__(self, api: volumes.VolumeApi, volume_id: str) -> None:
+        self.api = api
+        self.volume_id = volume_id
+        self._started: float | None = None
+        self._since: dict[str, float] = {}
+        self._seen: set[str] = set()
+        self._refusal = Answer(Outcome.ACCEPTED)
+        self._refusals = 0
+        self._refused_at = 0.0
+        self._first_lost_at: float | None = None
+
+    def step(self) -> str | None:
+        """Return what is being waited for, or None when done."""
+        raise NotImplementedError
+
+    def poll(self) -> bool:
+        if self._started is None:
+            self._started = self.api.now()
+        self._seen = set()
+        reason = self.step()
+        self._since = {key: self._since[key] for key in self._seen}
+        if reason is not None:
+            operation.current().waiting(
+                f'to {self.task}, since {reason}', self.elapsed
+            )
+        return reason is None
+
+    @property
+    def elapsed(self) -> float:
+        return self.api.now() - (self._started or 0)
+
+    def lasted(self, condition: str, seconds: float = SETTLE_SECONDS) -> bool:
+        """Note a condition, and say whether every poll has for so long."""
+        self._seen.add(condition)
+        now = self.api.now()
+        return now - self._since.setdefault(condition, now) >= seconds
+
+    def failure(self, why: str) -> errors.Blocked:
+        return errors.Blocked(f'Failed to {self.task} - {why}')
+
+    def note(self, answer: Answer) -> None:
+        """Count a refusal or a lost reply, and fail on what cannot pass."""
+        now = self.api.now()
+        if answer.outcome is Outcome.FAILED:
+            raise self.failure(answer.detail)
+        if answer.outcome is Outcome.UNKNOWN:
+            if self._first_lost_at is None:
+                self._first_lost_at = now
+            elif now - self._first_lost_at > opts.get().outage_timeout:
+                raise self.failure(answer.detail)
+        refused = answer.outcome not in (Outcome.ACCEPTED, Outcome.UNKNOWN)
+        self._refusals = self._refusals + 1 if refused else 0
+        self._refusal, self._refused_at = answer, now
+        self._seen.discard('unchanged')  # each request gets its own time
+
+    def held_back(self, server_id: str | None = None) -> str | None:
+        """After a refusal, why the request is not to be sent again yet."""
+        if not self._refusals:
+            return None
+        detail = self._refusal.detail
+        conflict = self._refusal.outcome is Outcome.CONFLICT
+        if not conflict and self.lasted('refused') and self._refusals > 2:
+            raise self.failure(f'{detail}. {self.advice()}')
+        pause = min(2 ** min(self._refusals, 4) - 2, 10)
+        if conflict and server_id and self._refusals > 1:
+            # Still sent now and then, as a lock does not bind an admin.
+            if obstacle := self._obstacle(server_id):
+                detail, pause = obstacle, 30
+        return detail if self.api.now() - self._refused_at < pause else None
+
+    def advice(self) -> str:
+        """The user's next step after a lasting refusal."""
+        return f'See {blockers.command("volume", "show", self.volume_id)}.'
+
+    def _obstacle(self, server_id: str) -> str | None:
+        server = self.api.server(server_id)
+        if server.task:
+            return f'the server is busy ({server.task})'
+        if server.state in _WAYS_OUT:
+            # Whoever put it there may be about to bring it back.
+            if not self.lasted(server.state, 3 * SETTLE_SECONDS):
+                return f'the server is in state {server.state}'
+            way = blockers.command('server', *_WAYS_OUT[server.state], server_id)
+            raise self.failure(
+                f'the server is in state {server.state}, in which Nova '
+                f'refuses. Run {way} or delete the server, then try again.'
+            )
+        return 'the server is locked' if server.locked else None
+
+    def servers(self, volume: volumes.Volume) -> str:
+        """Name the servers that hold a volume."""
+
+        def blocker(server_id: str) -> blockers.Blocker:
+            try:
+                project = self.api.server(server_id).project
+            except Exception:  # the ID is worth having even so
+                project = ''
+            owner = f'project {project}' if project else 'not visible to you'
+            return blockers.Blocker('server', server_id, owner)
+
+        return blockers.explain(
+            lambda: map(blocker, volume.attachments),
+            blockers.command('volume', 'show', self.volume_id),
+        )
+
+
+def poll_in_turn(machines: list[Machine]) -> bool:
+    """Drop each machine as it finishes, and start the next at once."""
+    while machines and machines[0].poll():
+        del machines[0]
+    return not machines

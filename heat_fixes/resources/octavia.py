@@ -1,0 +1,233 @@
+"""Octavia's types that belong to a load balancer.
+
+Octavia answers 409 for any change under a balancer that is not ACTIVE. Heat 18
+to 27 then read the status of the object itself, not of its parents: they retry
+until the timeout under a balancer in ERROR, and fail on a passing 409 if the
+object is in ERROR or has just gone.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from heat.common import exception
+from heat.engine import resource
+from heat.engine.resources.openstack.octavia import (
+    health_monitor,
+    l7policy,
+    l7rule,
+    listener,
+    loadbalancer,
+    pool,
+    pool_member,
+)
+from oslo_utils import uuidutils
+
+from heat_fixes import errors
+from heat_fixes.clients import operation
+from heat_fixes.resources import blockers
+
+# Where each kind of object names its parent, nearest first.
+_PARENTS = (
+    ('loadbalancers', 'load_balancer'),
+    ('pools', 'pool'),
+    ('listener_id', 'listener'),
+)
+
+
+class DeleteMixin(resource.Resource):
+    def handle_delete(self) -> float:
+        super().handle_delete()
+        return time.monotonic()
+
+    def check_delete_complete(self, started: float) -> bool:
+        if self.resource_id is None:
+            return True
+        with self.client_plugin().ignore_not_found:
+            reason = self._delete_step()
+            if reason:
+                operation.current().waiting(reason, time.monotonic() - started)
+                return False
+        return True
+
+    def _delete_step(self) -> str | None:
+        """Return what is being waited for, or None when done."""
+        if not self._delete_called:
+            try:
+                self._resource_delete()
+            except Exception as error:
+                if not self.client_plugin().is_conflict(error):
+                    raise
+                return self._why_refused()
+            self._delete_called = True
+        status = self._show_resource()['provisioning_status']
+        if status == 'ERROR':
+            raise exception.ResourceInError(
+                resource_status=status,
+                status_reason=f'Octavia failed to delete {self.resource_id}',
+            )
+        if status == 'DELETED':
+            return None
+        return f'Octavia shows {self.resource_id} as {status}'
+
+    def _why_refused(self) -> str:
+        # A parent that has gone shows as a 404 for the next DELETE.
+        parents: list[Any] = []
+        with operation.assuming_nothing(), self.client_plugin().ignore_not_found:
+            parents = list(self._parents())
+        if not parents:
+            return f'Octavia is busy with {self.resource_id}'
+        balancer_id = parents[-1][1]['id']
+        status = parents[-1][1]['provisioning_status']
+        for kind, parent in reversed(parents):
+            if parent['provisioning_status'] == 'ERROR' and (
+                not status.startswith('PENDING')
+            ):
+                raise errors.Blocked(
+                    f'Octavia cannot delete {self.resource_id} while its '
+                    f'{kind.replace("_", " ")} {parent["id"]} is in ERROR. '
+                    f'{_way_out(kind, parent["id"])}, then try again.'
+                )
+        return f'load balancer {balancer_id} is {status}'
+
+    def _parents(self) -> Iterator[tuple[str, Any]]:
+        link = self._first_parent()
+        while link:
+            kind, parent_id = link
+            parent = getattr(self.client(), f'{kind}_show')(parent_id)
+            yield kind, parent
+            link = None if kind == 'load_balancer' else _parent_of(parent)
+
+    def _first_parent(self) -> tuple[str, str] | None:
+        return _parent_of(self._show_resource())
+
+
+def _parent_of(shown: dict[str, Any]) -> tuple[str, str] | None:
+    for key, kind in _PARENTS:
+        if value := shown.get(key):
+            return kind, value if isinstance(value, str) else value[0]['id']
+    return None
+
+
+def _way_out(kind: str, object_id: str) -> str:
+    if kind != 'load_balancer':
+        delete = blockers.command('loadbalancer', kind, 'delete', object_id)
+        return f'Delete it with {delete}'
+    cascade = blockers.command('loadbalancer', 'delete', '--cascade', object_id)
+    failover = blockers.command('loadbalancer', 'failover', object_id)
+    return (
+        f'Delete the balancer and all under it with {cascade}, or have an '
+        f'administrator repair it with {failover}'
+    )
+
+
+class _ChildMixin(DeleteMixin):
+    """A type whose URL holds the ID of a parent that may be given by name.
+
+    By the time of the delete the name may lead nowhere, or to another parent,
+    and Heat 18 to 27 take the 404 for success. So the parent is found by its
+    child.
+    """
+
+    parent_property: str
+    parent_kind: str
+    parents_key: str
+    children_key: str
+
+    def handle_delete(self) -> float:
+        key = self.parent_property
+        given = self.properties.data.get(key)
+        named = isinstance(given, str) and not uuidutils.is_uuid_like(given)
+        if self.resource_id is not None and named:
+            parent_id = self._find_parent()
+            if parent_id is None:
+                self._orphaned = True
+            else:
+                self.properties.translation.resolved_translations[key] = parent_id
+        return super().handle_delete()
+
+    _orphaned = False
+
+    def check_delete_complete(self, started: float) -> bool:
+        return self._orphaned or super().check_delete_complete(started)
+
+    def _find_parent(self) -> str | None:
+        with self.client_plugin().ignore_not_found:
+            listing = getattr(self.client(), f'{self.parent_kind}_list')()
+            for parent in listing[self.parents_key]:
+                children = {each['id'] for each in parent[self.children_key]}
+                if self.resource_id in children:
+                    return parent['id']
+        return None
+
+    def _first_parent(self) -> tuple[str, str]:
+        return self.parent_kind, self.properties[self.parent_property]
+
+
+class PoolMember(_ChildMixin, pool_member.PoolMember):
+    parent_property = parent_kind = 'pool'
+    parents_key, children_key = 'pools', 'members'
+
+
+class L7Rule(_ChildMixin, l7rule.L7Rule):
+    parent_property = parent_kind = 'l7policy'
+    parents_key, children_key = 'l7policies', 'rules'
+
+
+class LoadBalancer(DeleteMixin, loadbalancer.LoadBalancer):
+    def _resource_delete(self) -> None:
+        try:
+            super()._resource_delete()
+        except Exception as error:
+            if getattr(error, 'code', None) != 400:
+                raise
+            see = blockers.command(
+                'loadbalancer', 'status', 'show', self.resource_id
+            )
+            raise errors.Blocked(
+                f'Octavia cannot delete load balancer {self.resource_id}. '
+                f'{blockers.explain(self._children, see)} Octavia said '
+                f'"{errors.inert(error)}"'
+            ) from error
+
+    def _children(self) -> Iterator[blockers.Blocker]:
+        shown = self._show_resource()
+        for kind in ('listener', 'pool'):
+            for child in shown[f'{kind}s']:
+                owner = f'project {shown["project_id"]}'
+                yield blockers.Blocker(kind, child['id'], owner)
+
+    def _first_parent(self) -> None:
+        return None
+
+
+class HealthMonitor(DeleteMixin, health_monitor.HealthMonitor):
+    pass
+
+
+class L7Policy(DeleteMixin, l7policy.L7Policy):
+    pass
+
+
+class Listener(DeleteMixin, listener.Listener):
+    pass
+
+
+class Pool(DeleteMixin, pool.Pool):
+    pass
+
+
+TYPES = {
+    f'OS::Octavia::{kind.__name__}': kind
+    for kind in (
+        HealthMonitor,
+        L7Policy,
+        L7Rule,
+        Listener,
+        LoadBalancer,
+        Pool,
+        PoolMember,
+    )
+}

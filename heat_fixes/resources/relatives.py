@@ -1,0 +1,46 @@
+"""What a resource needs to know of the others under its root stack."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from heat.objects import resource as resources
+
+# Resource data, set on a volume that waits for a server's delete.
+WAITING = 'heat_fixes_waiting'
+
+
+def find(resource: Any, **filters: Any) -> list[Any]:
+    root_id = resource.root_stack_id or resource.stack.root_stack_id()
+    rows = resources.Resource.get_all_by_root_stack(
+        resource.context, root_id, filters
+    )
+    return [row for row in rows.values() if row.id != resource.id]
+
+
+def data(row: Any, key: str) -> str | None:
+    return next((each.value for each in row.data if each.key == key), None)
+
+
+def are_going(volume: Any, server_ids: Collection[str]) -> bool:
+    """Whether the stack may yet delete these servers while a volume waits.
+
+    It may while anything else is at work. Once only waiting volumes and their
+    parents are left, the servers are being kept, or come after the volumes.
+    """
+    servers = {
+        row.physical_resource_id
+        for row in find(volume, physical_resource_id=list(server_ids))
+        if (row.action, row.status) != (volume.DELETE, volume.COMPLETE)
+    }
+    if servers != set(server_ids):
+        return False
+    if WAITING not in volume.data():
+        volume.data_set(WAITING, 'true')
+    working = find(volume, status=volume.IN_PROGRESS)
+    stack_ids = {volume.stack.id, *(row.stack_id for row in working)}
+    return any(
+        row.physical_resource_id not in stack_ids and not data(row, WAITING)
+        for row in working
+    )

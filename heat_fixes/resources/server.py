@@ -1,0 +1,51 @@
+"""``OS::Nova::Server`` and ``AWS::EC2::Instance``."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from heat.engine.resources.aws.ec2 import instance
+from heat.engine.resources.openstack.nova import server
+from neutronclient.common import exceptions as neutron_errors
+
+from heat_fixes.clients import volumes
+from heat_fixes.resources import attach, machine
+
+
+class Server(server.Server):
+    def _delete(self) -> Any:
+        progress = super()._delete()
+        # Heat 27 forgets the ports it made if the server has gone already.
+        if not progress and self._data_get_ports():
+            self._delete_internal_ports()
+        return progress
+
+
+class Instance(instance.Instance):
+    def handle_create(self) -> tuple[Any, list[attach.Attach]]:
+        creator, wanted = super().handle_create()
+        api = volumes.VolumeApi(self.stack.clients)
+        return creator, [
+            attach.Attach(api, each.srv_id, each.vol_id, each.device)
+            for each in wanted
+        ]
+
+    def _attach_volumes(self, attachers: list[machine.Machine]) -> bool:
+        """Heat 18 to 27 ignore a 409 here, and then wait for good."""
+        return machine.poll_in_turn(attachers)
+
+    def _port_data_delete(self) -> None:
+        # Heat 18 to 27 delete the port first, which Neutron 29 forbids while
+        # a server has it.
+        with contextlib.suppress(neutron_errors.Forbidden):
+            super()._port_data_delete()
+
+    def check_delete_complete(self, server_id: str | None) -> bool:
+        done = super().check_delete_complete(server_id)
+        if done:
+            super()._port_data_delete()
+        return done
+
+
+TYPES = {'AWS::EC2::Instance': Instance, 'OS::Nova::Server': Server}

@@ -1,0 +1,121 @@
+"""``OS::Cinder::Volume`` and ``AWS::EC2::Volume``."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from heat.engine import resource
+from heat.engine.resources.aws.ec2 import volume as aws_volume
+from heat.engine.resources.openstack.cinder import volume as cinder_volume
+
+from heat_fixes.clients import operation, volumes
+from heat_fixes.resources import (
+    relatives,
+    volume_create,
+    volume_delete,
+    volume_update,
+)
+
+# Resource data, present while Cinder may hold a volume whose ID we lack.
+CREATING = 'heat_fixes_creating'
+
+
+class VolumeMixin(resource.Resource):
+    def handle_create(self) -> str:
+        creation = self._creation()
+        backup_id = self.properties.get(self.BACKUP_ID)
+        self.data_set(CREATING, 'true')
+        if backup_id is None:
+            volume_id = creation.once(super().handle_create)
+        else:
+            # Heat makes two more calls before it records a restored volume.
+            restore = self.client().restores.restore
+            volume_id = creation.once(lambda: restore(backup_id).volume_id)
+        if self.resource_id != volume_id:
+            self.resource_id_set(volume_id)
+        if not creation.resent:
+            self.data_delete(CREATING)
+        if backup_id is not None:
+            wording = self._fetch_name_and_description()
+            self.client().volumes.update(volume_id, **wording)
+        return volume_id
+
+    def check_create_complete(self, volume_id: str) -> bool:
+        if not super().check_create_complete(volume_id):
+            return False
+        if not all(twin.poll() for twin in self._strays()):
+            return False
+        self.data_delete(CREATING)
+        if self.properties.get(self.BACKUP_ID) is None:
+            self._creation().unmark(volume_id)
+        return True
+
+    def handle_delete(self) -> list[volume_delete.VolumeDelete]:
+        return self._deletes(None)
+
+    def handle_snapshot_delete(
+        self, state: tuple[str, str]
+    ) -> list[volume_delete.VolumeDelete]:
+        progress = super().handle_snapshot_delete(state)
+        wanted = not progress.backup['complete']
+        return self._deletes(
+            functools.partial(self._back_up, progress) if wanted else None
+        )
+
+    def check_delete_complete(
+        self, deletes: list[volume_delete.VolumeDelete]
+    ) -> bool:
+        deletes[:] = [each for each in deletes if not each.poll()]
+        return not deletes
+
+    def _api(self) -> volumes.VolumeApi:
+        return volumes.VolumeApi(self.stack.clients)
+
+    def _creation(self) -> volume_create.Creation:
+        return volume_create.Creation(self.client(), self.uuid, self._name())
+
+    def _strays(self) -> list[volume_delete.VolumeDelete]:
+        """Deletes for volumes made by requests that we had taken for lost."""
+        found: list[str] = []
+        if CREATING in self.data():
+            with self.client_plugin().ignore_not_found:
+                found = self._creation().find()
+        return [
+            volume_delete.VolumeDelete(self._api(), volume_id)
+            for volume_id in found
+            if volume_id != self.resource_id
+        ]
+
+    def _deletes(self, back_up: Any) -> list[volume_delete.VolumeDelete]:
+        deletes = self._strays()
+        if self.resource_id is not None:
+            going = functools.partial(relatives.are_going, self)
+            deletes.append(
+                volume_delete.VolumeDelete(
+                    self._api(), self.resource_id, going, back_up
+                )
+            )
+        return deletes
+
+    def _back_up(self, progress: Any) -> bool:
+        # Heat skips the backup on a 404, which must therefore be a real one.
+        with operation.assuming_nothing():
+            if not progress.backup['called']:
+                progress.backup_id = self._create_backup()
+                progress.backup['called'] = True
+                return progress.backup_id is None
+            return self._check_create_backup_complete(progress)
+
+
+class CinderVolume(
+    VolumeMixin, volume_update.UpdateMixin, cinder_volume.CinderVolume
+):
+    pass
+
+
+class Volume(VolumeMixin, aws_volume.Volume):
+    pass
+
+
+TYPES = {'AWS::EC2::Volume': Volume, 'OS::Cinder::Volume': CinderVolume}

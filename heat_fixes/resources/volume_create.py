@@ -1,0 +1,87 @@
+"""Creates exactly one volume, even if the reply is lost.
+
+Heat 18 to 27 send the POST again and leak the first volume. Cinder has no
+idempotency key, so the request carries the resource's UUID: in the metadata of
+a new volume, or in the name of a restored one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cinderclient import exceptions as cinder_errors
+from oslo_log import log as logging
+
+from heat_fixes import errors, opts
+from heat_fixes.clients import operation
+from heat_fixes.resources import machine
+
+LOG = logging.getLogger(__name__)
+
+MARK = 'heat_fixes_resource'
+
+
+class Creation:
+    def __init__(self, cinder: Any, resource_uuid: str, name: str) -> None:
+        self._cinder = cinder
+        self._uuid = resource_uuid
+        self._names = name, f'heat-restore-{resource_uuid}'
+        self.resent = False
+
+    def once(self, send: Callable[[], str]) -> str:
+        """``send`` makes the request and returns the volume's ID."""
+        deadline = time.monotonic() + opts.get().outage_timeout
+        while True:
+            try:
+                with self._marking():
+                    return send()
+            except errors.OutcomeUnknown:
+                for _ in range(machine.SETTLE_SECONDS // 2):
+                    operation.sleep(2)
+                    if found := self.find():
+                        return found[0]
+                if self.resent and time.monotonic() > deadline:
+                    raise
+                self.resent = True
+
+    def find(self) -> list[str]:
+        """The volumes that this resource's requests have made."""
+        return [
+            volume.id
+            for name in self._names
+            for volume in self._cinder.volumes.list(search_opts={'name': name})
+            if volume.name == self._names[1]
+            or volume.metadata.get(MARK) == self._uuid
+        ]
+
+    def unmark(self, volume_id: str) -> None:
+        """Leave the metadata as the template has it."""
+        try:
+            self._cinder.volumes.delete_metadata(volume_id, [MARK])
+        except cinder_errors.NotFound:
+            pass
+        except cinder_errors.Forbidden:
+            LOG.warning('Policy keeps %s on volume %s', MARK, volume_id)
+
+    @contextlib.contextmanager
+    def _marking(self) -> Iterator[None]:
+        """Use cinderclient's hook, so that Heat still builds the request."""
+
+        def mark(hook: str, body: dict[str, Any], **kwargs: Any) -> None:
+            if 'restore' in body:
+                body['restore']['name'] = self._names[1]
+            else:
+                given = body['volume'].get('metadata') or {}
+                body['volume']['metadata'] = {**given, MARK: self._uuid}
+
+        managers = self._cinder.volumes, self._cinder.restores
+        for manager in managers:
+            manager.run_hooks = mark
+        try:
+            yield
+        finally:
+            for manager in managers:
+                del manager.run_hooks

@@ -1,0 +1,83 @@
+"""Updates of ``OS::Cinder::Volume`` that need the volume detached.
+
+Heat 18 to 27 detach only a volume's first server, leave it detached after a
+restore, and skip a change of ``read_only`` that comes with a resize.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from heat.engine import resource
+
+from heat_fixes import errors
+from heat_fixes.clients import volumes
+from heat_fixes.resources import attach, detach, machine
+
+
+class UpdateMixin(resource.Resource):
+    def _detach_attach_progress(self, vol: Any) -> tuple[Any, Any]:
+        api = volumes.VolumeApi(self.stack.clients)
+        places = [
+            (each['server_id'], each.get('device')) for each in vol.attachments
+        ]
+        return (
+            [detach.Detach(api, server, vol.id) for server, _ in places],
+            [
+                attach.Attach(api, server, vol.id, device, inherits=lambda: True)
+                for server, device in places
+            ],
+        )
+
+    def handle_update(self, *args: Any, **kwargs: Any) -> Iterator[bool]:
+        return self._update(*super().handle_update(*args, **kwargs))
+
+    def check_update_complete(self, update: Iterator[bool]) -> bool:
+        return next(update, True)
+
+    def _update(
+        self, restore: Any, detaches: Any, resize: Any, access: Any, back: Any
+    ) -> Iterator[bool]:
+        check = super().check_update_complete
+        back = back or []
+        detached = 0
+        try:
+            for each in detaches or ():
+                while not each.poll():
+                    yield False
+                detached += 1
+            # One at a time, so that none can end the update early.
+            for alone in (
+                (restore, None, None, None, None),
+                (None, None, resize, None, None),
+                (None, None, None, access, None),
+            ):
+                while not check(alone):
+                    yield False
+        except Exception:
+            # The servers get their disk back, and the user the first error.
+            with contextlib.suppress(Exception):
+                yield from _until_done(back[:detached])
+            raise
+        yield from _until_done(back)
+
+    def _extend_volume(self, new_size: int) -> bool:
+        try:
+            return super()._extend_volume(new_size)
+        except errors.OutcomeUnknown:
+            # Cinder marks the volume before it replies, and refuses a second
+            # extend, so False (which has Heat ask again) is safe.
+            volume = self.client().volumes.get(self.resource_id)
+            if volume.status == 'extending' or volume.size >= new_size:
+                return True
+            self._lost_extends = getattr(self, '_lost_extends', 0) + 1
+            if self._lost_extends > 3:
+                raise
+            return False
+
+
+def _until_done(machines: list[machine.Machine]) -> Iterator[bool]:
+    while not machine.poll_in_turn(machines):
+        yield False

@@ -1,0 +1,1 @@
+"""Stock Heat beside Heat with the plugin. See docs/benchmarks.rst."""

@@ -1,0 +1,1 @@
+"""Scenarios on the real services. Run with ``python -m tests.functional``."""

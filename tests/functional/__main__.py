@@ -1,0 +1,78 @@
+"""Runs the scenarios, many at once, on one cloud."""
+
+import argparse
+import concurrent.futures
+import os
+import re
+import signal
+import sys
+import time
+import unittest
+from pathlib import Path
+
+from tests.cloud.processes import say
+from tests.functional import base
+
+
+def flatten(suite):
+    for each in suite:
+        yield from flatten(each) if hasattr(each, '__iter__') else [each]
+
+
+def marked(test, mark):
+    method = getattr(test, test.id().rpartition('.')[2], None)
+    return getattr(method, mark, False) or getattr(test, mark, False)
+
+
+def run(test):
+    result, started = unittest.TestResult(), time.monotonic()
+    test.run(result)
+    outcome = 'passed' if result.wasSuccessful() else 'FAILED'
+    outcome = 'skipped' if result.skipped else outcome
+    problems = [trace for _, trace in result.errors + result.failures]
+    name = test.id().split('.', 2)[2]
+    seconds = time.monotonic() - started
+    say('\n'.join([f'{outcome} {name} ({seconds:.0f} s)', *problems]))
+    return outcome
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('regex', nargs='?', default='', help='of test names')
+    parser.add_argument('--stock', action='store_true', help='omit the plugin')
+    parser.add_argument('--jobs', type=int, default=12)
+    parser.add_argument(
+        '--production',
+        action='store_true',
+        help='run the scenarios that need RabbitMQ and MariaDB instead',
+    )
+    args = parser.parse_args()
+    if args.stock:
+        os.environ['HEAT_FIXES_STOCK'] = '1'
+    # Dying at once is safe: the rig's reaper ends every child.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    here = Path(__file__).parent
+    found = unittest.defaultTestLoader.discover(
+        here, top_level_dir=here.parents[1]
+    )
+    tests = [
+        test
+        for test in flatten(found)
+        if re.search(args.regex, test.id())
+        and ('.test_production.' in test.id()) == args.production
+    ]
+    if not tests:
+        sys.exit('no scenario matches')
+    tests.sort(key=lambda test: not marked(test, 'slow'))
+    base.cloud()
+    with concurrent.futures.ThreadPoolExecutor(args.jobs) as pool:
+        together = [test for test in tests if not marked(test, 'alone')]
+        outcomes = list(pool.map(run, together))
+    outcomes += [run(test) for test in tests if marked(test, 'alone')]
+    counts = map(outcomes.count, ('passed', 'FAILED', 'skipped'))
+    print('{} passed, {} failed, {} skipped'.format(*counts))
+    return 'FAILED' in outcomes
+
+
+if __name__ == '__main__':
+    sys.exit(main())

@@ -1,0 +1,106 @@
+"""A scenario: a template, a fault, and what the cloud holds afterwards."""
+
+import functools
+import os
+import threading
+import unittest
+
+from tests.cloud.cloud import Cloud
+from tests.cloud.heat import Heat
+from tests.cloud.stacks import Stack
+from tests.cloud.tenant import Tenant
+
+ALWAYS = float('inf')
+# For the scenarios in which a fault outlasts the retries.
+IMPATIENT = {'heat_fixes.request_timeout': 15, 'heat_fixes.outage_timeout': 6}
+LEGACY = {'DEFAULT.convergence_engine': False}
+
+_lock = threading.Lock()
+
+
+def with_plugin():
+    return not os.environ.get('HEAT_FIXES_STOCK')
+
+
+@functools.cache
+def _start():
+    cloud = Cloud()
+    cloud.heat(plugin=with_plugin())
+    return cloud
+
+
+def cloud():
+    with _lock:
+        return _start()
+
+
+def alone(test):
+    """For a scenario that disturbs the services that all others use."""
+    test.alone = True
+    return test
+
+
+def slow(test):
+    """For a scenario that mostly waits, and so is started first."""
+    test.slow = True
+    return test
+
+
+class Scenario(unittest.TestCase):
+    settings = None
+
+    def setUp(self):
+        self.cloud = cloud()
+        self.me = Tenant(self.cloud)
+        self.use(self.settings)
+
+    def use(self, settings):
+        self.heat = self.cloud.heat(settings, plugin=with_plugin())
+
+    def use_own_heat(self, settings=None, **how):
+        """One that this scenario may kill or overload."""
+        how.setdefault('plugin', with_plugin())
+        self.heat = Heat(self.cloud, settings, **how)
+        self.addCleanup(self.heat.kill)
+
+    def fault(self, pattern, fault, times=1):
+        rule = self.me.inject(pattern, fault, times)
+        self.addCleanup(lambda: self.assertTrue(rule.hits, f'no {pattern}'))
+        return rule
+
+    def start(self, resources, **arguments):
+        return Stack(self.heat, self.me.api, resources, **arguments)
+
+    def create(self, resources, **arguments):
+        return self.completes(self.start(resources, **arguments))
+
+    def ends(self, stack, status, seconds=240):
+        action, _, ending = status.rpartition('_')
+        result = stack.wait(seconds, until=action)
+        self.assertTrue(result.endswith(status), f'{result}: {stack.reason}')
+        return stack
+
+    def completes(self, stack, seconds=240):
+        return self.ends(stack, 'COMPLETE', seconds)
+
+    def fails(self, stack, *naming, seconds=120):
+        self.ends(stack, 'FAILED', seconds)
+        self.assertNotRegex(stack.reason, 'NoneType|(Type|Key|Attribute)Error')
+        for words in naming:
+            self.assertIn(words, stack.reason)
+        return stack
+
+    def deletes_cleanly(self, stack, leaving=None, api=None):
+        self.completes(stack.delete(api))
+        self.leaves(leaving)
+
+    def leaves(self, expected=None):
+        # Heat removes the trust just after it reports DELETE_COMPLETE.
+        def held():
+            return self.me.holdings(bool(self.me.calls('octavia')))
+
+        for _ in range(30):
+            if held() == (expected or {}):
+                return
+            threading.Event().wait(1)
+        self.assertEqual(expected or {}, held())

@@ -1,0 +1,137 @@
+"""Attaching, on create, update, replace and rollback."""
+
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.cloud.tenant import ATTACH, DETACH
+from tests.functional import base
+
+
+class Attach(base.Scenario):
+    def survives(self, fault):
+        self.fault(ATTACH, fault)
+        stack = self.create(t.attached())
+        self.assertEqual({stack['server']}, self.me.servers_of(stack['volume']))
+        self.assertEqual(stack['volume'], stack['attachment'])
+        self.deletes_cleanly(stack)
+
+    def test_one_409(self):
+        self.survives(proxy.refusal(409))
+
+    def test_lost_reply(self):
+        self.survives(proxy.LOST_REPLY)
+
+    def test_empty_200_in_place_of_the_request(self):
+        self.survives(proxy.EMPTY_200)
+
+    def test_bodyless_202(self):
+        self.survives(proxy.Fault(202).after_acting())
+
+    def test_409_while_another_server_has_the_volume(self):
+        other, volume = self.me.new_server(), self.me.new_volume()
+        self.me.attach(other, volume)
+        self.fault(ATTACH, proxy.refusal(409))
+        stack = self.start({'server': t.server(), 'a': t.attachment(volume=volume)})
+        self.fails(stack, other)
+        self.deletes_cleanly(stack, leaving={'servers': 1, 'volumes': 1})
+        self.assertEqual({other}, self.me.servers_of(volume))
+
+    def test_an_outside_attachment_is_neither_adopted_nor_removed(self):
+        server, volume = self.me.new_server(), self.me.new_volume()
+        self.me.attach(server, volume)
+        stack = self.start({'a': t.attachment(server, volume)})
+        self.fails(stack, 'not by this stack')
+        self.completes(stack.delete())
+        self.assertEqual({server}, self.me.servers_of(volume))
+
+    def test_guest_refuses(self):
+        server = self.me.new_server()
+        self.me.steer(server, attach_refusals=9)
+        stack = self.start({'volume': t.volume(), 'a': t.attachment(server)})
+        self.fails(stack, server, 'gave it up')
+        self.deletes_cleanly(stack, leaving={'servers': 1})
+
+    def test_shelved_server(self):
+        server = self.me.new_server()
+        self.me.act(server, 'shelve', 'SHELVED_OFFLOADED')
+        stack = self.create({'volume': t.volume(), 'a': t.attachment(server)})
+        self.me.act(server, 'unshelve', 'ACTIVE')
+        self.assertEqual({server}, self.me.servers_of(stack['volume']))
+
+    def test_aws_types(self):
+        def volume():
+            return t.resource('AWS::EC2::Volume', Size=1, AvailabilityZone='nova')
+
+        (subnet,) = self.me.api.get('neutron', '/subnets?name=shared')
+        self.fault(ATTACH, proxy.refusal(409))
+        self.fault(DETACH, proxy.page(504).after_acting())
+        stack = self.create(
+            {
+                'one': volume(),
+                'two': volume(),
+                'instance': t.resource(
+                    'AWS::EC2::Instance',
+                    ImageId='tiny',
+                    InstanceType='tiny',
+                    SubnetId=subnet['id'],
+                    Volumes=[{'Device': '/dev/vdb', 'VolumeId': t.ref('one')}],
+                ),
+                'attachment': t.resource(
+                    'AWS::EC2::VolumeAttachment',
+                    InstanceId=t.ref('instance'),
+                    VolumeId=t.ref('two'),
+                    Device='/dev/vdc',
+                ),
+            }
+        )
+        for name in ('one', 'two'):
+            self.assertEqual({stack['instance']}, self.me.servers_of(stack[name]))
+        self.deletes_cleanly(stack)
+
+
+class Change(base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.before = t.attached() | {'other': t.server()}
+        self.moved = self.before | {'attachment': t.attachment('other')}
+        self.stack = self.create(self.before)
+
+    def is_on(self, name):
+        holders = self.me.servers_of(self.stack['volume'])
+        self.assertEqual({self.stack[name]}, holders)
+
+    def test_move_with_a_409_on_the_detach(self):
+        self.fault(DETACH, proxy.refusal(409))
+        self.completes(self.stack.update(self.moved))
+        self.is_on('other')
+        self.deletes_cleanly(self.stack)
+
+    def test_failed_move_rolls_back(self):
+        self.me.steer(self.stack['other'], attach_refusals=9)
+        self.stack.update(self.moved, disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
+        self.is_on('server')
+
+    def test_move_that_was_refused_rolls_back_without_a_detach(self):
+        self.me.steer(self.stack['server'], detach_refusals=3)
+        self.stack.update(self.moved, disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
+        self.is_on('server')
+        self.assertEqual(3, len(self.me.detaches()))
+
+    def test_delete_in_the_middle_of_a_move(self):
+        outside = self.me.new_server()
+        self.me.steer(outside, attach_seconds=20)
+        self.stack.update(self.before | {'attachment': t.attachment(outside)})
+        self.me.wait_for_volume(self.stack['volume'], 'attaching')
+        self.deletes_cleanly(self.stack, leaving={'servers': 1})
+
+    def test_replacement_keeps_the_attachment(self):
+        path = f'{self.stack.path}/resources/attachment'
+        self.me.api.send('PATCH', self.heat.url, path, {'mark_unhealthy': True})
+        self.completes(self.stack.update(self.before))
+        self.is_on('server')
+        self.deletes_cleanly(self.stack)
+
+
+class LegacyChange(Change):
+    settings = base.LEGACY

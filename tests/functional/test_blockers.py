@@ -1,0 +1,278 @@
+"""A blocked delete names what is in the way, harms nothing, leaks nothing."""
+
+import contextlib
+import sqlite3
+
+from tests.cloud import proxy, seed
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base
+
+# Heat itself retries a conflict for a minute.
+NO_RETRIES = {'DEFAULT.action_retry_limit': 1}
+
+
+def group(*rules):
+    return t.resource('OS::Neutron::SecurityGroup', rules=list(rules))
+
+
+def routed():
+    return t.network() | {
+        'router': t.resource('OS::Neutron::Router'),
+        'interface': t.resource(
+            'OS::Neutron::RouterInterface',
+            router=t.ref('router'),
+            subnet=t.ref('subnet'),
+        ),
+    }
+
+
+class Neutron(base.Scenario):
+    settings = NO_RETRIES
+
+    def port(self, api=None, **fields):
+        return (api or self.me.api).post('neutron', '/ports', port=fields)['id']
+
+    def shared_network(self):
+        return self.me.api.get('neutron', '/networks?name=shared')[0]['id']
+
+    def test_ports_on_the_subnet(self):
+        stack = self.create(t.network())
+        hostile = {'name': '$(reboot)', 'device_id': 'vm1\x1b[2J`id`'}
+        ports = [self.port(network_id=stack['net'], **hostile) for _ in range(7)]
+        see = f'port list --fixed-ip subnet={stack["subnet"]}'
+        self.fails(stack.delete(), '(7 in all)', 'device vm1', self.me.id, see)
+        self.assertEqual(5, sum(port in stack.reason for port in ports))
+        self.assertNotRegex(stack.reason, '[$`\x1b]')
+        for port in ports:
+            self.me.api.delete('neutron', f'/ports/{port}')
+        self.deletes_cleanly(stack)
+
+    def test_port_on_the_network(self):
+        stack = self.create({'net': t.resource('OS::Neutron::Net')})
+        port = self.port(network_id=stack['net'])
+        self.fails(stack.delete(), port, 'port list --network')
+
+    def test_a_failed_look_keeps_neutrons_error(self):
+        stack = self.create({'net': t.resource('OS::Neutron::Net')})
+        self.port(network_id=stack['net'])
+        self.fault('neutron GET .*/ports', proxy.page(503), base.ALWAYS)
+        self.fails(stack.delete(), 'could not be looked up', 'ports still in use')
+
+    def test_outside_interface_on_the_router(self):
+        subnet = self.create(t.network())['subnet']
+        stack = self.create({'router': t.resource('OS::Neutron::Router')})
+        path = f'/routers/{stack["router"]}/add_router_interface'
+        port = self.me.api.put('neutron', path, subnet_id=subnet)['port_id']
+        self.fails(stack.delete(), port, 'port list --router')
+
+    def test_route_through_the_interface(self):
+        stack = self.create(routed())
+        routes = [{'destination': '203.0.113.0/24', 'nexthop': '198.51.100.9'}]
+        path = f'/routers/{stack["router"]}'
+        self.me.api.put('neutron', path, router={'routes': routes})
+        self.fails(stack.delete(), 'route 203.0.113.0/24', 'router show')
+
+    def test_floating_ip_through_the_interface(self):
+        admin, stack = self.cloud.admin, self.create(routed())
+        outside = {'router:external': True}
+        public = admin.post('neutron', '/networks', network=outside)['id']
+        subnet = {'network_id': public, 'cidr': '203.0.113.0/24', 'ip_version': 4}
+        admin.post('neutron', '/subnets', subnet=subnet)
+        gateway = {'external_gateway_info': {'network_id': public}}
+        self.me.api.put('neutron', f'/routers/{stack["router"]}', router=gateway)
+        wanted = {
+            'floating_network_id': public,
+            'port_id': self.port(network_id=stack['net']),
+        }
+        address = self.me.api.post('neutron', '/floatingips', floatingip=wanted)
+        self.fails(stack.delete(), f'floating IP {address["id"]}')
+
+    def test_lost_reply_to_removing_an_interface(self):
+        stack = self.create(routed())
+        self.fault('neutron PUT .*remove_router', proxy.page(504))
+        self.fault('neutron PUT .*remove_router', proxy.LOST_REPLY)
+        self.deletes_cleanly(stack)
+        self.assertEqual([], self.me.api.get('neutron', '/routers'))
+
+    def test_security_group_keeps_its_rules(self):
+        stack = self.create({'group': group({'protocol': 'tcp'})})
+        path = f'/security-groups/{stack["group"]}'
+        before = self.me.api.get('neutron', path)['security_group_rules']
+        port = self.port(
+            network_id=self.shared_network(), security_groups=[stack['group']]
+        )
+        self.fails(stack.delete(), port)
+        after = self.me.api.get('neutron', path)['security_group_rules']
+        self.assertCountEqual(before, after)
+
+    def test_blocker_that_the_caller_cannot_see(self):
+        stack = self.create({'group': group()})
+        port = self.port(
+            self.cloud.admin,
+            network_id=self.shared_network(),
+            security_groups=[stack['group']],
+        )
+        self.fails(stack.delete(), 'not visible to you')
+        self.assertNotIn(port, stack.reason)
+
+    def test_groups_that_refer_to_each_other(self):
+        to_a = {'remote_mode': 'remote_group_id', 'remote_group_id': t.ref('a')}
+        stack = self.create({'a': group(), 'b': group(to_a)})
+        back = {
+            'direction': 'ingress',
+            'security_group_id': stack['a'],
+            'remote_group_id': stack['b'],
+        }
+        path = '/security-group-rules'
+        self.me.api.post('neutron', path, security_group_rule=back)
+        since = len(self.me.calls('neutron'))
+        self.deletes_cleanly(stack)
+        left = self.me.api.get('neutron', '/security-groups')
+        self.assertEqual(['default'], [each['name'] for each in left])
+        self.assertEqual(since + 2, len(self.me.calls('neutron')))
+
+    def test_port_of_a_server_deleted_from_outside(self):
+        stack = self.create({'server': t.server(networks=[{'subnet': 'shared'}])})
+        self.me.delete_server(stack['server'])
+        self.deletes_cleanly(stack)
+
+
+class Octavia(base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.owner = self.create(t.balancer(name='web'))
+        self.pool = f'/pools/{self.owner["pool"]}'
+        self.balancer = self.owner['balancer']
+
+    def member(self, pool=None):
+        return self.create({'member': t.member(pool or self.owner['pool'])})
+
+    def set_status(self, table, object_id, status):
+        """No API call can put an object into ERROR or hold it in PENDING."""
+        database = self.cloud.services['octavia'].home / 'main.db'
+        with contextlib.closing(sqlite3.connect(database, 60)) as db, db:
+            update = f'UPDATE {table} SET provisioning_status = ? WHERE id = ?'
+            db.execute(update, (status, object_id))
+
+    def settle(self):
+        path = f'/loadbalancers/{self.balancer}'
+        wait_for(
+            lambda: self.me.api.get('octavia', path)['provisioning_status']
+            == 'ACTIVE',
+            'the balancer',
+        )
+
+    def is_deleted(self, stack):
+        self.completes(stack.delete())
+        self.assertEqual([], self.me.api.get('octavia', f'{self.pool}/members'))
+
+    def test_pool_by_name_with_a_503_on_the_lookup(self):
+        stack = self.member('web')
+        self.fault(r'octavia GET .*/pools(\?|$)', proxy.page(503))
+        self.is_deleted(stack)
+
+    def test_pool_renamed_and_its_name_taken_by_another(self):
+        self.use_own_heat(plugin=False)
+        stack = self.member('web')
+        self.heat.restart(plugin=base.with_plugin())
+        self.me.api.put('octavia', self.pool, pool={'name': 'old'})
+        self.settle()
+        self.create(t.balancer(name='web'))
+        self.is_deleted(stack)
+
+    def test_l7_rule_of_a_renamed_policy(self):
+        listener = t.resource(
+            'OS::Octavia::Listener',
+            loadbalancer=self.balancer,
+            protocol='HTTP',
+            protocol_port=80,
+        )
+        policy = t.resource(
+            'OS::Octavia::L7Policy',
+            name='deny',
+            listener=t.ref('listener'),
+            action='REJECT',
+        )
+        monitor = t.resource(
+            'OS::Octavia::HealthMonitor',
+            pool=self.owner['pool'],
+            type='PING',
+            delay=5,
+            timeout=4,
+            max_retries=1,
+        )
+        parents = self.create({'listener': listener, 'p': policy, 'm': monitor})
+        rule = t.resource(
+            'OS::Octavia::L7Rule',
+            l7policy='deny',
+            type='PATH',
+            compare_type='EQUAL_TO',
+            value='/',
+        )
+        stack, path = self.create({'rule': rule}), f'/l7policies/{parents["p"]}'
+        self.me.api.put('octavia', path, l7policy={'name': 'other'})
+        self.completes(stack.delete())
+        self.assertEqual([], self.me.api.get('octavia', f'{path}/rules'))
+        self.settle()
+        self.set_status('load_balancer', self.balancer, 'ERROR')
+        self.fails(parents.delete(), f'{self.balancer} is in ERROR')
+        self.set_status('load_balancer', self.balancer, 'ACTIVE')
+        self.completes(parents.delete())
+
+    def test_balancer_in_error_fails_soon_with_a_way_out_that_works(self):
+        stack = self.member()
+        self.set_status('load_balancer', self.balancer, 'ERROR')
+        way_out = f'loadbalancer delete --cascade {self.balancer}'
+        self.fails(stack.delete(), way_out, seconds=60)
+        self.fails(self.owner.delete(), way_out, seconds=60)
+        self.me.api.delete('octavia', f'/loadbalancers/{self.balancer}?cascade=1')
+        self.completes(stack.delete())
+        self.deletes_cleanly(self.owner)
+
+    def test_member_in_error_with_a_passing_409(self):
+        stack = self.member()
+        self.set_status('member', stack['member'], 'ERROR')
+        self.fault('octavia DELETE', proxy.refusal(409), 2)
+        self.is_deleted(stack)
+
+    def test_member_vanishes_after_a_409(self):
+        stack = self.member()
+        self.fault('octavia DELETE', proxy.Fault(409, b'{"a": 1}', True, delay=5))
+        self.is_deleted(stack)
+
+    def test_outside_listener(self):
+        wanted = {
+            'loadbalancer_id': self.balancer,
+            'protocol': 'TCP',
+            'protocol_port': 22,
+        }
+        listener = self.me.api.post('octavia', '/listeners', listener=wanted)
+        self.fails(self.owner.delete(), f'listener {listener["id"]}')
+
+
+class Lookups(base.Scenario):
+    """Any other type whose delete needs a name turned into an ID."""
+
+    settings = base.IMPATIENT
+
+    def setUp(self):
+        super().setUp()
+        self.me.api = self.me.add_user(f'{self.me.name}a')
+        admin, project = self.cloud.admin, f'/projects/{self.me.id}'
+        admin.put('keystone', seed.grant(admin, project, self.me.api.user, 'admin'))
+        self.me.api = self.me.log_in(f'{self.me.name}a')
+        self.target = seed.add_project(admin, f'{self.me.name}q')
+        quota = t.resource('OS::Nova::Quota', project=f'{self.me.name}q', cores=3)
+        self.stack = self.create({'quota': quota})
+
+    def test_a_failed_lookup_fails_the_delete(self):
+        self.fault('keystone GET .*/projects', proxy.page(503), base.ALWAYS)
+        self.fails(self.stack.delete(), 'Keystone', '503')
+
+    def test_a_name_that_has_gone_is_recorded(self):
+        change = {'project': {'name': self.target}}
+        self.me.api.send('PATCH', 'keystone', f'/projects/{self.target}', change)
+        self.stack.delete().wait()
+        recorded = self.stack.events('nothing is named')
+        self.assertTrue(recorded or self.stack.status() == 'DELETE_FAILED')

@@ -1,0 +1,189 @@
+"""Exactly one detach reaches Nova, whatever happens around it."""
+
+import json
+import time
+
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.cloud.tenant import DETACH
+from tests.functional import base
+
+
+class OneDetach(base.Scenario):
+    def survives(self, fault):
+        stack = self.create(t.attached())
+        self.me.steer(stack['server'], detach_seconds=3)
+        self.fault(DETACH, fault)
+        self.deletes_cleanly(stack)
+        self.assertEqual([202], self.me.detaches())
+
+    def test_two_servers_with_two_volumes_each(self):
+        self.deletes_cleanly(self.create(t.servers_with_volumes(2, 2)))
+        self.assertEqual([202] * 4, self.me.detaches())
+
+    def test_lost_reply(self):
+        self.survives(proxy.LOST_REPLY)
+
+    def test_lost_request(self):
+        self.survives(proxy.RESET)
+
+    def test_503(self):
+        self.survives(proxy.page(503))
+
+    def test_504_after_nova_acted(self):
+        self.survives(proxy.page(504).after_acting())
+
+    def test_html_404(self):
+        self.survives(proxy.page(404))
+
+    def test_passing_400(self):
+        self.survives(proxy.refusal(400))
+
+    def test_passing_409(self):
+        self.survives(proxy.refusal(409))
+
+    def test_delete_asked_for_twice(self):
+        stack = self.create(t.attached())
+        self.me.steer(stack['server'], detach_seconds=25)
+        stack.delete()
+        wait_for(self.me.detaches, 'the detach')
+        self.deletes_cleanly(stack)
+        self.assertEqual([202], self.me.detaches())
+
+    def test_bad_replies_to_the_polls(self):
+        stack = self.create(t.attached())
+        for fault in (proxy.page(502), proxy.EMPTY_200, proxy.CUT_SHORT):
+            self.fault('cinder GET .*/volumes/', fault)
+            self.fault('nova GET .*/os-volume_attachments/', fault)
+        self.deletes_cleanly(stack)
+        self.assertEqual([202], self.me.detaches())
+
+    def test_multiattach_from_two_servers_at_once(self):
+        stack = self.create(
+            {
+                'volume': t.volume(volume_type='multiattach'),
+                'a': t.server(),
+                'b': t.server(),
+                'to_a': t.attachment('a'),
+                'to_b': t.attachment('b'),
+            }
+        )
+        servers = {stack['a'], stack['b']}
+        self.assertEqual(servers, self.me.servers_of(stack['volume']))
+        for server in servers:
+            self.me.steer(server, detach_seconds=3)
+        self.deletes_cleanly(stack)
+        self.assertEqual(2, self.me.detaches().count(202))
+
+    @base.alone
+    def test_nova_and_cinder_restart_mid_delete(self):
+        stack = self.create(t.attached())
+        for name in ('nova', 'cinder'):
+            self.cloud.services[name].kill()
+        stack.delete()
+        time.sleep(3)
+        for name in ('nova', 'cinder'):
+            self.cloud.services[name].start(self.cloud.ports[name])
+        for name in ('nova', 'cinder'):
+            self.cloud.wait_for(name)
+        self.completes(stack)
+        self.leaves()
+        self.assertEqual([202], self.me.detaches())
+
+
+class StubbornGuest(base.Scenario):
+    def test_refuses_once(self):
+        stack = self.create(t.attached())
+        self.me.steer(stack['server'], detach_seconds=2, detach_refusals=1)
+        self.deletes_cleanly(stack)
+        self.assertEqual([202, 202], self.me.detaches())
+
+    def test_always_refuses(self):
+        stack = self.create(t.attached())
+        server, volume = stack['server'], stack['volume']
+        self.me.steer(server, detach_refusals=99)
+        self.fails(stack.delete(), server, volume, 'refused 3 times')
+        self.assertEqual([202] * 3, self.me.detaches())
+        self.assertEqual({server}, self.me.servers_of(volume))
+
+
+class ServerStates(base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.stack = self.create(t.attached())
+        self.server, self.volume = self.stack['server'], self.stack['volume']
+
+    def test_stopped(self):
+        self.me.act(self.server, 'os-stop', 'SHUTOFF')
+        self.deletes_cleanly(self.stack)
+
+    def test_shelved(self):
+        self.me.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
+        self.deletes_cleanly(self.stack)
+        self.assertEqual([202], self.me.detaches())
+
+    def test_deleted(self):
+        self.me.delete_server(self.server)
+        self.deletes_cleanly(self.stack)
+        self.assertEqual([], self.me.detaches())
+
+    @base.slow
+    def test_locked_says_so_once_and_goes_on_when_unlocked(self):
+        self.me.act(self.server, 'lock', 'ACTIVE')
+        self.stack.delete()
+        wait_for(lambda: self.stack.events('is locked'), 'an event', every=3)
+        self.me.act(self.server, 'unlock', 'ACTIVE')
+        self.completes(self.stack)
+        self.leaves()
+        self.assertEqual(1, len(self.stack.events('is locked')))
+        self.assertLess(len(self.me.detaches()), 8)
+
+    def test_errored_fails_with_a_way_out_that_works(self):
+        reset = {'os-resetState': {'state': 'error'}}
+        self.cloud.admin.post('nova', f'/servers/{self.server}/action', **reset)
+        self.fails(self.stack.delete(), self.server, 'state error', 'delete the')
+        self.me.delete_server(self.server)
+        self.deletes_cleanly(self.stack)
+
+    def test_attachment_that_only_cinder_remembers(self):
+        self.me.delete_server(self.server)
+        self.me.wait_for_volume(self.volume, 'available')
+        orphan = {
+            'volume_uuid': self.volume,
+            'instance_uuid': self.server,
+            'connector': {'host': 'rig', 'initiator': 'none'},
+        }
+        made = self.me.api.post('cinder', '/attachments', attachment=orphan)
+        action = f'/attachments/{made["id"]}/action'
+        self.me.api.post('cinder', action, **{'os-complete': None})
+        self.deletes_cleanly(self.stack)
+
+    @base.slow
+    def test_attachment_that_only_nova_remembers(self):
+        action = f'/volumes/{self.volume}/action'
+        reset = {'status': 'available', 'attach_status': 'detached'}
+        self.cloud.admin.post('cinder', action, **{'os-reset_status': reset})
+        self.me.api.delete('cinder', f'/volumes/{self.volume}')
+        self.fails(self.stack.delete(), self.server, 'Nova still lists')
+
+    def test_root_device(self):
+        root = self.me.new_volume(imageRef=self.me.server(self.server)['image']['id'])
+        mapping = [{'volume_id': root, 'boot_index': 0}]
+        booted = t.server(block_device_mapping_v2=mapping)
+        del booted['properties']['image']
+        server = self.create({'server': booted})['server']
+        # Nova cannot attach a root device, so the stack adopts one.
+        self.use({'DEFAULT.enable_stack_adopt': True})
+        adopted = {
+            'type': 'OS::Cinder::VolumeAttachment',
+            'resource_id': root,
+            'action': 'CREATE',
+            'status': 'COMPLETE',
+        }
+        resources = {'root': t.attachment(server, root)}
+        data = {'resources': {'root': adopted}, 'template': t.template(resources)}
+        stack = self.start(resources, adopt_stack_data=json.dumps(data))
+        self.ends(stack, 'ADOPT_COMPLETE')
+        self.fails(stack.delete(), root, server, 'root device', seconds=60)
+        self.assertEqual({server}, self.me.servers_of(root))

@@ -1,0 +1,146 @@
+"""No stack hangs silently, and the watchdog leaves healthy ones alone."""
+
+import time
+from pathlib import Path
+
+from tests.cloud import heat
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base
+
+# A dead engine is noticed after a missed heartbeat; at the default of 60 s,
+# only one scenario can afford to wait for that.
+QUICK_PULSE = {'DEFAULT.periodic_interval': 5}
+
+
+def sabotaged():
+    directories = [str(Path(__file__).with_name('saboteur'))]
+    directories += [heat.plugin_dir()] * base.with_plugin()
+    return QUICK_PULSE | {'DEFAULT.plugin_dirs': ','.join(directories)}
+
+
+def nested(count, seconds):
+    inner = {'a': t.pause(create=seconds), 'b': t.nothing(['a'])}
+    resources = {f'n{n}': t.resource('inner.yaml', ['go']) for n in range(count)}
+    return {
+        'resources': resources | {'go': t.nothing()},
+        'files': {'inner.yaml': t.template(inner)},
+    }
+
+
+class Size(base.Scenario):
+    @base.alone
+    def test_1000_resources(self):
+        stack = self.start({f'r{n}': t.nothing() for n in range(1000)})
+        self.completes(stack, seconds=900)
+
+    @base.alone
+    def test_70_nested_stacks_that_start_together(self):
+        self.completes(self.start(**nested(70, 15)), seconds=400)
+
+    @base.slow
+    def test_an_explicit_pool_size_is_kept_and_exhaustion_reported(self):
+        self.use_own_heat({'DEFAULT.executor_thread_pool_size': 3})
+        stack = self.start(**nested(3, 1))
+        wait_for(
+            lambda: stack.events('Raise executor_thread_pool_size'),
+            'an event',
+            every=3,
+        )
+        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
+
+
+@base.slow
+class Hangs(base.Scenario):
+    def test_exception_before_heats_handler(self):
+        self.use(sabotaged())
+        self.fails(
+            self.start({'unloadable': t.nothing()}),
+            'unloadable',
+            'the database has gone away',
+        )
+
+    def test_exception_before_heats_handler_rolls_back(self):
+        self.use(sabotaged())
+        resources = {'volume': t.volume(), 'unloadable': t.nothing(['volume'])}
+        stack = self.start(resources, disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        self.leaves({'trusts': 1})
+
+    def test_lost_message_times_out_and_rolls_back(self):
+        self.use(sabotaged())
+        resources = {
+            'volume': t.volume(),
+            'lost': t.nothing(['volume']),
+            'later': t.nothing(['lost']),
+        }
+        stack = self.start(resources, timeout_mins=1)
+        undone = self.start(
+            {'volume': t.volume(), 'lost': t.nothing()},
+            timeout_mins=1,
+            disable_rollback=False,
+        )
+        self.fails(stack, seconds=180)
+        self.assertEqual('Timed out while waiting for lost', stack.reason)
+        wait_for(lambda: undone.events('ROLLBACK started'), 'the rollback')
+        self.leaves({'volumes': 1, 'trusts': 2})
+
+    def test_engine_killed_mid_detach(self):
+        self.use_own_heat()
+        stack = self.create(t.attached())
+        self.me.steer(stack['server'], detach_seconds=20)
+        stack.delete()
+        wait_for(self.me.detaches, 'the detach')
+        self.heat.restart(base.with_plugin())
+        self.fails(stack, 'engine died', 'attachment', seconds=150)
+        self.deletes_cleanly(stack)
+        self.assertEqual([202], self.me.detaches())
+
+    def test_engine_killed_while_it_holds_no_lock(self):
+        self.use_own_heat(QUICK_PULSE)
+        hook = {'resources': {'held': {'hooks': 'pre-create'}}}
+        stack = self.start(
+            {'held': t.nothing()}, environment={'resource_registry': hook}
+        )
+        wait_for(lambda: stack.events('paused'), 'the hook')
+        self.heat.restart(base.with_plugin())
+        self.fails(stack, 'engine died', 'held')
+
+
+@base.slow
+class HealthyStacks(base.Scenario):
+    def test_are_left_alone_beside_a_dead_engine(self):
+        self.use_own_heat(QUICK_PULSE)
+        # Its second delete begins while the dead engine still holds a lock.
+        steps = {'a': t.pause(delete=20), 'b': t.pause(delete=1)}
+        steps['c'] = t.pause(['a'], delete=1)
+        redeleted = self.create(steps).delete()
+        wait_for(
+            lambda: redeleted.resource('a')['resource_status']
+            == 'DELETE_IN_PROGRESS',
+            'the delete',
+        )
+        self.heat.restart(base.with_plugin())
+        redeleted.delete()
+
+        hook = {'resources': {'held': {'hooks': 'pre-create'}}}
+        hooked = self.start(
+            {'held': t.nothing()}, environment={'resource_registry': hook}
+        )
+        handle = t.resource('OS::Heat::WaitConditionHandle')
+        wait = t.resource('OS::Heat::WaitCondition', handle=t.ref('h'), timeout=600)
+        waiting = self.start({'h': handle, 'wait': wait})
+        slow = self.start({'p': t.pause(create=50)})
+        overtaken = self.start({'p': t.pause(create=40)})
+        time.sleep(5)
+        overtaken.update({'p': t.pause(create=40), 'more': t.nothing(['p'])})
+
+        for stack in (slow, overtaken, redeleted):
+            self.completes(stack)
+        for stack, name, signal in (
+            (hooked, 'held', {'unset_hook': 'pre-create'}),
+            (waiting, 'h', {'status': 'SUCCESS'}),
+        ):
+            path = f'{stack.path}/resources/{name}/signal'
+            self.me.api.post(self.heat.url, path, **signal)
+            self.completes(stack)

@@ -1,0 +1,60 @@
+"""Two heat-engine workers on RabbitMQ and MariaDB."""
+
+import os
+import signal
+import time
+
+from tests.benchmark import storm
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base, test_engine, test_tokens
+
+
+@base.alone
+class Production(base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.heat = self.cloud.heat(
+            test_engine.QUICK_PULSE, plugin=base.with_plugin(), production=True
+        )
+
+    def test_token_expiry_in_a_nested_delete(self):
+        files = {'inner.yaml': t.template(t.attached())}
+        resources = {
+            'group': t.group(2, 'inner.yaml'),
+            'pause': t.pause(['group'], delete=test_tokens.SECONDS),
+        }
+        stack, since = self.create(resources, files=files), time.monotonic()
+        expiring = self.me.log_in(seconds=test_tokens.SECONDS)
+        self.deletes_cleanly(stack, api=expiring)
+        self.assertEqual([202, 202], self.me.detaches())
+        # Heat's own test of the trust, and one login for each worker.
+        logins = self.me.calls('keystone POST /v3/auth/tokens', since)
+        self.assertLessEqual(len(logins), 3)
+
+    def test_one_worker_is_killed_and_the_others_race_for_its_stacks(self):
+        stacks = [self.start({'p': t.pause(create=60)}) for _ in range(6)]
+        for stack in stacks:
+            wait_for(lambda s=stack: s.events('state changed'), 'the start')
+        os.kill(self.heat.workers()[0], signal.SIGKILL)
+        endings = [stack.wait() for stack in stacks]
+        self.assertEqual({'CREATE_COMPLETE', 'CREATE_FAILED'}, set(endings))
+        for stack, ending in zip(stacks, endings):
+            died = stack.events('engine died during')
+            self.assertEqual(ending == 'CREATE_FAILED', len(died))
+            self.completes(stack.delete())
+
+    def test_a_broker_outage_fails_nothing(self):
+        stacks = [self.start({'p': t.pause(create=70)}) for _ in range(4)]
+        for stack in stacks:
+            wait_for(lambda s=stack: s.events('state changed'), 'the start')
+        self.cloud.rabbitmq.kill()
+        time.sleep(40)
+        self.cloud.rabbitmq.start()
+        time.sleep(30)
+        for stack in stacks:
+            self.completes(stack)
+
+    def test_storm(self):
+        result = storm.run(self.cloud, self.heat, 'delete', stacks=4, seed=1)
+        self.assertEqual((4, []), (result.completed, result.problems))

@@ -1,0 +1,205 @@
+"""Garbled replies and outages."""
+
+import time
+
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base
+from tests.functional.base import ALWAYS, IMPATIENT
+
+GIVING_UP = IMPATIENT | {
+    'heat_fixes.assume_gone_when_down': 'load-balancer',
+    'heat_fixes.unreadable_on_delete': 'fail',
+}
+VOLUME = {'volume': t.volume()}
+
+
+class Unreadable(base.Scenario):
+    def volume_survives(self, pattern, fault):
+        stack = self.create(VOLUME)
+        self.fault(pattern, fault)
+        self.deletes_cleanly(stack)
+        self.assertEqual([], stack.events('Assumed'))
+
+    def test_empty_200_for_a_volume(self):
+        self.volume_survives('cinder GET .*/volumes/', proxy.EMPTY_200)
+
+    def test_html_404_for_a_volume(self):
+        self.volume_survives('cinder GET .*/volumes/', proxy.page(404))
+
+    def test_html_404_for_a_volumes_delete(self):
+        self.volume_survives('cinder DELETE', proxy.page(404))
+
+    def test_stock_types_too(self):
+        group = t.resource('OS::Neutron::SecurityGroup')
+        port = t.resource('OS::Neutron::Port', network='shared')
+        stack = self.create({'server': t.server(), 'g': group, 'port': port})
+        path = f'/security-groups/{stack["g"]}'
+        self.fault('nova DELETE', proxy.page(404))
+        self.fault('nova GET .*/servers/', proxy.EMPTY_200)
+        self.fault('neutron DELETE .*/ports/', proxy.page(404))
+        self.fault('neutron DELETE .*/security-groups/', proxy.EMPTY_200)
+        self.deletes_cleanly(stack)
+        self.assertIsNone(self.me.api.get('neutron', path))
+
+    def test_clean_up_of_an_update(self):
+        stack = self.create(VOLUME)
+        self.fault('cinder GET', proxy.EMPTY_200, ALWAYS)
+        self.completes(stack.update({}))
+        self.leaves({'trusts': 1})
+
+    @base.slow
+    def test_detach_and_delete_are_sent_though_no_read_succeeds(self):
+        stack = self.create(t.attached())
+        volume = stack['volume']
+        self.fault('(cinder|nova) GET', proxy.EMPTY_200, ALWAYS)
+        self.deletes_cleanly(stack)
+        self.assertEqual([202], self.me.detaches())
+        self.assertTrue(stack.events(f'Assumed gone: OS::Cinder::Volume {volume}'))
+
+    def test_what_is_assumed_is_recorded(self):
+        stack = self.create({'net': t.resource('OS::Neutron::Net')})
+        record = f'Assumed gone: OS::Neutron::Net {stack["net"]}'
+        self.fault('neutron', proxy.page(404), ALWAYS)
+        self.deletes_cleanly(stack, leaving={'networks': 1})
+        self.assertEqual(1, len(stack.events(record)))
+        self.assertRegex(self.heat.log(), f'WARNING.*{record}')
+
+    def test_never_assumed_if_the_operator_says_so(self):
+        self.use(GIVING_UP)
+        stack = self.create(VOLUME)
+        self.fault('cinder GET .*/volumes/', proxy.page(404), ALWAYS)
+        self.fails(stack.delete(), 'Cinder', stack['volume'], 'HTTP 404')
+
+    def test_an_error_outside_a_delete(self):
+        self.fault('cinder GET .*/volumes/', proxy.EMPTY_200, ALWAYS)
+        self.fails(self.start(VOLUME), 'Cinder', '/volumes/', 'HTTP 200')
+
+
+class Outages(base.Scenario):
+    def test_one_that_lasts_fails_the_delete(self):
+        self.use(IMPATIENT)
+        stack = self.create(VOLUME)
+        outage = self.fault('cinder', proxy.page(503), ALWAYS)
+        self.fails(stack.delete(), 'Cinder', '503')
+        outage.end()
+        self.deletes_cleanly(stack)
+
+    def test_a_create_is_never_sent_blind(self):
+        self.fault('neutron POST', proxy.LOST_REPLY)
+        stack = self.start({'net': t.resource('OS::Neutron::Net')})
+        self.fails(stack, 'Neutron', 'may have taken effect')
+        self.assertEqual(1, len(self.me.calls('neutron POST')))
+
+    def test_cinder_never_answers_one_request(self):
+        self.use(IMPATIENT)
+        self.fault('cinder GET .*/volumes/', proxy.SILENCE)
+        self.deletes_cleanly(self.create(VOLUME))
+
+    @base.slow
+    def test_retries_show_their_reason_and_give_way_to_a_delete(self):
+        self.fault('cinder POST', proxy.page(503), ALWAYS)
+        stack = self.start(VOLUME)
+        wait_for(lambda: stack.events('Waiting: Cinder'), 'an event', every=3)
+        self.completes(stack.delete(), seconds=90)
+        self.assertEqual(1, len(stack.events('Waiting')))
+
+    def test_keystone(self):
+        self.use_own_heat({'heat_fixes.request_timeout': 10})
+        user = {'handle': t.resource('OS::Heat::WaitConditionHandle')} | VOLUME
+
+        def inject(*rule):
+            return self.cloud.proxy.inject(self.heat.name, *rule)
+
+        with self.subTest('never answers one request'):
+            rule = inject('keystone POST', proxy.SILENCE)
+            self.deletes_cleanly(self.create(user))
+            self.assertTrue(rule.hits)
+        with self.subTest('drops connections for 10 s'):
+            ends = []
+
+            def dropping(call):
+                if not ends and call.path.endswith('/projects'):
+                    ends.append(time.monotonic() + 10)
+                return proxy.RESET if ends and call.at < ends[0] else None
+
+            rule = inject('keystone', dropping, ALWAYS)
+            self.deletes_cleanly(self.create(user))
+            self.assertGreater(rule.hits, 1)
+        with self.subTest('loses the reply to each create'):
+            rules = [
+                inject(f'keystone POST .*/{kind}', proxy.LOST_REPLY)
+                for kind in ('projects', 'users')
+            ]
+            self.fault('keystone POST .*/trusts', proxy.LOST_REPLY)
+            stack = self.create(user)
+            self.assertEqual(1, len(self.me.trusts()))
+            self.deletes_cleanly(stack)
+            self.assertEqual([1, 1], [rule.hits for rule in rules])
+            everything = str(self.cloud.admin.get('keystone', '/projects'))
+            self.assertNotIn(stack.id[:20], everything)
+
+
+class MagnumShaped(base.Scenario):
+    """Pool members in provider templates inside a ResourceGroup."""
+
+    def cluster(self):
+        member = t.member({'get_param': 'pool'}, {'get_param': 'port'})
+        node = t.template({'member': member}, ['pool', 'port'])
+        nodes = t.group(2, 'node.yaml', pool=t.ref('pool'), port='8%index%')
+        stack = self.create(
+            t.balancer() | {'nodes': nodes}, files={'node.yaml': node}
+        )
+        self.members = f'/pools/{stack["pool"]}/members'
+        return stack
+
+    def test_garbled_replies(self):
+        stack = self.cluster()
+        self.fault('octavia GET .*/members/', proxy.EMPTY_200)
+        self.fault('octavia DELETE .*/members/', proxy.page(404))
+        self.completes(stack.update(t.balancer()))
+        self.assertEqual([], self.me.api.get('octavia', self.members))
+        self.deletes_cleanly(stack)
+
+    def test_balancer_already_gone(self):
+        stack = self.cluster()
+        path = f'/loadbalancers/{stack["balancer"]}'
+        self.me.api.delete('octavia', f'{path}?cascade=true')
+        wait_for(lambda: not self.me.api.get('octavia', path), 'the delete')
+        self.deletes_cleanly(stack)
+        self.assertEqual([], stack.events('Assumed'))
+
+    def gives_up(self, stack):
+        names = [r['physical_resource_id'] for r in stack.resources()]
+        self.completes(stack.delete(self.me.log_in()))
+        given_up = '\n'.join(stack.events('Assumed gone: OS::Octavia::'))
+        self.assertEqual(4, sum(name in given_up for name in names))
+        self.leaves({'balancers': 1})
+
+    @base.slow
+    def test_octavia_down_for_good(self):
+        self.use(GIVING_UP)
+        stack = self.cluster()
+        self.fault('octavia', proxy.page(503), ALWAYS)
+        self.gives_up(stack)
+
+    def test_octavia_down_and_not_listed(self):
+        self.use(IMPATIENT)
+        stack = self.cluster()
+        self.fault('octavia', proxy.RESET, ALWAYS)
+        self.fails(stack.delete(), 'Octavia', 'dropped connection')
+
+    @base.alone
+    def test_octavia_has_left_the_catalog(self):
+        self.use(GIVING_UP)
+        stack, admin = self.cluster(), self.cloud.admin
+        (service,) = admin.get('keystone', '/services?type=load-balancer')
+
+        def enable(enabled):
+            change = {'service': {'enabled': enabled}}
+            admin.send('PATCH', 'keystone', f'/services/{service["id"]}', change)
+
+        enable(False)
+        self.addCleanup(enable, True)
+        self.gives_up(stack)

@@ -1,0 +1,214 @@
+"""A token that runs out is renewed, within what its owner was allowed."""
+
+import json
+import time
+
+from tests.cloud import seed
+from tests.cloud import templates as t
+from tests.cloud.api import PASSWORD, Api
+from tests.cloud.heat import RELEASE
+from tests.cloud.stacks import Stack
+from tests.functional import base
+
+SECONDS = 25  # a token's life; every pause outlasts it
+TRUSTS = {'DEFAULT.reauthentication_auth_method': 'trusts'}
+
+
+def volume_then_pause(**seconds):
+    """On delete, the volume is reached only after the pause."""
+    return {'volume': t.volume(), 'pause': t.pause(['volume'], **seconds)}
+
+
+@base.slow
+class Renewal(base.Scenario):
+    def expiring(self):
+        return self.me.log_in(seconds=SECONDS)
+
+    def test_delete_of_nested_stacks(self):
+        files = {'inner.yaml': t.template(t.attached())}
+        resources = {
+            'group': t.group(1, 'inner.yaml'),
+            'pause': t.pause(['group'], delete=SECONDS),
+        }
+        stack = self.create(resources, files=files)
+        self.deletes_cleanly(stack, api=self.expiring())
+        self.assertEqual([202], self.me.detaches())
+
+    def test_create_and_update(self):
+        files = {'inner.yaml': t.template({'volume': t.volume()})}
+        resources = {
+            'pause': t.pause(create=SECONDS, update=SECONDS),
+            'inner': t.resource('inner.yaml', ['pause']),
+        }
+        stack = Stack(self.heat, self.expiring(), resources, files)
+        stack.api = self.me.api
+        self.completes(stack)
+        resources['pause']['properties']['value'] = 'new'
+        resources['added'] = t.volume(depends_on=['pause'])
+        stack.api = self.expiring()
+        stack.update(resources)
+        stack.api = self.me.api
+        self.completes(stack)
+        self.leaves({'volumes': 2, 'trusts': 1})
+
+
+class LegacyRenewal(Renewal):
+    settings = base.LEGACY
+
+
+@base.slow
+class MoreRenewal(base.Scenario):
+    def test_with_reauthentication_by_trusts(self):
+        self.use(TRUSTS)
+        stack = self.create(volume_then_pause(delete=SECONDS))
+        self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
+
+    def test_remote_stack(self):
+        inner = json.dumps(t.template(volume_then_pause(delete=SECONDS)))
+        stack = self.create(
+            {
+                'remote': t.resource('OS::Heat::Stack', template=inner),
+                'pause': t.pause(['remote'], delete=SECONDS),
+            }
+        )
+        self.me.cloud.proxy.token_seconds[self.me.id] = SECONDS - 5
+        self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
+
+    def test_trust_is_removed_when_only_that_step_is_left(self):
+        stack = self.create({'pause': t.pause(delete=SECONDS)})
+        self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
+
+    def test_no_token_reaches_the_log_or_the_events(self):
+        stack = self.create(volume_then_pause(delete=SECONDS))
+        self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
+        self.assertNotIn('gAAAAA', self.heat.log() + str(stack.events()))
+
+
+@base.slow
+class Refusals(base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.admin = self.cloud.admin
+        self.project = f'/projects/{self.me.id}'
+
+    def stack(self):
+        return self.create(volume_then_pause(delete=SECONDS))
+
+    def is_refused(self, stack, why):
+        volume = stack['volume']
+        self.fails(stack, why)
+        self.assertTrue(self.admin.get('cinder', f'/volumes/{volume}'))
+
+    def revoked_during_delete(self, seconds):
+        stack, api = self.stack(), self.me.log_in(seconds=seconds)
+        stack.delete(api)
+        subject = {'X-Subject-Token': api.token}
+        self.admin.send('DELETE', 'keystone', '/auth/tokens', headers=subject)
+        return stack
+
+    def test_revoked_token(self):
+        self.is_refused(self.revoked_during_delete(3600), 'revoked')
+
+    def test_token_that_is_revoked_and_then_expires_unused(self):
+        self.is_refused(self.revoked_during_delete(SECONDS), 'has been revoked')
+
+    def test_another_user(self):
+        stack = self.stack()
+        stack.delete(self.me.add_user(f'{self.me.name}b', SECONDS))
+        if RELEASE < 25:
+            self.is_refused(stack, 'belongs to another user')
+        else:
+            # Heat has replaced the trust with one of the caller's own.
+            self.completes(stack)
+            self.leaves()
+
+    def test_admin_of_another_project(self):
+        stack = self.stack()
+        admin = Api.log_in(self.cloud.urls, 'admin', 'admin', SECONDS)
+        url = self.heat.url % {'project_id': admin.project}
+        admin.delete(url, stack.path)
+        self.ends(stack, 'DELETE_FAILED' if RELEASE < 25 else 'DELETE_COMPLETE')
+        self.assertEqual([], self.me.calls('cinder DELETE'))
+
+    def test_token_with_fewer_roles_than_the_trust(self):
+        extra = seed.grant(self.admin, self.project, self.me.api.user, 'extra')
+        self.admin.put('keystone', extra)
+        self.me.api = self.me.log_in()
+        stack = self.stack()
+        # A trust-scoped token is the one kind that holds only some roles.
+        trustee = self.me.add_user(f'{self.me.name}b')
+        narrow = {
+            'trustor_user_id': self.me.api.user,
+            'trustee_user_id': trustee.user,
+            'project_id': self.me.id,
+            'impersonation': True,
+            'roles': [{'name': 'member'}],
+        }
+        trust = self.me.api.post('keystone', '/OS-TRUST/trusts', trust=narrow)
+        user = {'id': trustee.user, 'password': PASSWORD}
+        auth = {
+            'identity': {'methods': ['password'], 'password': {'user': user}},
+            'scope': {'OS-TRUST:trust': {'id': trust['id']}},
+        }
+        stack.delete(Api(self.cloud.urls, auth, SECONDS))
+        self.is_refused(stack, 'has roles that the token lacks')
+
+    def test_application_credential(self):
+        stack = self.stack()
+        made = self.me.api.post(
+            'keystone',
+            f'/users/{self.me.api.user}/application_credentials',
+            application_credential={'name': 'robot', 'unrestricted': True},
+        )
+        identity = {
+            'methods': ['application_credential'],
+            'application_credential': {k: made[k] for k in ('id', 'secret')},
+        }
+        stack.delete(Api(self.cloud.urls, {'identity': identity}, SECONDS))
+        self.is_refused(stack, 'application credential')
+
+    def test_disabled_user(self):
+        stack = self.stack()
+        stack.api = self.me.add_user(f'{self.me.name}b')
+        stack.delete(self.me.log_in(seconds=SECONDS))
+        path, change = f'/users/{self.me.api.user}', {'user': {'enabled': False}}
+        self.admin.send('PATCH', 'keystone', path, change)
+        self.is_refused(stack, 'expired')
+
+    def test_removed_role(self):
+        stack = self.stack()
+        stack.api = self.me.add_user(f'{self.me.name}b')
+        stack.delete(self.me.log_in(seconds=SECONDS))
+        role = seed.grant(self.admin, self.project, self.me.api.user, 'member')
+        self.admin.delete('keystone', role)
+        self.is_refused(stack, 'expired')
+
+    def test_switched_off(self):
+        self.use({'heat_fixes.renew_expired_tokens': False})
+        stack = self.stack().delete(self.me.log_in(seconds=SECONDS))
+        self.is_refused(stack, 'renew_expired_tokens is false')
+
+
+class Load(base.Scenario):
+    """Logins grow with engine processes, not with resources."""
+
+    def logins(self, since):
+        return len(self.me.calls('keystone POST /v3/auth/tokens', since))
+
+    @base.alone
+    def test_200_resources_across_expiry(self):
+        server_group = t.resource('OS::Nova::ServerGroup')
+        resources = {f'r{n}': server_group for n in range(200)}
+        resources['pause'] = t.pause(list(resources), delete=10)
+        stack, since = self.create(resources), time.monotonic()
+        self.deletes_cleanly(stack, api=self.me.log_in(seconds=8))
+        self.assertEqual([], self.me.api.get('nova', '/os-server-groups'))
+        self.assertLessEqual(self.logins(since), 2)
+
+    def test_nested_stacks_with_reauthentication_by_trusts(self):
+        self.use(TRUSTS)
+        files = {'inner.yaml': t.template({'volume': t.volume()})}
+        stack = self.create({'group': t.group(6, 'inner.yaml')}, files=files)
+        self.assertEqual(1, self.logins(0))
+        self.deletes_cleanly(stack)
+        self.assertLessEqual(self.logins(0), 2)

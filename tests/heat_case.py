@@ -1,0 +1,27 @@
+"""Lets HeatTestCase, which expects a source checkout, run on any Heat."""
+
+import os
+import sys
+
+import fixtures
+from heat.engine import resources
+from oslo_config import cfg
+
+import heat_fixes
+from heat_fixes import loader
+
+
+def _shipped(name):
+    places = [os.path.join(root, 'etc/heat', name) for root in (sys.prefix, '/')]
+    return next(filter(os.path.isdir, places), places[0])
+
+
+class Plugin(fixtures.Fixture):
+    """Loads the plugin as the engine does. Use it before HeatTestCase.setUp."""
+
+    def _setUp(self):
+        self.addCleanup(cfg.CONF.reset)
+        cfg.CONF.set_override('environment_dir', _shipped('environment.d'))
+        cfg.CONF.set_override('plugin_dirs', [heat_fixes.plugin_dir()])
+        resources.initialise()
+        loader.load()  # again, since each test resets the options

@@ -1,0 +1,267 @@
+"""The HTTP policy, with scripted replies and a clock that never waits."""
+
+import io
+import itertools
+import json
+import types
+
+import fixtures
+import requests
+import testtools
+import urllib3
+from keystoneauth1 import exceptions, token_endpoint
+from keystoneauth1 import session as keystoneauth
+from oslo_config import cfg
+
+from heat_fixes import errors, opts
+from heat_fixes.clients import operation, session
+
+OK = 200, {'thing': {'status': 'available'}}
+STAMP = {'x-openstack-request-id': 'req-1'}
+REFUSED = requests.ConnectionError(urllib3.exceptions.MaxRetryError(None, '/'))
+RESET = requests.ConnectionError(urllib3.exceptions.ProtocolError())
+TIMEOUT = requests.ReadTimeout()
+CUT = requests.exceptions.ChunkedEncodingError()
+UNSAFE = (
+    'POST /servers',
+    'PATCH /things/1',
+    'DELETE /servers/1/os-volume_attachments/2',
+    'PUT /routers/1/add_router_interface',
+)
+
+
+class Script(requests.adapters.BaseAdapter):
+    """Gives the replies in turn, and the last for ever."""
+
+    def __init__(self, replies):
+        self.replies = itertools.chain(replies, itertools.repeat(replies[-1]))
+        self.sent = []
+        self.closed = 0
+
+    def send(self, request, timeout, **kwargs):
+        self.sent.append(request.method)
+        self.timeout = timeout
+        scripted = next(self.replies)
+        if isinstance(scripted, Exception):
+            raise scripted
+        reply = requests.Response()
+        reply.status_code, body, *headers = scripted
+        reply.headers.update(*headers)
+        text = body if isinstance(body, str) else json.dumps(body)
+        reply.raw, reply.request = io.BytesIO(text.encode()), request
+        return reply
+
+    def close(self):
+        self.closed += 1
+
+
+class SessionCase(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.now = 0
+        clock = types.SimpleNamespace(monotonic=lambda: self.now, sleep=self.pause)
+        for module in ('exchange', 'operation'):
+            name = f'heat_fixes.clients.{module}.time'
+            self.useFixture(fixtures.MonkeyPatch(name, clock))
+        self.useFixture(fixtures.FakeLogger())
+        self.addCleanup(cfg.CONF.reset)
+        self.addCleanup(session._versions.clear)
+
+    def pause(self, seconds):
+        self.now += seconds
+
+    def configure(self, **options):
+        opts.get()
+        for name, value in options.items():
+            cfg.CONF.set_override(name, value, opts.GROUP)
+
+    def call(self, line, *replies, service='compute', project='p', **kwargs):
+        plain = keystoneauth.Session(
+            token_endpoint.Token('http://127.0.0.1/v2', 'secret'), connect_retries=2
+        )
+        self.script = Script(replies)
+        plain.session.mount('http://', self.script)
+        context = types.SimpleNamespace(_keystone_session=plain, project_id=project)
+        session.Session.adopt(context)
+        method, path = line.split()
+        return plain.request(
+            path,
+            method,
+            endpoint_filter={'service_type': service},
+            connect_retries=2,
+            raise_exc=False,
+            **kwargs,
+        )
+
+    def deleting(self):
+        current = operation.Operation(deleting=True)
+        scope = operation.running(current)
+        scope.__enter__()
+        self.addCleanup(scope.__exit__, None, None, None)
+        return current
+
+
+class Retries(SessionCase):
+    def test_what_was_not_delivered_is_always_retried(self):
+        for line in ('GET /things/1', *UNSAFE):
+            for fault in (REFUSED, requests.ConnectTimeout(), (429, ''), (503, '')):
+                self.assertEqual(200, self.call(line, fault, OK).status_code)
+
+    def test_safe_calls_are_retried_whatever_became_of_them(self):
+        lines = 'GET /a/1', 'PUT /a/1', 'DELETE /a/1', 'POST /auth/tokens'
+        for line in lines:
+            for fault in (RESET, TIMEOUT, CUT, (500, ''), (504, ''), (404, '')):
+                self.assertEqual(200, self.call(line, fault, OK).status_code)
+
+    def test_unsafe_calls_are_sent_once_on_a_fresh_connection(self):
+        for line in UNSAFE:
+            for fault in (RESET, TIMEOUT, CUT, (502, ''), (404, 'x'), (200, '')):
+                self.assertRaises(errors.OutcomeUnknown, self.call, line, fault, OK)
+                self.assertEqual(1, len(self.script.sent))
+                self.assertTrue(self.script.closed)
+
+    def test_an_upload_is_never_sent_twice(self):
+        body = io.BytesIO(b'image')
+        self.assertRaises(
+            errors.OutcomeUnknown, self.call, 'PUT /i/1', RESET, data=body
+        )
+
+    def test_an_outage_ends_at_the_timeout_naming_the_service(self):
+        error = self.assertRaises(
+            errors.ServiceUnreachable, self.call, 'GET /things/1', REFUSED
+        )
+        self.assertAlmostEqual(300, self.now, delta=1)
+        self.assertRegex(str(error), 'Nova.*GET http.*/things/1.*connect')
+
+    def test_a_lasting_status_is_kept_for_the_polls_that_tolerate_it(self):
+        self.assertEqual(503, self.call('GET /a/1', (503, 'x')).status_code)
+
+    def test_a_timed_out_call_always_gets_a_second_try(self):
+        self.configure(outage_timeout=0, request_timeout=7)
+        self.assertEqual(200, self.call('GET /a/1', TIMEOUT, OK).status_code)
+        self.assertEqual(7, self.script.timeout)
+
+    def test_retry_after_is_honoured_and_capped(self):
+        for asked, waited in (('12', 12), ('9999', 30)):
+            self.now = 0
+            self.call('GET /a/1', (429, '', {'Retry-After': asked}), OK)
+            self.assertEqual(waited, self.now)
+
+    def test_a_bad_certificate_fails_at_once(self):
+        fault = requests.exceptions.SSLError('CERTIFICATE_VERIFY_FAILED')
+        self.assertRaises(exceptions.SSLError, self.call, 'GET /a/1', fault, OK)
+
+    def test_a_401_gets_a_few_quick_tries(self):
+        self.assertEqual(401, self.call('GET /a/1', (401, '')).status_code)
+        self.assertEqual(3, len(self.script.sent))
+
+    def test_a_refused_login_gets_none(self):
+        self.call('POST /auth/tokens', (401, ''), authenticated=False)
+        self.assertEqual(1, len(self.script.sent))
+
+    def test_a_cancel_ends_the_retries(self):
+        def cancel():
+            raise KeyError('cancelled')
+
+        with operation.interruptible(cancel):
+            self.assertRaises(KeyError, self.call, 'GET /a/1', REFUSED)
+        self.assertLess(self.now, 2)
+
+    def test_a_repeated_delete_that_meets_its_first_copy(self):
+        going = 200, {'volume': {'status': 'deleting'}}
+        for replies, status in (
+            ([(404, '', STAMP)], 204),
+            ([(400, '', STAMP), going], 204),
+            ([(409, '', STAMP), (404, '', STAMP)], 204),
+            ([(409, '', STAMP), OK], 409),
+        ):
+            reply = self.call('DELETE /a/1', RESET, *replies)
+            self.assertEqual(status, reply.status_code)
+
+
+class Unreadable(SessionCase):
+    GARBLED = (200, ''), (200, '<p>'), (200, '{"a'), (200, {}), (204, ''), (404, '')
+
+    def test_outside_a_delete_it_is_an_error(self):
+        for reply in self.GARBLED:
+            error = self.assertRaises(
+                errors.UnreadableReply, self.call, 'GET /a/1', reply
+            )
+            self.assertRegex(str(error), f'Nova.*/a/1.*HTTP {reply[0]}')
+
+    def test_in_a_delete_it_is_not_found_after_ten_seconds(self):
+        current = self.deleting()
+        for reply in self.GARBLED:
+            self.now = 0
+            self.assertEqual(404, self.call('GET /a/1', reply).status_code)
+            self.assertAlmostEqual(11, self.now, delta=1)
+        self.assertEqual(len(self.GARBLED), len(current.assumptions))
+
+    def test_a_readable_answer_wins(self):
+        current = self.deleting()
+        self.assertEqual(OK[1], self.call('GET /a/1', *self.GARBLED, OK).json())
+        self.assertEqual([], current.assumptions)
+
+    def test_replies_that_are_meant_to_be_so_pass_at_once(self):
+        for line, reply, how in (
+            ('DELETE /a/1', (202, ''), {}),
+            ('DELETE /a/1', (204, ''), {}),
+            ('DELETE /a/1', (200, '', STAMP), {}),
+            ('POST /a/1/action', (202, ''), {}),
+            ('POST /a/1/action', (200, '', STAMP), {}),
+            ('PUT /a/1/tags/t', (201, '', STAMP), {}),
+            ('HEAD /a/1', (200, ''), {}),
+            ('GET /a/1', (404, '<html>', STAMP), {'service': 'image'}),
+            ('GET /images/1/file', (200, 'disk'), {'service': 'image'}),
+            ('GET /a/1', (200, 'text'), {'service': 'object-store'}),
+            ('GET /a/1', (200, 'x'), {'headers': {'Accept': 'text/plain'}}),
+        ):
+            self.assertEqual(reply[0], self.call(line, reply, **how).status_code)
+            self.assertEqual(1, len(self.script.sent), line)
+
+    def test_discovery_is_left_to_try_its_next_url(self):
+        current = self.deleting()
+        reply = self.call('GET /', (404, '<html>'), authenticated=False)
+        self.assertEqual(('<html>', []), (reply.text, current.assumptions))
+        self.assertLess(self.now, 2)
+
+    def test_a_gateways_json_error_is_made_fit_for_the_client(self):
+        reply = self.call('GET /a/1', (403, {'error': 'no'}))
+        self.assertIn('HTTP 403', reply.json()['message'])
+
+
+class GivingUp(SessionCase):
+    def setUp(self):
+        super().setUp()
+        self.configure(assume_gone_when_down='block-storage')
+
+    def status(self, reply, service='volumev3'):
+        return self.call('DELETE /a/1', reply, service=service).status_code
+
+    def test_only_in_a_delete(self):
+        self.assertEqual(503, self.status((503, '')))
+
+    def test_only_the_listed_service_and_only_if_it_is_down(self):
+        self.deleting()
+        self.assertEqual(503, self.status((503, ''), 'compute'))
+        self.assertEqual(500, self.status((500, '', STAMP)))
+        self.assertEqual(404, self.status(REFUSED))
+
+    def test_the_outage_is_waited_out_once_for_a_resource(self):
+        self.deleting()
+        self.assertEqual([404, 404], [self.status(REFUSED), self.status(REFUSED)])
+        self.assertAlmostEqual(300, self.now, delta=1)
+
+
+class VersionDocuments(SessionCase):
+    def test_are_remembered_for_one_project_only(self):
+        document = 200, {'version': {'id': 'v2.1'}}
+        for project, calls in (('p', 1), ('p', 0), ('q', 1)):
+            reply = self.call('GET /', document, project=project)
+            self.assertEqual(document[1], reply.json())
+            self.assertEqual(calls, len(self.script.sent))
+
+    def test_nothing_else_is(self):
+        for _ in range(2):
+            self.call('GET /', OK)
+            self.assertEqual(1, len(self.script.sent))

@@ -7,6 +7,7 @@ import os
 import textwrap
 import types
 from collections.abc import Sequence
+from typing import Any
 
 from heat.common import exception
 from heat.engine import resources as heat_resources
@@ -17,6 +18,7 @@ from oslo_upgradecheck.upgradecheck import Code, Result
 
 import heat_fixes
 from heat_fixes import compat, engine, loader, opts, resources, spelling
+from heat_fixes.clients import backend
 
 _NOT_LOADED = Result(Code.FAILURE, 'Not active until the plugin loads.')
 
@@ -92,7 +94,9 @@ class Checks(upgradecheck.UpgradeCommands):
         ours, shadowed = resources.replacements(), []
         for name, replacement in sorted(ours.items()):
             try:
-                found = heat_resources.global_env().get_resource_info(name).value
+                found = (
+                    heat_resources.global_env().get_resource_info(name).value
+                )
             except exception.EntityNotFound:
                 found = 'nothing'
             if not isinstance(found, type):
@@ -113,7 +117,7 @@ class Checks(upgradecheck.UpgradeCommands):
         if not self._loaded:
             return _NOT_LOADED
         details = 'Every call has a timeout and safe retries'
-        if opts.set_by_operator('cloud_backend'):
+        if backend.Extended is not backend.Clients:
             details += ', on top of your own cloud_backend'
         return Result(Code.SUCCESS, f'{details}.')
 
@@ -145,7 +149,7 @@ class Checks(upgradecheck.UpgradeCommands):
         code = Code.WARNING if off else Code.SUCCESS
         return Result(code, f'Active: {on}.{"".join(off)}')
 
-    _upgrade_checks = (
+    _upgrade_checks: tuple[Any, ...] = (
         ('Plugin', _plugin),
         ('Heat release', _release),
         ('Options', _options),

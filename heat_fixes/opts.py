@@ -15,6 +15,7 @@ GUARDS = (
     'credentials',
     'lookups',
     'threads',
+    'sync_points',
     'worker_pool',
     'worker_errors',
     'watchdog',
@@ -103,7 +104,8 @@ def get() -> Any:
 
 def set_by_operator(name: str) -> bool:
     """Whether one of Heat's own ``[DEFAULT]`` options has been given."""
-    return cfg.CONF.get_location(name).location not in (
+    origin = cfg.CONF.get_location(name)
+    return origin is not None and origin.location not in (
         cfg.Locations.opt_default,
         cfg.Locations.set_default,
     )

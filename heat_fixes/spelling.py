@@ -16,7 +16,9 @@ def files() -> list[str]:
     """The configuration files that have been read."""
     paths = list(getattr(cfg.CONF, 'config_file', None) or ())
     for directory in cfg.CONF.config_dirs:
-        paths += sorted(glob.glob(os.path.join(glob.escape(directory), '*.conf')))
+        paths += sorted(
+            glob.glob(os.path.join(glob.escape(directory), '*.conf'))
+        )
     return [os.path.expanduser(path) for path in paths]
 
 
@@ -29,7 +31,9 @@ def mistakes() -> list[str]:
         except OSError:
             continue  # it was readable before the engine dropped privileges
         for section, options in sections.items():
-            found += (f'{path}: {each}' for each in _in(section, list(options)))
+            found += (
+                f'{path}: {each}' for each in _in(section, list(options))
+            )
     return found
 
 

@@ -27,7 +27,9 @@ class Contract:
     def test_an_attach_shows_at_once_and_a_second_is_refused(self):
         self.attach()
         self.assertNotEqual('available', self.state()[0])
-        self.assertEqual([self.server], list(self.api.reservations(self.volume)))
+        self.assertEqual(
+            [self.server], list(self.api.reservations(self.volume))
+        )
         self.assertTrue(self.state()[2])
         self.assertEqual(Outcome.INVALID, self.attach())
 
@@ -46,7 +48,9 @@ class Contract:
         request_id = self.detach().request_id
         self.finish()
         self.assertEqual(('in-use', [self.server], True), self.state())
-        self.assertEqual('Error', self.api.detach_result(self.server, request_id))
+        self.assertEqual(
+            'Error', self.api.detach_result(self.server, request_id)
+        )
 
     def test_a_locked_server_is_a_conflict(self):
         self.lock()
@@ -61,6 +65,8 @@ class Contract:
         self.assertEqual(Outcome.INVALID, self.api.delete(self.volume).outcome)
 
     def test_a_free_volume_is_deleted(self):
-        self.assertEqual(Outcome.ACCEPTED, self.api.delete(self.volume).outcome)
+        self.assertEqual(
+            Outcome.ACCEPTED, self.api.delete(self.volume).outcome
+        )
         self.finish()
         self.assertEqual(GONE, self.api.volume(self.volume).status)

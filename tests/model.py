@@ -18,7 +18,9 @@ class Model:
         self.status = 'available'
         self.in_cinder = {}  # 'reserved' or 'attached', by server
         self.in_nova = set()
-        self.servers = collections.defaultdict(lambda: volumes.Server('active'))
+        self.servers = collections.defaultdict(
+            lambda: volumes.Server('active')
+        )
         self.jobs = {}  # what the compute host has in hand, by request ID
         self.results = {}
         self.faults = []  # for the next requests that change something

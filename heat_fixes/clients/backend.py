@@ -9,7 +9,7 @@ from heat.engine import clients
 from oslo_config import cfg
 from oslo_utils import importutils
 
-from heat_fixes import errors, opts
+from heat_fixes import errors
 from heat_fixes.clients import cinder, nova, session
 
 _PLUGINS = {'cinder': cinder.CinderClientPlugin, 'nova': nova.NovaClientPlugin}
@@ -24,7 +24,7 @@ class Clients(clients.OpenStackClients):
         plugin = super().client_plugin(name)
         ours = _PLUGINS.get(name)
         if ours and isinstance(plugin, ours.__bases__):
-            plugin.__class__ = _extend(type(plugin), ours)
+            plugin.__class__ = _extend(plugin.__class__, ours)
         return plugin
 
 
@@ -44,9 +44,9 @@ def _extend(theirs: type, ours: type) -> type:
 def install() -> None:
     global Extended
     cfg.CONF.set_default('cloud_backend', f'{__name__}.Clients')
-    if not opts.set_by_operator('cloud_backend'):
-        return
     name = cfg.CONF.cloud_backend
+    if name == f'{__name__}.Clients':
+        return
     try:
         theirs = importutils.import_class(name)
         if not issubclass(theirs, clients.OpenStackClients):

@@ -137,10 +137,11 @@ class Exchange:
         reply = self._reply
         assert reply is not None
         call, status = self._call, reply.status_code
-        if call.method == 'DELETE' and self._may_have_acted:
-            # The refusal may be of our own first copy's making.
-            if status == 404 or (status in (400, 409) and self._is_going()):
-                return replies.made_up(call, 204)
+        # The refusal of a repeated DELETE may be of its first copy's making.
+        if (call.method == 'DELETE' and self._may_have_acted) and (
+            status == 404 or (status in (400, 409) and self._is_going())
+        ):
+            return replies.made_up(call, 204)
         if (
             status >= 400
             and call.speaks_json
@@ -181,10 +182,10 @@ class Exchange:
             raise errors.UnreadableReply(f'{self._problem}, each time')
         # A service that can report its own error is not down.
         alive = reply is not None and replies.is_from_service(reply)
-        if may_assume and not alive:
-            if services.may_give_up_on(self._call.service):
-                self._operation.services_down.add(self._call.service)
-                return assume_gone(self._call, self._problem)
+        listed = services.may_give_up_on(self._call.service)
+        if may_assume and listed and not alive:
+            self._operation.services_down.add(self._call.service)
+            return assume_gone(self._call, self._problem)
         seconds = time.monotonic() - self._started
         message = f'{self._problem}, and did not recover in {seconds:.0f} s'
         if reply is None:

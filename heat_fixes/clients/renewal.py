@@ -130,7 +130,9 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
             trust.vouched_for.add(caller.audit_id)
         return token
 
-    def _check_not_revoked(self, trust: trusts.TrustAuth, session: Any) -> None:
+    def _check_not_revoked(
+        self, trust: trusts.TrustAuth, session: Any
+    ) -> None:
         """Keystone still validates an expired token, for its own user."""
         base = (trust.auth_url or '').rstrip('/').removesuffix('/v3')
         with operation.assuming_nothing():

@@ -171,7 +171,11 @@ def shows_deletion(reply: requests.Response) -> bool:
         isinstance(shown, dict)
         and any(
             shown.get(key) in ('deleting', 'PENDING_DELETE', 'DELETED')
-            for key in ('status', 'provisioning_status', 'OS-EXT-STS:task_state')
+            for key in (
+                'status',
+                'provisioning_status',
+                'OS-EXT-STS:task_state',
+            )
         )
     )
 
@@ -185,7 +189,7 @@ def made_up(call: Call, status: int, body: object = None) -> requests.Response:
     reply.request.method, reply.request.url = call.method, call.url
     reply.headers['Content-Type'] = 'application/json'
     reply._content = b'' if body is None else json.dumps(body).encode()
-    reply._content_consumed = True  # type: ignore[attr-defined]
+    reply._content_consumed = True
     return reply
 
 

@@ -21,9 +21,11 @@ def official(service: str) -> str:
 
 def label(service: str) -> str:
     """Such as 'Cinder (volumev3)'."""
-    if not _authority().is_known(service):
+    known = _authority().is_known(service)
+    project = known and _authority().get_project_name(service)
+    if not project:
         return service or 'The service'
-    return f'{_authority().get_project_name(service).title()} ({service})'
+    return f'{project.title()} ({service})'
 
 
 def is_known(service: str) -> bool:

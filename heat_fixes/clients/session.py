@@ -89,7 +89,9 @@ class Session(session.Session):
             )
             url = f'{(base or "").rstrip("/")}/{url.lstrip("/")}'
         url = url.partition('?')[0]
-        headers = requests.structures.CaseInsensitiveDict(kwargs.get('headers'))
+        headers = requests.structures.CaseInsensitiveDict(
+            kwargs.get('headers')
+        )
         data = kwargs.get('data')
         return replies.Call(
             wanted.get('service_type') or self._service_at(url),
@@ -110,7 +112,9 @@ class Session(session.Session):
         self, call: replies.Call, url: str, kwargs: dict[str, Any]
     ) -> requests.Response:
         options = {**kwargs, 'connect_retries': 0, 'raise_exc': False}
-        options['timeout'] = kwargs.get('timeout') or opts.get().request_timeout
+        options['timeout'] = (
+            kwargs.get('timeout') or opts.get().request_timeout
+        )
         request = super().request
 
         def send(method: str) -> requests.Response:

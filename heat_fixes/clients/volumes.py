@@ -93,7 +93,9 @@ class VolumeApi:
 
     def reservations(self, volume_id: str) -> dict[str, Attachment]:
         """Unfinished attachments too, which the volume itself leaves out."""
-        found = _read(lambda: self._attachments('get', f'?volume_id={volume_id}'))
+        found = _read(
+            lambda: self._attachments('get', f'?volume_id={volume_id}')
+        )
         listed = [] if isinstance(found, str) else found[1]['attachments']
         return {
             each['instance']: Attachment(each['id'])

@@ -11,13 +11,14 @@ from heat.engine import sync_point
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from heat_fixes.clients import operation
 from heat_fixes.engine import records, seam
 
 LOG = logging.getLogger(__name__)
 
 
 def require() -> None:
-    seam.require(stacks.Stack, 'mark_failed')
+    seam.require(stacks.Stack, 'mark_failed', '_add_event')
     seam.require(sync_point, 'delete_all')
 
 
@@ -34,7 +35,7 @@ def fail(
     Without the caller's context, a rollback runs on the stack's trust.
     """
     # The status is written first and directly: Heat's own way needs the
-    # template, the message bus and a new thread, any of which may be the fault.
+    # template, the message bus and a new thread, and any may be the fault.
     claim = uuidutils.generate_uuid()
     if not records.claim_failure(stack_id, traversal, claim, reason):
         return False
@@ -43,10 +44,17 @@ def fail(
         records.release(stack_id, dead_engines, 'The engine died')
     admin = contexts.get_admin_context()
     sync_point.delete_all(admin, stack_id, traversal)
-    stack = stacks.Stack.load(
-        context or admin, stack_id, use_stored_context=context is None
-    )
-    if stack.current_traversal == claim:
-        stack.thread_group_mgr = service.thread_group_mgr
-        stack.mark_failed(reason)  # the event, the notification, the rollback
+    try:
+        # Keystone being down must not hold up the next stack.
+        with operation.running(operation.Operation()), operation.glancing():
+            stack = stacks.Stack.load(
+                context or admin, stack_id, use_stored_context=context is None
+            )
+            if stack.current_traversal == claim:
+                stack.thread_group_mgr = service.thread_group_mgr
+                stack.mark_failed(reason)  # event, notification and rollback
+    except Exception:
+        LOG.exception('Could not notify or roll back stack %s', stack_id)
+        stack = stacks.Stack.load(admin, stack_id, load_template=False)
+        stack._add_event(stack.action, stack.FAILED, reason)
     return True

@@ -31,7 +31,9 @@ def _dispatch_event(original: Any, stack: Any, ev: Any) -> None:
         original(stack, ev)
 
 
-def _add_thread(original: Any, group: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _add_thread(
+    original: Any, group: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     # Every group is swept, since a finished stack's is never added to again.
     with _lock:
         for entry in [each for each in _started if not each[1].is_alive()]:

@@ -44,7 +44,9 @@ def _check_resource(
                     f'The engine could not process resource {name}: '
                     f'{type(cause).__name__}: {errors.inert(cause)}'
                 )
-                failure.fail(service, stack_id, current_traversal, reason, cnxt)
+                failure.fail(
+                    service, stack_id, current_traversal, reason, cnxt
+                )
         except Exception:
             LOG.exception('Could not fail the stack; the watchdog will')
         raise

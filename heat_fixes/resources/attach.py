@@ -101,7 +101,7 @@ class Attach(machine.Machine):
             and bool(self.api.is_mapped(self.server_id, self.volume_id))
         )
 
-    def _keep(self, age: float) -> None:
+    def _keep(self, age: float) -> str | None:
         """The volume is attached as wanted. Was that our doing?"""
         recent = age < self.elapsed + _CLOCK_SKEW_SECONDS
         ours = (
@@ -114,15 +114,18 @@ class Attach(machine.Machine):
             raise self.failure(
                 'it is attached to that server already, and not by this stack.'
             )
+        return None
 
     def _in_flight(self) -> str | None:
         """Cinder shows nothing of our last request. May it be at work?"""
         if self._last is Outcome.ACCEPTED:
-            # Nova makes its mapping before it accepts, and drops it on failure.
+            # Nova makes its mapping before it accepts; a failure drops it.
             mapped = self.api.is_mapped(self.server_id, self.volume_id)
             if mapped and not self.lasted('only in Nova', 40):
                 return 'Cinder does not show the attachment'
-            events = blockers.command('server', 'event', 'list', self.server_id)
+            events = blockers.command(
+                'server', 'event', 'list', self.server_id
+            )
             raise self.failure(
                 f'Nova accepted the request, then gave it up. See {events}.'
             )

@@ -30,7 +30,7 @@ class State(enum.Enum):
 
 
 def judge(status: str, listed: bool, mapped: bool, shelved: bool) -> State:
-    """From the volume's status, and whether each service has the attachment."""
+    """From the volume's status, and which services have the attachment."""
     if not mapped:
         return State.ONLY_IN_CINDER if listed else State.DETACHED
     # A shelved server's volumes stay reserved, and unlisted.
@@ -58,8 +58,10 @@ class Detach(machine.Machine):
         if state is State.DETACHED:
             return None
         if state is State.ATTACHED:
-            return self._in_flight() or self.held_back(self.server_id) or (
-                self._send()
+            return (
+                self._in_flight()
+                or self.held_back(self.server_id)
+                or (self._send())
             )
         if state is State.BUSY:
             if status == 'detaching' and self._sent(Outcome.UNKNOWN):
@@ -96,7 +98,7 @@ class Detach(machine.Machine):
             self._volume = self.api.volume(self.volume_id)
         status = self._volume.status
         listed = self.server_id in self._volume.attachments
-        # While Cinder lists it, Nova has nothing to add unless it is an orphan.
+        # While Cinder lists it, only an orphan makes Nova worth asking.
         doubt = self._sent(Outcome.NOT_FOUND) or status.startswith('error')
         if listed and not doubt and not self.lasted('listed'):
             return judge(status, listed, mapped=True, shelved=False)
@@ -136,7 +138,9 @@ class Detach(machine.Machine):
             if not self.lasted('unchanged'):
                 return 'the last request may still take effect'
         if self._attempts >= opts.get().detach_attempts:
-            events = blockers.command('server', 'event', 'list', self.server_id)
+            events = blockers.command(
+                'server', 'event', 'list', self.server_id
+            )
             raise self.failure(
                 f'the guest refused {self._attempts} times and the volume is '
                 f'still {self._volume.status}. Unmount it in the guest or '
@@ -165,9 +169,9 @@ class Detach(machine.Machine):
                 self.lasted('only in Cinder', 4 * machine.SETTLE_SECONDS)
             ):
                 raise self.failure(
-                    f'Cinder keeps attachment {attachment.id}, which Nova does '
-                    f'not know ({answer.detail}). Ask an administrator to '
-                    'delete it.'
+                    f'Cinder keeps attachment {attachment.id}, which Nova '
+                    f'does not know ({answer.detail}). Ask an administrator '
+                    'to delete it.'
                 )
             self.note(answer)
         return 'Cinder still lists the attachment'

@@ -12,10 +12,20 @@ from heat_fixes.resources import blockers
 SETTLE_SECONDS = 10
 
 # Cinder leaves these by itself.
-BUSY_STATUSES = frozenset(
-    'attaching backing-up creating deleting detaching downloading extending '
-    'maintenance reserved restoring-backup retyping uploading'.split()
-)
+BUSY_STATUSES = {
+    'attaching',
+    'backing-up',
+    'creating',
+    'deleting',
+    'detaching',
+    'downloading',
+    'extending',
+    'maintenance',
+    'reserved',
+    'restoring-backup',
+    'retyping',
+    'uploading',
+}
 # Nova refuses to attach or detach in these, and only a user can end them.
 _WAYS_OUT = {
     'error': ('reboot', '--hard'),
@@ -93,10 +103,10 @@ class Machine:
         if not conflict and self.lasted('refused') and self._refusals > 2:
             raise self.failure(f'{detail}. {self.advice()}')
         pause = min(2 ** min(self._refusals, 4) - 2, 10)
-        if conflict and server_id and self._refusals > 1:
+        look = conflict and self._refusals > 1
+        if look and server_id and (obstacle := self._obstacle(server_id)):
             # Still sent now and then, as a lock does not bind an admin.
-            if obstacle := self._obstacle(server_id):
-                detail, pause = obstacle, 30
+            detail, pause = obstacle, 30
         return detail if self.api.now() - self._refused_at < pause else None
 
     def advice(self) -> str:
@@ -111,7 +121,9 @@ class Machine:
             # Whoever put it there may be about to bring it back.
             if not self.lasted(server.state, 3 * SETTLE_SECONDS):
                 return f'the server is in state {server.state}'
-            way = blockers.command('server', *_WAYS_OUT[server.state], server_id)
+            way = blockers.command(
+                'server', *_WAYS_OUT[server.state], server_id
+            )
             raise self.failure(
                 f'the server is in state {server.state}, in which Nova '
                 f'refuses. Run {way} or delete the server, then try again.'

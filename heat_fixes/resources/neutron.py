@@ -52,7 +52,9 @@ class NamesBlockers(resource.Resource):
     def _remove(self) -> Any:
         return super().handle_delete()
 
-    def _blockers(self) -> tuple[Callable[[], Iterator[blockers.Blocker]], str]:
+    def _blockers(
+        self,
+    ) -> tuple[Callable[[], Iterator[blockers.Blocker]], str]:
         key, flag = self.port_filter
         value, word = (v.format(self.resource_id) for v in self.filter_value)
         return (
@@ -151,12 +153,16 @@ class RouterInterface(NamesBlockers, router.RouterInterface):
         with self.client_plugin().ignore_not_found:
             return [
                 port
-                for port in self.client().list_ports(device_id=router_id)['ports']
+                for port in self.client().list_ports(device_id=router_id)[
+                    'ports'
+                ]
                 if end in {port['id'], *_subnets(port)}
             ]
         return []
 
-    def _blockers(self) -> tuple[Callable[[], Iterator[blockers.Blocker]], str]:
+    def _blockers(
+        self,
+    ) -> tuple[Callable[[], Iterator[blockers.Blocker]], str]:
         router_id, _ = self._ends()
         see = blockers.command('floating', 'ip', 'list', '--router', router_id)
         routes = blockers.command('router', 'show', router_id)
@@ -174,7 +180,9 @@ class RouterInterface(NamesBlockers, router.RouterInterface):
             if ip['fixed_ip_address'] and ip['fixed_ip_address'] in cidrs:
                 owner = f'project {ip["tenant_id"]}, port {ip["port_id"]}'
                 yield blockers.Blocker('floating IP', ip['id'], owner)
-        for route in neutron.show_router(router_id)['router'].get('routes', ()):
+        for route in neutron.show_router(router_id)['router'].get(
+            'routes', ()
+        ):
             if route['nexthop'] in cidrs:
                 owner = f'by {route["nexthop"]}, on router {router_id}'
                 yield blockers.Blocker('route', route['destination'], owner)

@@ -38,17 +38,20 @@ _PARENTS = (
 
 
 class DeleteMixin(resource.Resource):
-    def handle_delete(self) -> float:
-        super().handle_delete()
-        return time.monotonic()
+    _delete_called: bool
 
-    def check_delete_complete(self, started: float) -> bool:
+    def handle_delete(self) -> None:
+        super().handle_delete()
+        self._delete_started = time.monotonic()
+
+    def check_delete_complete(self, data: None) -> bool:
         if self.resource_id is None:
             return True
         with self.client_plugin().ignore_not_found:
             reason = self._delete_step()
             if reason:
-                operation.current().waiting(reason, time.monotonic() - started)
+                seconds = time.monotonic() - self._delete_started
+                operation.current().waiting(reason, seconds)
                 return False
         return True
 
@@ -72,11 +75,17 @@ class DeleteMixin(resource.Resource):
             return None
         return f'Octavia shows {self.resource_id} as {status}'
 
-    def _why_refused(self) -> str:
+    def _why_refused(self) -> str | None:
+        shown = self._show_resource()
+        if shown['provisioning_status'] == 'DELETED':
+            return None
         # A parent that has gone shows as a 404 for the next DELETE.
         parents: list[Any] = []
-        with operation.assuming_nothing(), self.client_plugin().ignore_not_found:
-            parents = list(self._parents())
+        with (
+            operation.assuming_nothing(),
+            self.client_plugin().ignore_not_found,
+        ):
+            parents = list(self._parents(shown))
         if not parents:
             return f'Octavia is busy with {self.resource_id}'
         balancer_id = parents[-1][1]['id']
@@ -92,16 +101,16 @@ class DeleteMixin(resource.Resource):
                 )
         return f'load balancer {balancer_id} is {status}'
 
-    def _parents(self) -> Iterator[tuple[str, Any]]:
-        link = self._first_parent()
+    def _parents(self, shown: Any) -> Iterator[tuple[str, Any]]:
+        link = self._first_parent(shown)
         while link:
             kind, parent_id = link
             parent = getattr(self.client(), f'{kind}_show')(parent_id)
             yield kind, parent
             link = None if kind == 'load_balancer' else _parent_of(parent)
 
-    def _first_parent(self) -> tuple[str, str] | None:
-        return _parent_of(self._show_resource())
+    def _first_parent(self, shown: Any) -> tuple[str, str] | None:
+        return _parent_of(shown)
 
 
 def _parent_of(shown: dict[str, Any]) -> tuple[str, str] | None:
@@ -115,7 +124,9 @@ def _way_out(kind: str, object_id: str) -> str:
     if kind != 'load_balancer':
         delete = blockers.command('loadbalancer', kind, 'delete', object_id)
         return f'Delete it with {delete}'
-    cascade = blockers.command('loadbalancer', 'delete', '--cascade', object_id)
+    cascade = blockers.command(
+        'loadbalancer', 'delete', '--cascade', object_id
+    )
     failover = blockers.command('loadbalancer', 'failover', object_id)
     return (
         f'Delete the balancer and all under it with {cascade}, or have an '
@@ -136,22 +147,20 @@ class _ChildMixin(DeleteMixin):
     parents_key: str
     children_key: str
 
-    def handle_delete(self) -> float:
+    _orphaned = False
+
+    def handle_delete(self) -> None:
+        super().handle_delete()
         key = self.parent_property
         given = self.properties.data.get(key)
         named = isinstance(given, str) and not uuidutils.is_uuid_like(given)
         if self.resource_id is not None and named:
             parent_id = self._find_parent()
-            if parent_id is None:
-                self._orphaned = True
-            else:
-                self.properties.translation.resolved_translations[key] = parent_id
-        return super().handle_delete()
+            self._orphaned = parent_id is None
+            self.properties.translation.resolved_translations[key] = parent_id
 
-    _orphaned = False
-
-    def check_delete_complete(self, started: float) -> bool:
-        return self._orphaned or super().check_delete_complete(started)
+    def check_delete_complete(self, data: None) -> bool:
+        return self._orphaned or super().check_delete_complete(data)
 
     def _find_parent(self) -> str | None:
         with self.client_plugin().ignore_not_found:
@@ -162,7 +171,7 @@ class _ChildMixin(DeleteMixin):
                     return parent['id']
         return None
 
-    def _first_parent(self) -> tuple[str, str]:
+    def _first_parent(self, shown: Any) -> tuple[str, str]:
         return self.parent_kind, self.properties[self.parent_property]
 
 
@@ -199,7 +208,7 @@ class LoadBalancer(DeleteMixin, loadbalancer.LoadBalancer):
                 owner = f'project {shown["project_id"]}'
                 yield blockers.Blocker(kind, child['id'], owner)
 
-    def _first_parent(self) -> None:
+    def _first_parent(self, shown: Any) -> None:
         return None
 
 

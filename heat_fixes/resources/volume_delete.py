@@ -94,7 +94,7 @@ class VolumeDelete(machine.Machine):
             held = self.api.reservations(self.volume_id)
             volume = volume._replace(attachments=held)
         if volume.attachments and self._going(volume.attachments):
-            return "it is attached to a server of the stack that is yet to go"
+            return 'it is attached to a server of the stack that is yet to go'
         if self.lasted('in use', _RELEASE_SECONDS):
             raise self.failure(
                 f'Volume in use ({volume.status}). {self.servers(volume)} '
@@ -125,7 +125,9 @@ class VolumeDelete(machine.Machine):
 
 
 def _snapshot_blocker(snapshot: object) -> blockers.Blocker:
-    project = getattr(snapshot, 'os-extended-snapshot-attributes:project_id', '')
+    project = getattr(
+        snapshot, 'os-extended-snapshot-attributes:project_id', ''
+    )
     return blockers.Blocker(
         'snapshot', vars(snapshot)['id'], project and f'project {project}'
     )

@@ -26,7 +26,9 @@ class UpdateMixin(resource.Resource):
         return (
             [detach.Detach(api, server, vol.id) for server, _ in places],
             [
-                attach.Attach(api, server, vol.id, device, inherits=lambda: True)
+                attach.Attach(
+                    api, server, vol.id, device, inherits=lambda: True
+                )
                 for server, device in places
             ],
         )

@@ -62,7 +62,9 @@ def run(cloud, heat, action, stacks, seed, expiring=False):
             elif action == 'update':
                 stack.update(_resources(updated=True))
             else:
-                stack.delete(me.log_in(seconds=TOKEN_SECONDS if expiring else None))
+                stack.delete(
+                    me.log_in(seconds=TOKEN_SECONDS if expiring else None)
+                )
         except ApiError as error:
             result.failures.append(f'refused: {error}')
             return None
@@ -126,5 +128,7 @@ def _false_successes(me, stacks):
             ids[each['resource_type']].append(each['physical_resource_id'])
         for volume in ids['OS::Cinder::Volume']:
             if me.servers_of(volume) != set(ids['OS::Nova::Server']):
-                problems.append(f'false success: {stack.name}, volume {volume}')
+                problems.append(
+                    f'false success: {stack.name}, volume {volume}'
+                )
     return problems

@@ -76,10 +76,13 @@ class Heat:
             )
             started = self.log().count('Starting engine_worker')
             self.engine.wait_until(
-                lambda: self.log().count('Starting engine_worker')
-                >= started + 2
+                lambda: (
+                    self.log().count('Starting engine_worker') >= started + 2
+                )
             )
         self.service.process.wait_for_port(self.port)
+        # The API, which loads no plugin, asks Keystone one thing on first use.
+        self.cloud.admin.get(self.url, '/stacks?limit=1')
 
     def kill(self):
         self.service.kill()

@@ -16,7 +16,8 @@ class Stack:
         self.name = f's{uuid.uuid4().hex[:8]}'
         self.reason = ''
         self._files = {
-            name: json.dumps(content) for name, content in (files or {}).items()
+            name: json.dumps(content)
+            for name, content in (files or {}).items()
         }
         created = api.post(
             heat.url,
@@ -33,7 +34,9 @@ class Stack:
         return {'template': template, 'files': self._files, **arguments}
 
     def update(self, resources, **arguments):
-        self.api.put(self.heat.url, self.path, **self._body(resources, arguments))
+        self.api.put(
+            self.heat.url, self.path, **self._body(resources, arguments)
+        )
         self._action = 'UPDATE'
         return self
 
@@ -43,7 +46,9 @@ class Stack:
         return self
 
     def status(self):
-        shown = self.api.get(self.heat.url, f'{self.path}?resolve_outputs=false')
+        shown = self.api.get(
+            self.heat.url, f'{self.path}?resolve_outputs=false'
+        )
         self.reason = shown['stack_status_reason']
         return shown['stack_status']
 

@@ -118,3 +118,7 @@ def member(pool, port=80):
         address='192.0.2.250',
         protocol_port=port,
     )
+
+
+def value(content):
+    return resource('OS::Heat::Value', value=content)

@@ -19,11 +19,15 @@ class Tenant:
         self.api = self.add_user(self.name)
 
     def add_user(self, name, seconds=None):
-        seed.add_user(self.cloud.admin, name, f'/projects/{self.id}', ['member'])
+        seed.add_user(
+            self.cloud.admin, name, f'/projects/{self.id}', ['member']
+        )
         return self.log_in(name, seconds)
 
     def log_in(self, name=None, seconds=None):
-        api = Api.log_in(self.cloud.urls, name or self.name, self.name, seconds)
+        api = Api.log_in(
+            self.cloud.urls, name or self.name, self.name, seconds
+        )
         self.cloud.proxy.owners[api.token] = {self.id}
         return api
 
@@ -94,14 +98,18 @@ class Tenant:
         wait_for(settled, status, every=1)
 
     def new_volume(self, **fields):
-        volume = self.api.post('cinder', '/volumes', volume={'size': 1, **fields})
+        volume = self.api.post(
+            'cinder', '/volumes', volume={'size': 1, **fields}
+        )
         self.wait_for_volume(volume['id'], 'available')
         return volume['id']
 
     def new_server(self):
         server = {
             'name': 'outside',
-            'imageRef': self.api.get('glance', '/v2/images')['images'][0]['id'],
+            'imageRef': self.api.get('glance', '/v2/images')['images'][0][
+                'id'
+            ],
             'flavorRef': self.api.get('nova', '/flavors')[0]['id'],
             'networks': 'none',
         }

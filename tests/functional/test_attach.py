@@ -10,7 +10,9 @@ class Attach(base.Scenario):
     def survives(self, fault):
         self.fault(ATTACH, fault)
         stack = self.create(t.attached())
-        self.assertEqual({stack['server']}, self.me.servers_of(stack['volume']))
+        self.assertEqual(
+            {stack['server']}, self.me.servers_of(stack['volume'])
+        )
         self.assertEqual(stack['volume'], stack['attachment'])
         self.deletes_cleanly(stack)
 
@@ -30,7 +32,9 @@ class Attach(base.Scenario):
         other, volume = self.me.new_server(), self.me.new_volume()
         self.me.attach(other, volume)
         self.fault(ATTACH, proxy.refusal(409))
-        stack = self.start({'server': t.server(), 'a': t.attachment(volume=volume)})
+        stack = self.start(
+            {'server': t.server(), 'a': t.attachment(volume=volume)}
+        )
         self.fails(stack, other)
         self.deletes_cleanly(stack, leaving={'servers': 1, 'volumes': 1})
         self.assertEqual({other}, self.me.servers_of(volume))
@@ -59,7 +63,9 @@ class Attach(base.Scenario):
 
     def test_aws_types(self):
         def volume():
-            return t.resource('AWS::EC2::Volume', Size=1, AvailabilityZone='nova')
+            return t.resource(
+                'AWS::EC2::Volume', Size=1, AvailabilityZone='nova'
+            )
 
         (subnet,) = self.me.api.get('neutron', '/subnets?name=shared')
         self.fault(ATTACH, proxy.refusal(409))
@@ -84,7 +90,9 @@ class Attach(base.Scenario):
             }
         )
         for name in ('one', 'two'):
-            self.assertEqual({stack['instance']}, self.me.servers_of(stack[name]))
+            self.assertEqual(
+                {stack['instance']}, self.me.servers_of(stack[name])
+            )
         self.deletes_cleanly(stack)
 
 
@@ -127,7 +135,9 @@ class Change(base.Scenario):
 
     def test_replacement_keeps_the_attachment(self):
         path = f'{self.stack.path}/resources/attachment'
-        self.me.api.send('PATCH', self.heat.url, path, {'mark_unhealthy': True})
+        self.me.api.send(
+            'PATCH', self.heat.url, path, {'mark_unhealthy': True}
+        )
         self.completes(self.stack.update(self.before))
         self.is_on('server')
         self.deletes_cleanly(self.stack)

@@ -31,7 +31,9 @@ class Neutron(base.Scenario):
     settings = NO_RETRIES
 
     def port(self, api=None, **fields):
-        return (api or self.me.api).post('neutron', '/ports', port=fields)['id']
+        return (api or self.me.api).post('neutron', '/ports', port=fields)[
+            'id'
+        ]
 
     def shared_network(self):
         return self.me.api.get('neutron', '/networks?name=shared')[0]['id']
@@ -39,7 +41,9 @@ class Neutron(base.Scenario):
     def test_ports_on_the_subnet(self):
         stack = self.create(t.network())
         hostile = {'name': '$(reboot)', 'device_id': 'vm1\x1b[2J`id`'}
-        ports = [self.port(network_id=stack['net'], **hostile) for _ in range(7)]
+        ports = [
+            self.port(network_id=stack['net'], **hostile) for _ in range(7)
+        ]
         see = f'port list --fixed-ip subnet={stack["subnet"]}'
         self.fails(stack.delete(), '(7 in all)', 'device vm1', self.me.id, see)
         self.assertEqual(5, sum(port in stack.reason for port in ports))
@@ -57,7 +61,9 @@ class Neutron(base.Scenario):
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         self.port(network_id=stack['net'])
         self.fault('neutron GET .*/ports', proxy.page(503), base.ALWAYS)
-        self.fails(stack.delete(), 'could not be looked up', 'ports still in use')
+        self.fails(
+            stack.delete(), 'could not be looked up', 'ports still in use'
+        )
 
     def test_outside_interface_on_the_router(self):
         subnet = self.create(t.network())['subnet']
@@ -77,15 +83,23 @@ class Neutron(base.Scenario):
         admin, stack = self.cloud.admin, self.create(routed())
         outside = {'router:external': True}
         public = admin.post('neutron', '/networks', network=outside)['id']
-        subnet = {'network_id': public, 'cidr': '203.0.113.0/24', 'ip_version': 4}
+        subnet = {
+            'network_id': public,
+            'cidr': '203.0.113.0/24',
+            'ip_version': 4,
+        }
         admin.post('neutron', '/subnets', subnet=subnet)
         gateway = {'external_gateway_info': {'network_id': public}}
-        self.me.api.put('neutron', f'/routers/{stack["router"]}', router=gateway)
+        self.me.api.put(
+            'neutron', f'/routers/{stack["router"]}', router=gateway
+        )
         wanted = {
             'floating_network_id': public,
             'port_id': self.port(network_id=stack['net']),
         }
-        address = self.me.api.post('neutron', '/floatingips', floatingip=wanted)
+        address = self.me.api.post(
+            'neutron', '/floatingips', floatingip=wanted
+        )
         self.fails(stack.delete(), f'floating IP {address["id"]}')
 
     def test_lost_reply_to_removing_an_interface(self):
@@ -117,7 +131,10 @@ class Neutron(base.Scenario):
         self.assertNotIn(port, stack.reason)
 
     def test_groups_that_refer_to_each_other(self):
-        to_a = {'remote_mode': 'remote_group_id', 'remote_group_id': t.ref('a')}
+        to_a = {
+            'remote_mode': 'remote_group_id',
+            'remote_group_id': t.ref('a'),
+        }
         stack = self.create({'a': group(), 'b': group(to_a)})
         back = {
             'direction': 'ingress',
@@ -133,7 +150,9 @@ class Neutron(base.Scenario):
         self.assertEqual(since + 2, len(self.me.calls('neutron')))
 
     def test_port_of_a_server_deleted_from_outside(self):
-        stack = self.create({'server': t.server(networks=[{'subnet': 'shared'}])})
+        stack = self.create(
+            {'server': t.server(networks=[{'subnet': 'shared'}])}
+        )
         self.me.delete_server(stack['server'])
         self.deletes_cleanly(stack)
 
@@ -158,14 +177,18 @@ class Octavia(base.Scenario):
     def settle(self):
         path = f'/loadbalancers/{self.balancer}'
         wait_for(
-            lambda: self.me.api.get('octavia', path)['provisioning_status']
-            == 'ACTIVE',
+            lambda: (
+                self.me.api.get('octavia', path)['provisioning_status']
+                == 'ACTIVE'
+            ),
             'the balancer',
         )
 
     def is_deleted(self, stack):
         self.completes(stack.delete())
-        self.assertEqual([], self.me.api.get('octavia', f'{self.pool}/members'))
+        self.assertEqual(
+            [], self.me.api.get('octavia', f'{self.pool}/members')
+        )
 
     def test_pool_by_name_with_a_503_on_the_lookup(self):
         stack = self.member('web')
@@ -202,7 +225,9 @@ class Octavia(base.Scenario):
             timeout=4,
             max_retries=1,
         )
-        parents = self.create({'listener': listener, 'p': policy, 'm': monitor})
+        parents = self.create(
+            {'listener': listener, 'p': policy, 'm': monitor}
+        )
         rule = t.resource(
             'OS::Octavia::L7Rule',
             l7policy='deny',
@@ -210,7 +235,10 @@ class Octavia(base.Scenario):
             compare_type='EQUAL_TO',
             value='/',
         )
-        stack, path = self.create({'rule': rule}), f'/l7policies/{parents["p"]}'
+        stack, path = (
+            self.create({'rule': rule}),
+            f'/l7policies/{parents["p"]}',
+        )
         self.me.api.put('octavia', path, l7policy={'name': 'other'})
         self.completes(stack.delete())
         self.assertEqual([], self.me.api.get('octavia', f'{path}/rules'))
@@ -226,7 +254,9 @@ class Octavia(base.Scenario):
         way_out = f'loadbalancer delete --cascade {self.balancer}'
         self.fails(stack.delete(), way_out, seconds=60)
         self.fails(self.owner.delete(), way_out, seconds=60)
-        self.me.api.delete('octavia', f'/loadbalancers/{self.balancer}?cascade=1')
+        self.me.api.delete(
+            'octavia', f'/loadbalancers/{self.balancer}?cascade=1'
+        )
         self.completes(stack.delete())
         self.deletes_cleanly(self.owner)
 
@@ -238,7 +268,9 @@ class Octavia(base.Scenario):
 
     def test_member_vanishes_after_a_409(self):
         stack = self.member()
-        self.fault('octavia DELETE', proxy.Fault(409, b'{"a": 1}', True, delay=5))
+        self.fault(
+            'octavia DELETE', proxy.Fault(409, b'{"a": 1}', True, delay=5)
+        )
         self.is_deleted(stack)
 
     def test_outside_listener(self):
@@ -260,10 +292,14 @@ class Lookups(base.Scenario):
         super().setUp()
         self.me.api = self.me.add_user(f'{self.me.name}a')
         admin, project = self.cloud.admin, f'/projects/{self.me.id}'
-        admin.put('keystone', seed.grant(admin, project, self.me.api.user, 'admin'))
+        admin.put(
+            'keystone', seed.grant(admin, project, self.me.api.user, 'admin')
+        )
         self.me.api = self.me.log_in(f'{self.me.name}a')
         self.target = seed.add_project(admin, f'{self.me.name}q')
-        quota = t.resource('OS::Nova::Quota', project=f'{self.me.name}q', cores=3)
+        quota = t.resource(
+            'OS::Nova::Quota', project=f'{self.me.name}q', cores=3
+        )
         self.stack = self.create({'quota': quota})
 
     def test_a_failed_lookup_fails_the_delete(self):
@@ -272,7 +308,9 @@ class Lookups(base.Scenario):
 
     def test_a_name_that_has_gone_is_recorded(self):
         change = {'project': {'name': self.target}}
-        self.me.api.send('PATCH', 'keystone', f'/projects/{self.target}', change)
+        self.me.api.send(
+            'PATCH', 'keystone', f'/projects/{self.target}', change
+        )
         self.stack.delete().wait()
         recorded = self.stack.events('nothing is named')
         self.assertTrue(recorded or self.stack.status() == 'DELETE_FAILED')

@@ -32,7 +32,9 @@ class RealServices(contract.Contract, base.Scenario):
 
     def finish(self):
         settled = 'available', 'in-use', volumes.GONE
-        wait_for(lambda: self.api.volume(self.volume).status in settled, 'Nova')
+        wait_for(
+            lambda: self.api.volume(self.volume).status in settled, 'Nova'
+        )
         time.sleep(3)  # Nova's own records follow Cinder's
 
     def refuse_one_detach(self):

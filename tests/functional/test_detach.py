@@ -141,8 +141,12 @@ class ServerStates(base.Scenario):
 
     def test_errored_fails_with_a_way_out_that_works(self):
         reset = {'os-resetState': {'state': 'error'}}
-        self.cloud.admin.post('nova', f'/servers/{self.server}/action', **reset)
-        self.fails(self.stack.delete(), self.server, 'state error', 'delete the')
+        self.cloud.admin.post(
+            'nova', f'/servers/{self.server}/action', **reset
+        )
+        self.fails(
+            self.stack.delete(), self.server, 'state error', 'delete the'
+        )
         self.me.delete_server(self.server)
         self.deletes_cleanly(self.stack)
 
@@ -168,7 +172,9 @@ class ServerStates(base.Scenario):
         self.fails(self.stack.delete(), self.server, 'Nova still lists')
 
     def test_root_device(self):
-        root = self.me.new_volume(imageRef=self.me.server(self.server)['image']['id'])
+        root = self.me.new_volume(
+            imageRef=self.me.server(self.server)['image']['id']
+        )
         mapping = [{'volume_id': root, 'boot_index': 0}]
         booted = t.server(block_device_mapping_v2=mapping)
         del booted['properties']['image']
@@ -182,7 +188,10 @@ class ServerStates(base.Scenario):
             'status': 'COMPLETE',
         }
         resources = {'root': t.attachment(server, root)}
-        data = {'resources': {'root': adopted}, 'template': t.template(resources)}
+        data = {
+            'resources': {'root': adopted},
+            'template': t.template(resources),
+        }
         stack = self.start(resources, adopt_stack_data=json.dumps(data))
         self.ends(stack, 'ADOPT_COMPLETE')
         self.fails(stack.delete(), root, server, 'root device', seconds=60)

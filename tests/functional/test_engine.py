@@ -21,7 +21,9 @@ def sabotaged():
 
 def nested(count, seconds):
     inner = {'a': t.pause(create=seconds), 'b': t.nothing(['a'])}
-    resources = {f'n{n}': t.resource('inner.yaml', ['go']) for n in range(count)}
+    resources = {
+        f'n{n}': t.resource('inner.yaml', ['go']) for n in range(count)
+    }
     return {
         'resources': resources | {'go': t.nothing()},
         'files': {'inner.yaml': t.template(inner)},
@@ -116,8 +118,10 @@ class HealthyStacks(base.Scenario):
         steps['c'] = t.pause(['a'], delete=1)
         redeleted = self.create(steps).delete()
         wait_for(
-            lambda: redeleted.resource('a')['resource_status']
-            == 'DELETE_IN_PROGRESS',
+            lambda: (
+                redeleted.resource('a')['resource_status']
+                == 'DELETE_IN_PROGRESS'
+            ),
             'the delete',
         )
         self.heat.restart(base.with_plugin())
@@ -128,7 +132,9 @@ class HealthyStacks(base.Scenario):
             {'held': t.nothing()}, environment={'resource_registry': hook}
         )
         handle = t.resource('OS::Heat::WaitConditionHandle')
-        wait = t.resource('OS::Heat::WaitCondition', handle=t.ref('h'), timeout=600)
+        wait = t.resource(
+            'OS::Heat::WaitCondition', handle=t.ref('h'), timeout=600
+        )
         waiting = self.start({'h': handle, 'wait': wait})
         slow = self.start({'p': t.pause(create=50)})
         overtaken = self.start({'p': t.pause(create=40)})

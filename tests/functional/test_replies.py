@@ -56,7 +56,9 @@ class Unreadable(base.Scenario):
         self.fault('(cinder|nova) GET', proxy.EMPTY_200, ALWAYS)
         self.deletes_cleanly(stack)
         self.assertEqual([202], self.me.detaches())
-        self.assertTrue(stack.events(f'Assumed gone: OS::Cinder::Volume {volume}'))
+        self.assertTrue(
+            stack.events(f'Assumed gone: OS::Cinder::Volume {volume}')
+        )
 
     def test_what_is_assumed_is_recorded(self):
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
@@ -198,7 +200,9 @@ class MagnumShaped(base.Scenario):
 
         def enable(enabled):
             change = {'service': {'enabled': enabled}}
-            admin.send('PATCH', 'keystone', f'/services/{service["id"]}', change)
+            admin.send(
+                'PATCH', 'keystone', f'/services/{service["id"]}', change
+            )
 
         enable(False)
         self.addCleanup(enable, True)

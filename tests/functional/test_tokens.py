@@ -110,7 +110,9 @@ class Refusals(base.Scenario):
         self.is_refused(self.revoked_during_delete(3600), 'revoked')
 
     def test_token_that_is_revoked_and_then_expires_unused(self):
-        self.is_refused(self.revoked_during_delete(SECONDS), 'has been revoked')
+        self.is_refused(
+            self.revoked_during_delete(SECONDS), 'has been revoked'
+        )
 
     def test_another_user(self):
         stack = self.stack()
@@ -127,7 +129,9 @@ class Refusals(base.Scenario):
         admin = Api.log_in(self.cloud.urls, 'admin', 'admin', SECONDS)
         url = self.heat.url % {'project_id': admin.project}
         admin.delete(url, stack.path)
-        self.ends(stack, 'DELETE_FAILED' if RELEASE < 25 else 'DELETE_COMPLETE')
+        self.ends(
+            stack, 'DELETE_FAILED' if RELEASE < 25 else 'DELETE_COMPLETE'
+        )
         self.assertEqual([], self.me.calls('cinder DELETE'))
 
     def test_token_with_fewer_roles_than_the_trust(self):
@@ -171,7 +175,10 @@ class Refusals(base.Scenario):
         stack = self.stack()
         stack.api = self.me.add_user(f'{self.me.name}b')
         stack.delete(self.me.log_in(seconds=SECONDS))
-        path, change = f'/users/{self.me.api.user}', {'user': {'enabled': False}}
+        path, change = (
+            f'/users/{self.me.api.user}',
+            {'user': {'enabled': False}},
+        )
         self.admin.send('PATCH', 'keystone', path, change)
         self.is_refused(stack, 'expired')
 

@@ -12,9 +12,13 @@ class Create(base.Scenario):
     def test_lost_reply_beside_someone_elses_volume_of_that_name(self):
         theirs = self.me.new_volume(name='data')
         self.fault(CREATE, proxy.LOST_REPLY)
-        stack = self.create({'volume': t.volume(name='data', metadata={'a': 'b'})})
+        stack = self.create(
+            {'volume': t.volume(name='data', metadata={'a': 'b'})}
+        )
         self.assertNotEqual(theirs, stack['volume'])
-        self.assertEqual({'a': 'b'}, self.me.volume(stack['volume'])['metadata'])
+        self.assertEqual(
+            {'a': 'b'}, self.me.volume(stack['volume'])['metadata']
+        )
         self.deletes_cleanly(stack, leaving={'volumes': 1})
         self.assertTrue(self.me.volume(theirs))
 
@@ -34,7 +38,9 @@ class Create(base.Scenario):
     def test_lost_reply_to_a_restore(self):
         backup = new_backup(self.me, self.me.new_volume())
         self.fault('cinder POST .*/restore', proxy.LOST_REPLY)
-        volume = t.resource('OS::Cinder::Volume', backup_id=backup, name='back')
+        volume = t.resource(
+            'OS::Cinder::Volume', backup_id=backup, name='back'
+        )
         stack = self.create({'volume': volume})
         self.assertEqual('back', self.me.volume(stack['volume'])['name'])
         self.deletes_cleanly(stack, leaving={'volumes': 1})
@@ -44,7 +50,9 @@ class Update(base.Scenario):
     def test_resize_with_read_only(self):
         stack = self.create({'volume': t.volume()})
         self.fault('cinder POST .*/action', proxy.LOST_REPLY)
-        self.completes(stack.update({'volume': t.volume(size=2, read_only=True)}))
+        self.completes(
+            stack.update({'volume': t.volume(size=2, read_only=True)})
+        )
         volume = self.me.volume(stack['volume'])
         self.assertEqual(2, volume['size'])
         self.assertEqual('True', volume['metadata']['readonly'])
@@ -60,20 +68,28 @@ class Update(base.Scenario):
         resources['volume']['properties']['backup_id'] = backup
         self.completes(stack.update(resources))
         self.assertEqual(
-            {stack['server'], stack['other']}, self.me.servers_of(stack['volume'])
+            {stack['server'], stack['other']},
+            self.me.servers_of(stack['volume']),
         )
         self.assertEqual([202, 202], self.me.detaches())
 
     def test_failed_change_gives_the_disk_back(self):
         stack = self.create(t.attached())
         self.fault('cinder POST .*/action', proxy.refusal(403))
-        self.fails(stack.update(t.attached() | {'volume': t.volume(read_only=True)}))
-        self.assertEqual({stack['server']}, self.me.servers_of(stack['volume']))
+        self.fails(
+            stack.update(t.attached() | {'volume': t.volume(read_only=True)})
+        )
+        self.assertEqual(
+            {stack['server']}, self.me.servers_of(stack['volume'])
+        )
 
 
 class Delete(base.Scenario):
     def test_still_detaching(self):
-        server, stack = self.me.new_server(), self.create({'volume': t.volume()})
+        server, stack = (
+            self.me.new_server(),
+            self.create({'volume': t.volume()}),
+        )
         self.me.attach(server, stack['volume'])
         self.me.steer(server, detach_seconds=10)
         self.me.detach(server, stack['volume'])
@@ -97,13 +113,20 @@ class Delete(base.Scenario):
     def test_outside_snapshot(self):
         stack = self.create({'volume': t.volume()})
         wanted = {'volume_id': stack['volume']}
-        snapshot = self.me.api.post('cinder', '/snapshots', snapshot=wanted)['id']
-        self.fails(stack.delete(), snapshot, self.me.id, 'volume snapshot list')
+        snapshot = self.me.api.post('cinder', '/snapshots', snapshot=wanted)[
+            'id'
+        ]
+        self.fails(
+            stack.delete(), snapshot, self.me.id, 'volume snapshot list'
+        )
         self.assertTrue(self.me.api.get('cinder', f'/snapshots/{snapshot}'))
 
     @base.slow
     def test_attached_to_an_outside_server(self):
-        server, stack = self.me.new_server(), self.create({'volume': t.volume()})
+        server, stack = (
+            self.me.new_server(),
+            self.create({'volume': t.volume()}),
+        )
         self.me.attach(server, stack['volume'])
         self.fails(stack.delete(), server, seconds=60)
         self.assertEqual({server}, self.me.servers_of(stack['volume']))
@@ -138,7 +161,9 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
 
     def test_waits_for_a_server_that_is_slow_to_go(self):
         first = t.pause(['server'], delete=35)
-        stack = self.attached({'volume': t.volume(), 'server': t.server(), 'p': first})
+        stack = self.attached(
+            {'volume': t.volume(), 'server': t.server(), 'p': first}
+        )
         self.deletes_cleanly(stack)
         self.assertEqual([], self.me.detaches())
 
@@ -156,7 +181,10 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
 
     def test_no_deadlock_if_the_server_goes_after_the_volume(self):
         files = {'v.yaml': t.template({'volume': t.volume()})}
-        resources = {'server': t.server(), 'v': t.resource('v.yaml', ['server'])}
+        resources = {
+            'server': t.server(),
+            'v': t.resource('v.yaml', ['server']),
+        }
         stack = self.attached(resources, files=files)
         self.fails(stack.delete(), stack['server'], seconds=90)
 
@@ -180,7 +208,9 @@ class WithAndWithoutThePlugin(base.Scenario):
 
 
 def new_backup(me, volume):
-    backup = me.api.post('cinder', '/backups', backup={'volume_id': volume})['id']
+    backup = me.api.post('cinder', '/backups', backup={'volume_id': volume})[
+        'id'
+    ]
     path = f'/backups/{backup}'
     wait_for(lambda: me.api.get('cinder', path)['status'] == 'available', path)
     return backup

@@ -59,7 +59,9 @@ class SessionCase(testtools.TestCase):
     def setUp(self):
         super().setUp()
         self.now = 0
-        clock = types.SimpleNamespace(monotonic=lambda: self.now, sleep=self.pause)
+        clock = types.SimpleNamespace(
+            monotonic=lambda: self.now, sleep=self.pause
+        )
         for module in ('exchange', 'operation'):
             name = f'heat_fixes.clients.{module}.time'
             self.useFixture(fixtures.MonkeyPatch(name, clock))
@@ -77,11 +79,14 @@ class SessionCase(testtools.TestCase):
 
     def call(self, line, *replies, service='compute', project='p', **kwargs):
         plain = keystoneauth.Session(
-            token_endpoint.Token('http://127.0.0.1/v2', 'secret'), connect_retries=2
+            token_endpoint.Token('http://127.0.0.1/v2', 'secret'),
+            connect_retries=2,
         )
         self.script = Script(replies)
         plain.session.mount('http://', self.script)
-        context = types.SimpleNamespace(_keystone_session=plain, project_id=project)
+        context = types.SimpleNamespace(
+            _keystone_session=plain, project_id=project
+        )
         session.Session.adopt(context)
         method, path = line.split()
         return plain.request(
@@ -104,19 +109,40 @@ class SessionCase(testtools.TestCase):
 class Retries(SessionCase):
     def test_what_was_not_delivered_is_always_retried(self):
         for line in ('GET /things/1', *UNSAFE):
-            for fault in (REFUSED, requests.ConnectTimeout(), (429, ''), (503, '')):
+            for fault in (
+                REFUSED,
+                requests.ConnectTimeout(),
+                (429, ''),
+                (503, ''),
+            ):
                 self.assertEqual(200, self.call(line, fault, OK).status_code)
 
     def test_safe_calls_are_retried_whatever_became_of_them(self):
         lines = 'GET /a/1', 'PUT /a/1', 'DELETE /a/1', 'POST /auth/tokens'
         for line in lines:
-            for fault in (RESET, TIMEOUT, CUT, (500, ''), (504, ''), (404, '')):
+            for fault in (
+                RESET,
+                TIMEOUT,
+                CUT,
+                (500, ''),
+                (504, ''),
+                (404, ''),
+            ):
                 self.assertEqual(200, self.call(line, fault, OK).status_code)
 
     def test_unsafe_calls_are_sent_once_on_a_fresh_connection(self):
         for line in UNSAFE:
-            for fault in (RESET, TIMEOUT, CUT, (502, ''), (404, 'x'), (200, '')):
-                self.assertRaises(errors.OutcomeUnknown, self.call, line, fault, OK)
+            for fault in (
+                RESET,
+                TIMEOUT,
+                CUT,
+                (502, ''),
+                (404, 'x'),
+                (200, ''),
+            ):
+                self.assertRaises(
+                    errors.OutcomeUnknown, self.call, line, fault, OK
+                )
                 self.assertEqual(1, len(self.script.sent))
                 self.assertTrue(self.script.closed)
 
@@ -149,7 +175,9 @@ class Retries(SessionCase):
 
     def test_a_bad_certificate_fails_at_once(self):
         fault = requests.exceptions.SSLError('CERTIFICATE_VERIFY_FAILED')
-        self.assertRaises(exceptions.SSLError, self.call, 'GET /a/1', fault, OK)
+        self.assertRaises(
+            exceptions.SSLError, self.call, 'GET /a/1', fault, OK
+        )
 
     def test_a_401_gets_a_few_quick_tries(self):
         self.assertEqual(401, self.call('GET /a/1', (401, '')).status_code)
@@ -180,7 +208,14 @@ class Retries(SessionCase):
 
 
 class Unreadable(SessionCase):
-    GARBLED = (200, ''), (200, '<p>'), (200, '{"a'), (200, {}), (204, ''), (404, '')
+    GARBLED = (
+        (200, ''),
+        (200, '<p>'),
+        (200, '{"a'),
+        (200, {}),
+        (204, ''),
+        (404, ''),
+    )
 
     def test_outside_a_delete_it_is_an_error(self):
         for reply in self.GARBLED:
@@ -199,7 +234,9 @@ class Unreadable(SessionCase):
 
     def test_a_readable_answer_wins(self):
         current = self.deleting()
-        self.assertEqual(OK[1], self.call('GET /a/1', *self.GARBLED, OK).json())
+        self.assertEqual(
+            OK[1], self.call('GET /a/1', *self.GARBLED, OK).json()
+        )
         self.assertEqual([], current.assumptions)
 
     def test_replies_that_are_meant_to_be_so_pass_at_once(self):
@@ -216,7 +253,9 @@ class Unreadable(SessionCase):
             ('GET /a/1', (200, 'text'), {'service': 'object-store'}),
             ('GET /a/1', (200, 'x'), {'headers': {'Accept': 'text/plain'}}),
         ):
-            self.assertEqual(reply[0], self.call(line, reply, **how).status_code)
+            self.assertEqual(
+                reply[0], self.call(line, reply, **how).status_code
+            )
             self.assertEqual(1, len(self.script.sent), line)
 
     def test_discovery_is_left_to_try_its_next_url(self):
@@ -249,7 +288,9 @@ class GivingUp(SessionCase):
 
     def test_the_outage_is_waited_out_once_for_a_resource(self):
         self.deleting()
-        self.assertEqual([404, 404], [self.status(REFUSED), self.status(REFUSED)])
+        self.assertEqual(
+            [404, 404], [self.status(REFUSED), self.status(REFUSED)]
+        )
         self.assertAlmostEqual(300, self.now, delta=1)
 
 

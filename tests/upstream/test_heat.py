@@ -72,7 +72,9 @@ class OnOurClasses:
     def _check_classes(self, built, stock):
         names = {(each.__module__, each.__name__) for each in stock}
         for each in built:
-            self.assertNotIn((type(each).__module__, type(each).__name__), names)
+            self.assertNotIn(
+                (type(each).__module__, type(each).__name__), names
+            )
         context = utils.dummy_context()
         for name, module in (('cinder', cinder), ('nova', nova)):
             plugin = context.clients.client_plugin(name)
@@ -82,7 +84,9 @@ class OnOurClasses:
 def _adopt(module_name):
     module = importlib.import_module(f'heat.tests.{module_name}')
     for name, case in vars(module).items():
-        if not (isinstance(case, type) and issubclass(case, unittest.TestCase)):
+        if not (
+            isinstance(case, type) and issubclass(case, unittest.TestCase)
+        ):
             continue
         differing = {
             test: unittest.skip(why)(lambda self: None)

@@ -79,7 +79,7 @@ def cinder():
     rig_storage.back_up_without_devices()
     for how in (
         {'binary': 'cinder-scheduler'},
-        {'binary': 'cinder-backup'},
+        {'binary': 'cinder-backup', 'service_name': 'backup'},
         {'binary': 'cinder-volume', 'host': 'rig@rig', 'service_name': 'rig'},
     ):
         part = service.Service.create(coordination=True, **how)

@@ -5,7 +5,6 @@ from heat.objects import resource as rows
 from heat.rpc import worker_client
 
 
-
 def resource_mapping():
     send = worker_client.WorkerClient.check_resource
     load = resource.Resource.load.__func__

@@ -1,0 +1,133 @@
+"""Runs stock Heat and Heat with the plugin in turn, on one cloud."""
+
+import argparse
+import signal
+import statistics
+import sys
+
+import prettytable
+
+from tests.benchmark import healthy, storm
+from tests.cloud import templates
+from tests.cloud.cloud import Cloud
+from tests.cloud.processes import say
+
+BATCH = 10
+
+
+def show(title, header, rows):
+    table = prettytable.PrettyTable(header, title=title, float_format='.2')
+    table.align = 'r'
+    table.add_rows(rows)
+    print(table, flush=True)
+
+
+def compare(cloud, args):
+    heats = cloud.heat(plugin=False), cloud.heat()
+    resources = templates.servers_with_volumes(8, 3)
+    for heat in heats:  # imports and caches are not what is measured
+        healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
+    runs, limits = ([], []), []
+    for _ in range(args.rounds):
+        for name, heat, results in zip(('stock', 'plugin'), heats, runs):
+            results.append(healthy.cycle(cloud, heat, resources))
+            say(f'{name}: {[round(n, 1) for n in results[-1].values()]}')
+        limits.append(healthy.direct_teardown(cloud, heats[1], 8, 3))
+
+    def medians(key):
+        return [statistics.median(run[key] for run in each) for each in runs]
+
+    rows = [[key, *medians(key)] for key in runs[0][0]]
+    limit = statistics.median(limits)
+    show(
+        f'8 servers with 3 volumes each, median of {args.rounds}',
+        ['', 'stock', 'plugin', 'ratio'],
+        [[*row, row[2] / row[1]] for row in rows],
+    )
+    ratio = medians('delete s')[1] / limit
+    print(f'The limit, a direct client: {limit:.1f} s. Plugin: {ratio:.2f}x.')
+
+
+def growth(cloud, args):
+    heat, rows = cloud.heat(), []
+    healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
+    # A guest has some 26 disk slots, so 240 volumes take 10 servers.
+    for servers, each in ((1, 24), (10, 24)):
+        resources = templates.servers_with_volumes(servers, each)
+        before = heat.memory()
+        result = healthy.cycle(cloud, heat, resources)
+        result['memory MiB'] -= before
+        rows.append(
+            [servers * each, *(n / len(resources) for n in result.values())]
+        )
+    show('With the plugin, for each resource', ['volumes', *result], rows)
+
+
+def updates(cloud, args):
+    rows = list(healthy.updates(cloud, cloud.heat(), 400))
+    show('One small stack', ['updates', 'engine memory, MiB'], rows)
+
+
+def storms(cloud, args):
+    stock, plugin = cloud.heat(plugin=False), cloud.heat()
+    plans = [
+        ('stock', stock, 'delete', BATCH, False),
+        ('plugin', plugin, 'delete', args.stacks, False),
+        ('plugin, tokens expiring', plugin, 'delete', BATCH, True),
+        ('plugin', plugin, 'create', 2 * BATCH, False),
+        ('plugin', plugin, 'update', 2 * BATCH, False),
+    ]
+    if args.production:
+        heat = cloud.heat(production=True)
+        plans.append(
+            ('plugin, RabbitMQ and MariaDB', heat, 'delete', BATCH, False)
+        )
+    rows = []
+    for name, heat, action, count, expiring in plans:
+        results = []
+        for seed, done in enumerate(range(0, count, BATCH)):
+            size = min(BATCH, count - done)
+            results.append(
+                storm.run(cloud, heat, action, size, seed, expiring)
+            )
+            say(f'{name}, {action}, seed {seed}: {results[-1]}')
+        rows.append(
+            [
+                name,
+                action,
+                f'{sum(r.completed for r in results)} of {count}',
+                sum(r.faults for r in results),
+                sum(len(r.problems) for r in results),
+            ]
+        )
+    show('Storm', ['Heat', 'action', 'complete', 'faults', 'problems'], rows)
+    return any(row[-1] for row in rows[1:])
+
+
+PARTS = {
+    'healthy': compare,
+    'growth': growth,
+    'updates': updates,
+    'storm': storms,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('parts', nargs='*', help=f'of {", ".join(PARTS)}')
+    parser.add_argument('--rounds', type=int, default=3)
+    parser.add_argument('--stacks', type=int, default=100, help='to delete')
+    parser.add_argument(
+        '--production', action='store_true', help='add a storm on RabbitMQ'
+    )
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f'no such part: {", ".join(unknown)}')
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    cloud = Cloud()
+    failed = [PARTS[part](cloud, args) for part in args.parts or PARTS]
+    return any(failed)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

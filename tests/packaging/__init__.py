@@ -1,0 +1,1 @@
+"""The plugin as deployers install it. Needs a package index."""

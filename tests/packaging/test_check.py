@@ -1,0 +1,118 @@
+"""``heat-fixes check``, and the layouts of ``plugin_dirs`` that it loads."""
+
+import os
+import shutil
+
+from tests.packaging import base
+
+OTHER_PLUGIN = """
+from heat.engine import resource
+class Mine(resource.Resource):
+    pass
+def resource_mapping():
+    return {%r: Mine}
+"""
+
+
+class Layouts(base.Case):
+    def test_the_package_itself_and_listed_twice(self):
+        printed = self.plugin_dir()
+        self.is_active(plugin_dirs=f'{printed.parent}, {printed}/,{printed}')
+
+    def test_a_symlink_to_the_package(self):
+        (self.tmp / 'heat_fixes').symlink_to(self.plugin_dir().parent)
+        self.is_active(plugin_dirs=self.tmp)
+
+    def test_a_copy_of_the_package(self):
+        shutil.copytree(self.plugin_dir().parent, self.tmp / 'lib/heat_fixes')
+        self.is_active(plugin_dirs=self.tmp / 'lib')
+
+    def test_the_package_after_a_plugin_with_the_same_names(self):
+        for name in ('resources', 'plugin'):
+            self.write(f'other/{name}.py', OTHER_PLUGIN % f'My::{name}')
+        self.is_active(
+            plugin_dirs=f'{self.tmp}/other,{self.plugin_dir().parent}'
+        )
+
+    def test_the_package_refuses_to_hide_a_later_plugin(self):
+        self.write('other/resources.py', OTHER_PLUGIN % 'My::Thing')
+        listed = f'{self.plugin_dir().parent},{self.tmp}/other'
+        self.reports(2, 'hides resources', plugin_dirs=listed)
+
+
+class Findings(base.Case):
+    def test_the_directory_is_missing(self):
+        spaced = f'/usr/lib/heat {self.plugin_dir()}'
+        self.reports(
+            2, f'Add {self.plugin_dir()} .*commas', plugin_dirs=spaced
+        )
+
+    def test_shadowed_types(self):
+        self.write('other/mine.py', OTHER_PLUGIN % 'OS::Neutron::Net')
+        registry = 'resource_registry: {OS::Cinder::Volume: OS::Heat::None}'
+        self.write('environment.d/site.yaml', registry)
+        self.reports(
+            1,
+            'Cinder::Volume maps to .*None.*Neutron::Net maps to .*mine.Mine',
+            plugin_dirs=f'{self.plugin_dir()},{self.tmp}/other',
+        )
+
+    def test_an_operators_backend(self):
+        self.write(
+            'site_backend.py',
+            'from heat.engine import clients\n'
+            'class Good(clients.OpenStackClients): pass\n'
+            'class Foreign: pass\n',
+        )
+        env = os.environ | {'PYTHONPATH': str(self.tmp)}
+        self.is_active('cloud_backend = site_backend.Good', env=env)
+        foreign = 'cloud_backend = site_backend.Foreign'
+        self.reports(2, foreign, foreign, env=env)
+
+    def test_no_trustee(self):
+        self.reports(1, r'\[trustee\]', trustee='')
+
+    def test_no_trusts(self):
+        self.reports(
+            1, 'deferred_auth_method', 'deferred_auth_method = password'
+        )
+
+    def test_misspelt_and_misplaced_options(self):
+        self.reports(
+            1,
+            r'detach_attempts belongs.*mean outage_timeout.*\[heat-fixes\]',
+            'detach_attempts = 2\n[Heat_Fixes]\noutage_timout = 5\n'
+            '[heat-fixes]',
+        )
+
+    def test_a_bad_value(self):
+        self.reports(
+            2, 'request_timeout', '[heat_fixes]\nrequest_timeout = 2m'
+        )
+
+    def test_a_guard_that_is_off(self):
+        self.reports(
+            1, 'pacing is off', '[heat_fixes]\ndisabled_guards=pacing'
+        )
+
+    def test_as_people_type_it(self):
+        self.is_active(
+            '; mine\r\n[heat_fixes]\r\nrenew_expired_tokens: Yes\r\n'
+            'assume_gone_when_down = "Load-Balancer", \'dns\',\r\n',
+            plugin_dirs=f'"{self.plugin_dir()}"',
+        )
+
+    def test_a_table_from_a_config_dir(self):
+        self.write('conf.d/a.conf', base.TRUSTEE)
+        self.write(
+            'conf.d/b.conf', f'[DEFAULT]\nplugin_dirs={self.plugin_dir()}'
+        )
+        table = self.heat_fixes('--config-dir', 'conf.d', 'check').stdout
+        self.assertEqual(7, table.count('| Result: Success'))
+
+    def test_a_missing_file(self):
+        done = self.heat_fixes(
+            'check', '--config-file', 'none.conf', check=False
+        )
+        self.assertEqual(2, done.returncode)
+        self.assertIn('none.conf', done.stdout)

@@ -20,6 +20,7 @@ GUARDS = (
     'worker_errors',
     'watchdog',
     'pacing',
+    'extensions',
 )
 
 

@@ -12,7 +12,10 @@ from oslo_utils import importutils
 from heat_fixes import errors
 from heat_fixes.clients import cinder, nova, session
 
-_PLUGINS = {'cinder': cinder.CinderClientPlugin, 'nova': nova.NovaClientPlugin}
+_PLUGINS: dict[str, Any] = {
+    'cinder': cinder.CinderClientPlugin,
+    'nova': nova.NovaClientPlugin,
+}
 
 
 class Clients(clients.OpenStackClients):
@@ -24,7 +27,8 @@ class Clients(clients.OpenStackClients):
         plugin = super().client_plugin(name)
         ours = _PLUGINS.get(name)
         if ours and isinstance(plugin, ours.__bases__):
-            plugin.__class__ = _extend(plugin.__class__, ours)
+            theirs: Any = type(plugin)
+            plugin.__class__ = _extend(theirs, ours)
         return plugin
 
 
@@ -33,7 +37,7 @@ Extended: type = Clients
 
 
 @functools.cache
-def _extend(theirs: type, ours: type) -> type:
+def _extend(theirs: Any, ours: Any) -> type:
     if issubclass(theirs, ours):
         return theirs
     if issubclass(ours, theirs):

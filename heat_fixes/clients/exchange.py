@@ -80,7 +80,7 @@ class Exchange:
                 raise
             self._timed_out = isinstance(error, exceptions.ConnectTimeout)
             if self._timed_out:
-                what = 'no reply before the request timed out'
+                what = 'a timeout'
             elif meaning is Meaning.LOST:
                 what = 'a dropped connection'
             else:
@@ -94,7 +94,7 @@ class Exchange:
             self._run_started, self._run_length = time.monotonic(), 0
         self._run_length += 1
         self._meaning = meaning
-        self._problem = f'{self._service} met {self._call} with {what}'
+        self._problem = f'{self._service} call {self._call} ended in {what}'
 
     @property
     def _is_discovery(self) -> bool:
@@ -104,7 +104,7 @@ class Exchange:
     def _worth_another_try(self) -> bool:
         now = time.monotonic()
         quick = self._run_length < QUICK_TRIES
-        if not self._operation.retrying:
+        if now >= self._operation.retry_until:
             return False
         if self._meaning is Meaning.UNAUTHORIZED:
             # A service says 401 too when it cannot reach Keystone.

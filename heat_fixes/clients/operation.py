@@ -7,6 +7,7 @@ and lets it report waits and assumptions as that resource's events.
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ class Operation:
     def __init__(self, resource: Any = None, deleting: bool = False) -> None:
         self.resource = resource
         self.deleting = deleting
-        self.retrying = True
+        self.retry_until = math.inf  # by time.monotonic()
         self.assumptions: list[str] = []
         self.services_down: set[str] = set()
         self._reported: set[str] = set()
@@ -76,7 +77,7 @@ def assuming_nothing() -> contextlib.AbstractContextManager[None]:
 
 def glancing() -> contextlib.AbstractContextManager[None]:
     """Make calls that are not worth waiting out an outage for."""
-    return _changed(current(), deleting=False, retrying=False)
+    return _changed(current(), deleting=False, retry_until=-math.inf)
 
 
 def interruptible(

@@ -153,21 +153,24 @@ class VolumeApi:
                     'Nova accepted the attach, but nothing came of it'
                 ) from None
 
-        return _act(send)
+        return _act('Nova', send)
 
     def detach(self, server_id: str, volume_id: str) -> Answer:
         return _act(
+            'Nova',
             lambda: self._nova.volumes.delete_server_volume(
                 server_id, volume_id
-            )
+            ),
         )
 
     def delete_attachment(self, attachment_id: str | None) -> Answer:
         """Cinder asks Nova first, and refuses if the server still uses it."""
-        return _act(lambda: self._attachments('delete', f'/{attachment_id}'))
+        return _act(
+            'Cinder', lambda: self._attachments('delete', f'/{attachment_id}')
+        )
 
     def delete(self, volume_id: str) -> Answer:
-        return _act(lambda: self._cinder.volumes.delete(volume_id))
+        return _act('Cinder', lambda: self._cinder.volumes.delete(volume_id))
 
     def _attachments(self, method: str, tail: str) -> Any:
         # Before Heat 24 the client is built without microversions.
@@ -191,7 +194,7 @@ def _read(get: Callable[[], Any]) -> Any:
             return UNSEEN if assumed() else GONE
 
 
-def _act(send: Callable[[], Any]) -> Answer:
+def _act(service: str, send: Callable[[], Any]) -> Answer:
     with _assumptions_made() as assumed:
         try:
             request_ids = getattr(send(), 'request_ids', None)
@@ -203,7 +206,8 @@ def _act(send: Callable[[], Any]) -> Answer:
                 404: Outcome.GIVEN_UP if assumed() else Outcome.NOT_FOUND,
                 409: Outcome.CONFLICT,
             }.get(int(error.code), Outcome.FAILED)
-            detail = f'{errors.inert(error.message)} (HTTP {error.code})'
+            said = errors.inert(error.message)
+            detail = f'{service} answered HTTP {error.code} ({said})'
             return Answer(outcome, detail)
     known = isinstance(request_ids, list) and request_ids
     return Answer(Outcome.ACCEPTED, '', known[0] if known else None)

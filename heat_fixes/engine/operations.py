@@ -1,4 +1,4 @@
-"""Guard: tells the session which resource each call is for.
+"""Guard: tells the session which resource or query each call is for.
 
 Without it nothing is ever assumed gone, and waits reach only the log.
 """
@@ -6,18 +6,40 @@ Without it nothing is ever assumed gone, and waits reach only the log.
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Generator
 from typing import Any
 
-from heat.engine import event, resource, stack
+from heat.engine import event, resource, service, stack
 
 from heat_fixes.clients import operation
 from heat_fixes.engine import seam
 
+# Someone is waiting for these, and Heat can answer them without the service.
+_QUERIES = (
+    'describe_stack_resource',
+    'describe_stack_resources',
+    'list_resource_types',
+    'list_stack_resources',
+    'show_output',
+    'show_stack',
+)
+_QUERY_RETRY_SECONDS = 15
+
 
 def seams() -> list[seam.Seam]:
     seam.require(resource.Resource, '_add_event')
-    return [seam.Seam(resource.Resource, 'action_handler_task', _handle)]
+    return [
+        seam.Seam(resource.Resource, 'action_handler_task', _handle),
+        *(seam.Seam(service.EngineService, name, _query) for name in _QUERIES),
+    ]
+
+
+def _query(original: Any, *args: Any, **kwargs: Any) -> Any:
+    current = operation.Operation()
+    current.retry_until = time.monotonic() + _QUERY_RETRY_SECONDS
+    with operation.running(current):
+        return original(*args, **kwargs)
 
 
 def _handle(

@@ -90,6 +90,14 @@ def _is_traversal(stack: Any) -> bool:
     return stack.action in _TRAVERSALS or traversal.due(stack) is not None
 
 
+def _has_begun(stack: Any) -> bool:
+    """A new stack is IN_PROGRESS while Heat still waits for Keystone."""
+    is_new = stack.action in ('ADOPT', 'CREATE')
+    return traversal.due(stack) is not None or (
+        not is_new and _is_traversal(stack)
+    )
+
+
 def _peers(engine: Any, stacks: list[Any]) -> peers.Peers:
     return peers.Peers(engine.engine_id, min(each.started for each in stacks))
 
@@ -112,7 +120,7 @@ def _orphans(engine: Any, stacks: list[Any]) -> Iterator[Orphan]:
             # An engine can also die between resources, holding no lock.
             len(stale) == len(held)
             and others.died_since(stack.started)
-            and _is_traversal(stack)
+            and _has_begun(stack)
             and others.all_disown(stack.traversal)
         ):
             dead = frozenset(each.engine_id for each in stale)

@@ -11,8 +11,10 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Generator
+from concurrent import futures
 from typing import Any
 
+import futurist
 from heat.engine import resource, worker
 from oslo_config import cfg
 
@@ -69,6 +71,14 @@ def _start(original: Any, service: Any) -> None:
         original(service)
     finally:
         cfg.CONF.clear_override(_SIZE)
+    server = service._rpc_server
+    if (
+        type(getattr(server, '_work_executor', None))
+        is futurist.ThreadPoolExecutor
+    ):
+        # futurist starts a thread for each message until its pool is full,
+        # idle threads or not. The standard library's pool reuses them.
+        server._work_executor = futures.ThreadPoolExecutor(_MOST_THREADS)
 
 
 def _check_resource(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -22,6 +22,8 @@ CREATING = 'heat_fixes_creating'
 
 
 class VolumeMixin(resource.Resource):
+    _too_soon = False
+
     def handle_create(self) -> str:
         creation = self._creation()
         backup_id = self.properties.get(self.BACKUP_ID)
@@ -39,9 +41,13 @@ class VolumeMixin(resource.Resource):
         if backup_id is not None:
             wording = self._fetch_name_and_description()
             self.client().volumes.update(volume_id, **wording)
+        self._too_soon = True
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
+        if self._too_soon:  # Heat's first poll follows the request at once
+            self._too_soon = False
+            return False
         if not super().check_create_complete(volume_id):
             return False
         if not all(twin.poll() for twin in self._strays()):

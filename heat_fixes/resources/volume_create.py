@@ -60,7 +60,10 @@ class Creation:
     def unmark(self, volume_id: str) -> None:
         """Leave the metadata as the template has it."""
         try:
-            self._cinder.volumes.delete_metadata(volume_id, [MARK])
+            # delete_metadata() would read and rewrite all the other keys.
+            self._cinder.volumes._delete(
+                f'/volumes/{volume_id}/metadata/{MARK}'
+            )
         except cinder_errors.NotFound:
             pass
         except cinder_errors.Forbidden:

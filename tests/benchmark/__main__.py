@@ -10,6 +10,7 @@ import prettytable
 from tests.benchmark import healthy, storm
 from tests.cloud import templates
 from tests.cloud.cloud import Cloud
+from tests.cloud.heat import Heat
 from tests.cloud.processes import say
 
 BATCH = 10
@@ -28,11 +29,13 @@ def compare(cloud, args):
     for heat in heats:  # imports and caches are not what is measured
         healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
     runs, limits = ([], []), []
+    # A third Heat builds what the direct client deletes, to keep memory fair.
+    builder = Heat(cloud)
     for _ in range(args.rounds):
         for name, heat, results in zip(('stock', 'plugin'), heats, runs):
             results.append(healthy.cycle(cloud, heat, resources))
             say(f'{name}: {[round(n, 1) for n in results[-1].values()]}')
-        limits.append(healthy.direct_teardown(cloud, heats[1], 8, 3))
+        limits.append(healthy.direct_teardown(cloud, builder, 8, 3))
 
     def medians(key):
         return [statistics.median(run[key] for run in each) for each in runs]

@@ -88,6 +88,14 @@ class Outages(base.Scenario):
         outage.end()
         self.deletes_cleanly(stack)
 
+    def test_a_query_is_answered_without_the_service(self):
+        stack = self.create(VOLUME)
+        self.fault('cinder', proxy.page(503), ALWAYS)
+        shown = self.me.api.get(
+            self.heat.url, f'{stack.path}/resources/volume'
+        )
+        self.assertEqual('CREATE_COMPLETE', shown['resource_status'])
+
     def test_a_create_is_never_sent_blind(self):
         self.fault('neutron POST', proxy.LOST_REPLY)
         stack = self.start({'net': t.resource('OS::Neutron::Net')})

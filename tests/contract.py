@@ -38,7 +38,9 @@ class Contract:
         self.assertEqual(Outcome.ACCEPTED, self.detach().outcome)
         self.assertEqual(('detaching', [self.server], True), self.state())
         self.assertEqual(Outcome.INVALID, self.detach().outcome)
+        self.assertTrue(self.api.is_detaching(self.server))
         self.finish()
+        self.assertFalse(self.api.is_detaching(self.server))
         self.assertEqual(('available', [], False), self.state())
         self.assertEqual(Outcome.NOT_FOUND, self.detach().outcome)
 

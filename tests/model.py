@@ -27,6 +27,7 @@ class Model:
         self.guest_refusals = 0
         self.detaches = []  # for each that reached Nova, was another running?
         self.shown_snapshots = []
+        self._letting_go = set()  # until the detach ends or is rolled back
 
     def advance(self):
         """Let the oldest job take one step."""
@@ -46,7 +47,7 @@ class Model:
 
     def _start(self, subject, job):
         request_id = f'req-{len(self.results)}'
-        self.results[request_id] = ''
+        self.results[request_id] = 'Running'
         self.jobs[request_id] = subject, job(request_id)
         return Answer(Outcome.ACCEPTED, '', request_id)
 
@@ -113,11 +114,11 @@ class Model:
 
     def detach(self, server_id, volume_id):
         def job(request_id):
-            self.results[request_id] = 'Running'
             yield
             if self.guest_refusals:
                 self.guest_refusals -= 1
                 self.status = 'in-use'
+                self._letting_go.remove(server_id)
                 yield
                 self.results[request_id] = 'Error'
                 return
@@ -125,10 +126,11 @@ class Model:
             self._recompute()
             yield
             self.in_nova.discard(server_id)
+            self._letting_go.remove(server_id)
             self.results[request_id] = 'Success'
 
         def handle():
-            self.detaches.append(self.is_detaching(server_id))
+            self.detaches.append(server_id in self._letting_go)
             if server_id not in self.in_nova:
                 return Answer(Outcome.NOT_FOUND, 'not attached')
             if self._server_refuses(server_id):
@@ -136,15 +138,22 @@ class Model:
             if self.status != 'in-use':
                 return Answer(Outcome.INVALID, 'invalid volume')
             self.status = 'detaching'
+            self._letting_go.add(server_id)
             return self._start(('detach', server_id), job)
 
         return self._request(handle)
 
     def is_detaching(self, server_id):
-        """A detach that has been rolled back is no longer at work."""
-        rolled_back = self.status == 'in-use' and server_id in self.in_cinder
-        subjects = [subject for subject, _ in self.jobs.values()]
-        return ('detach', server_id) in subjects and not rolled_back
+        return any(
+            subject == ('detach', server_id)
+            and self.results[request_id] == 'Running'
+            for request_id, (subject, _) in self.jobs.items()
+        )
+
+    def delete_server(self, server_id):
+        self.in_nova.discard(server_id)
+        if self.in_cinder.pop(server_id, None):
+            self._recompute()
 
     def delete_attachment(self, attachment_id):
         if attachment_id in self.in_nova:

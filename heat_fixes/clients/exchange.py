@@ -60,8 +60,8 @@ class Exchange:
                 self._may_have_acted = True
                 if not self._call.repeatable:
                     raise errors.OutcomeUnknown(
-                        f'{self._problem}. The call may have taken effect, '
-                        'so it was not sent again.'
+                        f'{self._problem}{self._what_it_said()}. The call may '
+                        'have taken effect, so it was not sent again.'
                     )
             if not self._worth_another_try():
                 return self._give_up()
@@ -190,10 +190,15 @@ class Exchange:
         message = f'{self._problem}, and did not recover in {seconds:.0f} s'
         if reply is None:
             raise errors.ServiceUnreachable(message)
-        if alive:
-            message += f' ({errors.inert(reply.text)})'
         # Heat's polls tolerate some statuses, so the status must stay.
-        return self._error(reply.status_code, message)
+        return self._error(reply.status_code, message + self._what_it_said())
+
+    def _what_it_said(self) -> str:
+        reply = self._reply
+        if reply is None or reply.ok or not replies.is_from_service(reply):
+            return ''
+        request_id = reply.headers.get('x-openstack-request-id', '')
+        return f' ({errors.inert(f"{request_id} {reply.text}")})'
 
     def _error(self, status: int, message: str) -> requests.Response:
         return replies.made_up_error(self._call, status, message)

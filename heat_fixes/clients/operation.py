@@ -75,7 +75,7 @@ def assuming_nothing() -> contextlib.AbstractContextManager[None]:
     return _changed(current(), deleting=False)
 
 
-def glancing() -> contextlib.AbstractContextManager[None]:
+def without_retries() -> contextlib.AbstractContextManager[None]:
     """Make calls that are not worth waiting out an outage for."""
     return _changed(current(), deleting=False, retry_until=-math.inf)
 

@@ -23,14 +23,6 @@ class Meaning(enum.Enum):
     UNAUTHORIZED = enum.auto()
 
 
-_ALWAYS_JSON = {
-    'block-storage',
-    'compute',
-    'identity',
-    'image',
-    'load-balancer',
-    'network',
-}
 _NOT_JSON_PATH = re.compile(r'/images/[^/]+/(file|stage)$')
 _NOT_REPEATABLE = re.compile(
     r'DELETE .*/os-volume_attachments/[^/]+$'
@@ -49,7 +41,7 @@ class Call(NamedTuple):
     method: str
     url: str  # without its query
     accept: str = ''
-    streams: bool = False
+    uploads: bool = False  # from a stream, which cannot be read twice
 
     def __str__(self) -> str:
         return f'{self.method} {errors.inert(self.url)}'
@@ -60,8 +52,7 @@ class Call(NamedTuple):
 
     @property
     def repeatable(self) -> bool:
-        uploads = self.streams and self.method != 'GET'
-        return not (uploads or self._is(_NOT_REPEATABLE))
+        return not (self.uploads or self._is(_NOT_REPEATABLE))
 
     @property
     def asks_for_versions(self) -> bool:
@@ -69,16 +60,14 @@ class Call(NamedTuple):
 
     @property
     def speaks_json(self) -> bool:
-        service = services.official(self.service)
         if (
-            self.streams
-            or self.method == 'HEAD'
-            or service == 'object-store'
+            self.method == 'HEAD'
+            or services.official(self.service) == 'object-store'
             or _NOT_JSON_PATH.search(self.url)
         ):
             return False
         if self.accept in ('', '*/*'):
-            return service in _ALWAYS_JSON
+            return services.is_official(self.service)
         return 'json' in self.accept
 
 
@@ -131,26 +120,26 @@ def is_from_service(reply: requests.Response) -> bool:
 
 
 def _is_unreadable(call: Call, reply: requests.Response) -> bool:
-    status = reply.status_code
-    if status == 404:
+    if reply.status_code == 404:
         # Glance, and Octavia for a missing pool, send real 404s as HTML.
         return not (is_from_service(reply) or is_error_document(call, reply))
-    if not 200 <= status <= 300 or document(reply):
+    if not 200 <= reply.status_code <= 300 or document(reply):
         return False
-    if call._is(_CREATES_WITH_202):
-        return True
-    if call.method == 'GET' and status != 204:
+    if _body_is_due(call, reply):
         empty_json = reply.content.strip() in (b'{}', b'[]', b'null')
         return not (empty_json and is_from_service(reply))
-    if call.method != 'DELETE' and reply.content.startswith(b'{"'):
-        return True
-    if call.method != 'GET' and status in (202, 204):
-        return False
-    # Actions and deletes may well answer 200 with nothing to say.
-    creates = call.method == 'POST' and (
-        status == 201 and services.official(call.service) in _ALWAYS_JSON
-    )
-    return creates or not is_from_service(reply)
+    # An action or a delete may have nothing to say, but a bare 200 is also
+    # what a broken gateway says.
+    meant_empty = call.method != 'GET' and reply.status_code in (202, 204)
+    return not (meant_empty or is_from_service(reply))
+
+
+def _body_is_due(call: Call, reply: requests.Response) -> bool:
+    if call.method == 'GET':
+        return reply.status_code != 204
+    cut_short = call.method != 'DELETE' and reply.content.startswith(b'{"')
+    created = call.method == 'POST' and reply.status_code == 201
+    return cut_short or created or call._is(_CREATES_WITH_202)
 
 
 def is_error_document(call: Call, reply: requests.Response) -> bool:
@@ -195,6 +184,10 @@ def made_up(call: Call, status: int, body: object = None) -> requests.Response:
 
 def made_up_error(call: Call, status: int, message: str) -> requests.Response:
     """An error in which every client finds the message where it looks."""
-    error = {'code': status, 'message': message}
-    body = {'message': message, 'faultstring': message, 'error': error}
+    body: dict[str, object] = {
+        'message': message,
+        'description': message,
+        'faultstring': message,
+        'error': {'code': status, 'title': message, 'message': message},
+    }
     return made_up(call, status, body)

@@ -19,10 +19,13 @@ def official(service: str) -> str:
     return _authority().get_service_type(service) or service
 
 
+def is_official(service: str) -> bool:
+    return _authority().is_known(service)
+
+
 def label(service: str) -> str:
     """Such as 'Cinder (volumev3)'."""
-    known = _authority().is_known(service)
-    project = known and _authority().get_project_name(service)
+    project = is_official(service) and _authority().get_project_name(service)
     if not project:
         return service or 'The service'
     return f'{project.title()} ({service})'
@@ -30,7 +33,7 @@ def label(service: str) -> str:
 
 def is_known(service: str) -> bool:
     clients.initialise()
-    return _authority().is_known(service) or any(
+    return is_official(service) or any(
         service in getattr(extension.plugin, 'service_types', ())
         for extension in clients._mgr
     )

@@ -98,8 +98,7 @@ class Session(session.Session):
             method,
             url,
             accept=headers.get('Accept') or '',
-            streams=bool(kwargs.get('stream'))
-            or not isinstance(data, (type(None), str, bytes, dict)),
+            uploads=not isinstance(data, (type(None), str, bytes, dict)),
         )
 
     def _service_at(self, url: str) -> str:
@@ -115,6 +114,8 @@ class Session(session.Session):
         options['timeout'] = (
             kwargs.get('timeout') or opts.get().request_timeout
         )
+        if call.speaks_json:
+            options['stream'] = False  # glanceclient asks for it throughout
         request = super().request
 
         def send(method: str) -> requests.Response:

@@ -5,6 +5,7 @@ Heat 18 to 27 rebuild the context for each resource, and each logs in anew.
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from typing import Any
@@ -15,6 +16,7 @@ from keystoneauth1.identity import base
 from oslo_config import cfg
 
 from heat_fixes import errors
+from heat_fixes.clients import operation
 
 # The threads queued behind a failed login would each sit out the same outage.
 _REMEMBER_FAILURE_SECONDS = 5
@@ -35,7 +37,8 @@ class TrustAuth(base.BaseIdentityPlugin):
         try:
             token = self._login.get_auth_ref(session)
         except (exceptions.ClientException, errors.UnreadableReply) as error:
-            self._failure, self._failed_at = error, time.monotonic()
+            if operation.current().retry_until == math.inf:
+                self._failure, self._failed_at = error, time.monotonic()
             raise
         self._failure = None
         self.vouched_for = set()

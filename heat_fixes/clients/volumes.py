@@ -23,6 +23,9 @@ from heat_fixes.clients import operation
 GONE = 'gone'
 UNSEEN = 'unreadable'
 
+# libvirt gives up after 160 s; an older record is a crashed host's.
+_LONGEST_DETACH_SECONDS = 900
+
 _CLIENT_ERRORS = (cinder_errors.ClientException, nova_errors.ClientException)
 _NOT_FOUND = (cinder_errors.NotFound, nova_errors.NotFound)
 
@@ -129,12 +132,23 @@ class VolumeApi:
 
     def detach_result(self, server_id: str, request_id: str) -> str:
         """'Error', 'Success', 'Running', or '' if Nova does not show it."""
-        with contextlib.suppress(*_CLIENT_ERRORS, errors.UnreadableReply):
-            with operation.assuming_nothing():
-                action = self._nova.instance_action.get(server_id, request_id)
+        # Policy or an old microversion may hide this, and we can do without.
+        with contextlib.suppress(Exception), operation.assuming_nothing():
+            action = self._nova.instance_action.get(server_id, request_id)
             for event in action.to_dict().get('events', ()):
                 return event['result'] or 'Running'
         return ''
+
+    def is_detaching(self, server_id: str) -> bool:
+        """Whether Nova is at work on a recent detach, of whichever volume."""
+        with contextlib.suppress(Exception), operation.assuming_nothing():
+            return any(
+                self.detach_result(server_id, each.request_id) == 'Running'
+                for each in self._nova.instance_action.list(server_id)[:5]
+                if each.action == 'detach_volume'
+                and _age(each.start_time) < _LONGEST_DETACH_SECONDS
+            )
+        return False
 
     def attach(
         self, server_id: str, volume_id: str, device: str | None

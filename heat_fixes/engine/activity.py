@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, Optional
 
 from heat.engine import stack, worker
 from oslo_config import cfg
 
 from heat_fixes.engine import seam
 
-_nodes: list[str] = []  # the traversal of each message in hand
-_starting: list[str] = []  # traversals whose first messages are being sent
+# The traversal and resource of each message in hand. While a traversal's first
+# messages are being sent, it is in _starting, with None for any resource.
+_Work = tuple[str, Optional[str]]
+_nodes: list[_Work] = []
+_starting: list[_Work] = []
+# Parents that wait for a nested stack and hold none of the usual workers.
+set_aside: set[int] = set()
 _lock = threading.Lock()
 
 
@@ -24,25 +29,31 @@ def seams() -> list[seam.Seam]:
     ]
 
 
-def traversals() -> set[str]:
+def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
+    """Whether any of a traversal, or of these resources, may be in hand."""
     with _lock:
-        return {*_nodes, *_starting}
+        return load() >= 1 or any(
+            held == traversal
+            and (not resource_ids or node is None or node in resource_ids)
+            for held, node in _nodes + _starting
+        )
 
 
 def load() -> float:
     """Messages in hand for each worker. From 1, others may be queued."""
-    return len(_nodes) / getattr(cfg.CONF, 'executor_thread_pool_size', 64)
+    running = len(_nodes) - len(set_aside)
+    return running / getattr(cfg.CONF, 'executor_thread_pool_size', 64)
 
 
 @contextlib.contextmanager
-def _listed(entries: list[str], traversal: str) -> Iterator[None]:
+def _listed(entries: list[_Work], work: _Work) -> Iterator[None]:
     with _lock:
-        entries.append(traversal)
+        entries.append(work)
     try:
         yield
     finally:
         with _lock:
-            entries.remove(traversal)
+            entries.remove(work)
 
 
 def _check_resource(
@@ -54,12 +65,12 @@ def _check_resource(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    with _listed(_nodes, current_traversal):
+    with _listed(_nodes, (current_traversal, str(resource_id))):
         return original(
             service, cnxt, resource_id, current_traversal, *args, **kwargs
         )
 
 
 def _start(original: Any, stack: Any, *args: Any, **kwargs: Any) -> Any:
-    with _listed(_starting, stack.current_traversal):
+    with _listed(_starting, (stack.current_traversal, None)):
         return original(stack, *args, **kwargs)

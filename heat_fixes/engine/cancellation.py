@@ -5,6 +5,7 @@ Heat looks for either only between the steps of a task.
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from typing import Any
 
 from heat.engine import scheduler
@@ -13,28 +14,42 @@ from heat_fixes.clients import operation
 from heat_fixes.engine import seam
 
 
+class _Cancelled(BaseException):
+    """Carries a cancel past the handlers that would take it for a failure."""
+
+    def __init__(self, cancel: Exception, runner: Any) -> None:
+        super().__init__(str(cancel))
+        self.cancel, self.runner = cancel, runner
+
+
 def seams() -> list[seam.Seam]:
     seam.require(scheduler.TaskRunner(seams), '_timeout')
-    return [seam.Seam(scheduler.TaskRunner, '__call__', _run)]
+    return [seam.Seam(scheduler.TaskRunner, 'as_task', _as_task)]
 
 
-def _run(
+def _as_task(
     original: Any,
     runner: Any,
-    wait_time: float | None = 1,
     timeout: float | None = None,
     progress_callback: Any = None,
     *args: Any,
     **kwargs: Any,
-) -> Any:
+) -> Generator[Any, None, None]:
     def check() -> None:
-        deadline = runner._timeout
-        if deadline is not None and deadline.expired():
-            raise deadline
-        if progress_callback is not None:
-            progress_callback()  # raises on a cancel
+        if runner._timeout is not None and runner._timeout.expired():
+            raise runner._timeout
+        try:
+            if progress_callback is not None:
+                progress_callback()
+        except Exception as cancel:  # a legacy stack's; convergence's is not
+            raise _Cancelled(cancel, runner) from None
 
-    with operation.interruptible(check):
-        return original(
-            runner, wait_time, timeout, progress_callback, *args, **kwargs
+    task = original(runner, timeout, progress_callback, *args, **kwargs)
+    try:
+        yield from seam.around_steps(
+            task, lambda: operation.interruptible(check)
         )
+    except _Cancelled as carrier:
+        if carrier.runner is runner:
+            raise carrier.cancel from None
+        raise

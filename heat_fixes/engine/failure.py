@@ -11,6 +11,7 @@ from heat.engine import sync_point
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from heat_fixes import opts
 from heat_fixes.clients import operation
 from heat_fixes.engine import records, seam
 
@@ -32,7 +33,8 @@ def fail(
 ) -> bool:
     """Return False if the traversal had ended or been overtaken.
 
-    Without the caller's context, a rollback runs on the stack's trust.
+    Without the caller's context, a rollback runs on the stack's trust, unless
+    the operator has forbidden acting on it.
     """
     # The status is written first and directly: Heat's own way needs the
     # template, the message bus and a new thread, and any may be the fault.
@@ -44,17 +46,28 @@ def fail(
         records.release(stack_id, dead_engines, 'The engine died')
     admin = contexts.get_admin_context()
     sync_point.delete_all(admin, stack_id, traversal)
-    try:
-        # Keystone being down must not hold up the next stack.
-        with operation.running(operation.Operation()), operation.glancing():
-            stack = stacks.Stack.load(
-                context or admin, stack_id, use_stored_context=context is None
-            )
-            if stack.current_traversal == claim:
-                stack.thread_group_mgr = service.thread_group_mgr
-                stack.mark_failed(reason)  # event, notification and rollback
-    except Exception:
-        LOG.exception('Could not notify or roll back stack %s', stack_id)
-        stack = stacks.Stack.load(admin, stack_id, load_template=False)
-        stack._add_event(stack.action, stack.FAILED, reason)
+    if context is not None or opts.get().renew_expired_tokens:
+        try:
+            _let_heat_finish(service, stack_id, claim, reason, context)
+            return True
+        except Exception:
+            LOG.exception('Could not notify or roll back stack %s', stack_id)
+    stack = stacks.Stack.load(admin, stack_id, load_template=False)
+    stack._add_event(stack.action, stack.FAILED, reason)
     return True
+
+
+def _let_heat_finish(
+    service: Any, stack_id: str, claim: str, reason: str, context: Any
+) -> None:
+    """The event, the notification and the rollback."""
+    # Keystone being down must not hold up the next stack.
+    with operation.running(operation.Operation()), operation.without_retries():
+        stack = stacks.Stack.load(
+            context or contexts.get_admin_context(),
+            stack_id,
+            use_stored_context=context is None,
+        )
+        if stack.current_traversal == claim:
+            stack.thread_group_mgr = service.thread_group_mgr
+            stack.mark_failed(reason)

@@ -35,7 +35,7 @@ def _resolve(
     if not (ignore_resolve_error and name and isinstance(name, str)):
         return original(value, cplugin, finder, entity, ignore_resolve_error)
     if uuidutils.is_uuid_like(name):
-        with operation.glancing():
+        with operation.without_retries():
             return original(name, cplugin, finder, entity, True)
     try:
         return original(name, cplugin, finder, entity, False)

@@ -5,7 +5,6 @@ Without it nothing is ever assumed gone, and waits reach only the log.
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections.abc import Generator
 from typing import Any
@@ -48,18 +47,7 @@ def _handle(
     current = operation.Operation(rsrc, deleting=action == rsrc.DELETE)
     task = original(rsrc, action, *args, **kwargs)
     physical_id = rsrc.resource_id
-    # A legacy stack steps all its resources in turn on one thread, so the
-    # operation is current only during each step.
-    thrown = None
-    with contextlib.suppress(StopIteration):
-        while True:
-            with operation.running(current):
-                pause = task.throw(thrown) if thrown else next(task)
-            try:
-                thrown = None
-                yield pause
-            except BaseException as error:  # a timeout, a cancel or a close
-                thrown = error
+    yield from seam.around_steps(task, lambda: operation.running(current))
     if current.assumptions:
         _record_assumption(current, physical_id)
 

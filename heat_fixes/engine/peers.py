@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Iterable
 from typing import Any
 
 import oslo_messaging
@@ -14,17 +15,19 @@ from oslo_utils import timeutils
 
 from heat_fixes.engine import activity, records, seam
 
-_METHOD = 'heat_fixes_activity'
+_METHOD = 'heat_fixes_may_have'
 
 
 def seams() -> list[Any]:
     seam.require(listener_client.EngineListenerClient, 'is_alive')
-    answer = seam.Replacement(service.EngineListener, _METHOD, _activity)
+    answer = seam.Replacement(service.EngineListener, _METHOD, _may_have)
     return [answer, *activity.seams()]
 
 
-def _activity(listener: Any, ctxt: Any) -> list[str] | None:
-    return None if activity.load() >= 1 else sorted(activity.traversals())
+def _may_have(
+    listener: Any, ctxt: Any, traversal: str, resource_ids: list[str]
+) -> bool:
+    return activity.may_have(traversal, resource_ids)
 
 
 class Peers:
@@ -63,18 +66,26 @@ class Peers:
             for row in self._heartbeats.values()
         )
 
-    def all_disown(self, traversal: str) -> bool:
-        """Whether every live engine is sure that it has no part of it."""
+    def was_alive_after(
+        self, engine_id: str, moment: datetime.datetime
+    ) -> bool:
+        row = self._heartbeats.get(engine_id)
+        return row is not None and row.seen > moment
+
+    def all_disown(
+        self, traversal: str, resource_ids: Iterable[str] = ()
+    ) -> bool:
+        """Whether every live engine is sure that it has no such work."""
+        work = {'traversal': traversal, 'resource_ids': list(resource_ids)}
         for engine_id in {self._own_id, *self._heartbeats}:
             if self.is_dead(engine_id):
                 continue
             client = listener_client.EngineListenerClient(engine_id)._client
             try:
-                working_on = client.call(self._context, _METHOD)
+                if client.call(self._context, _METHOD, **work):
+                    return False
             except oslo_messaging.MessagingException:
                 return False  # busy, or without the plugin
-            if working_on is None or traversal in working_on:
-                return False
         return True
 
     def _answers_ping(self, engine_id: str) -> bool:

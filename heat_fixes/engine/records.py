@@ -68,9 +68,11 @@ def resources(stack_ids: Collection[str], locked_only: bool) -> list[Any]:
     return _rows(query)
 
 
-def legacy_lock_holders() -> set[str]:
-    rows = _rows(sql.select(_models.StackLock.engine_id).distinct())
-    return {row.engine_id for row in rows}
+def lock_holders(stack_ids: Collection[str]) -> list[str]:
+    """The engine of each of these legacy stacks that is locked."""
+    lock = _models.StackLock
+    query = sql.select(lock.engine_id).where(lock.stack_id.in_(stack_ids))
+    return [row.engine_id for row in _rows(query)]
 
 
 def owner_of(resource_id: Any) -> list[Any]:

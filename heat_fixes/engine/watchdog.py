@@ -72,10 +72,12 @@ def patrol(engine: Any) -> None:
         reason = f'Its engine died during stack {stack.action}'
         _fail(engine, stack, reason, due, dead)
 
-    if len(converging) < len(stacks):
-        # Heat can free a dead engine's legacy stacks, but tries only at start.
-        others = _peers(engine, stacks)
-        if any(map(others.is_dead, records.legacy_lock_holders())):
+    if legacy := [stack for stack in stacks if not stack.convergence]:
+        # Heat frees a dead engine's legacy stacks, but only as it starts. It
+        # would also fail one that is too new to have its lock.
+        holders = records.lock_holders([stack.id for stack in legacy])
+        others = _peers(engine, legacy)
+        if len(holders) == len(legacy) and any(map(others.is_dead, holders)):
             engine.reset_stack_status()
 
 
@@ -110,21 +112,35 @@ def _orphans(engine: Any, stacks: list[Any]) -> Iterator[Orphan]:
     for stack in stacks:
         held = [each for each in locked if each.stack_id == stack.id]
         stale = [each for each in held if others.is_dead(each.engine_id)]
-        # A lock left by an earlier traversal is no harm until its resource is
-        # due, when Heat itself takes it over.
-        due = (stale and traversal.due(stack)) or set()
-        if any({str(each.id), str(each.replaces)} & due for each in stale):
-            dead = frozenset(each.engine_id for each in stale)
-            yield Orphan(stack, frozenset(due), dead)
-        elif (
-            # An engine can also die between resources, holding no lock.
-            len(stale) == len(held)
-            and others.died_since(stack.started)
-            and _has_begun(stack)
-            and others.all_disown(stack.traversal)
+        if _waits_on_the_dead(others, stack, stale) or (
+            len(stale) == len(held) and _is_in_no_ones_hands(others, stack)
         ):
-            dead = frozenset(each.engine_id for each in stale)
-            yield Orphan(stack, frozenset(traversal.due(stack) or ()), dead)
+            due = frozenset(traversal.due(stack) or ())
+            yield Orphan(stack, due, frozenset(row.engine_id for row in stale))
+
+
+def _waits_on_the_dead(
+    others: peers.Peers, stack: Any, stale: list[Any]
+) -> bool:
+    """A lock from before the traversal is no harm: Heat will take it over."""
+    due = (stale and traversal.due(stack)) or set()
+    for row in stale:
+        ids = {str(row.id), str(row.replaces)}
+        if ids & due and (
+            others.was_alive_after(row.engine_id, stack.started)
+            or others.all_disown(stack.traversal, ids)
+        ):
+            return True
+    return False
+
+
+def _is_in_no_ones_hands(others: peers.Peers, stack: Any) -> bool:
+    """An engine can also die between resources, holding no lock."""
+    return (
+        others.died_since(stack.started)
+        and _has_begun(stack)
+        and others.all_disown(stack.traversal)
+    )
 
 
 def _fail(

@@ -8,9 +8,10 @@ longer counts. A size that the operator set is kept, and exhaustion reported.
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent import futures
 from typing import Any
 
@@ -102,21 +103,25 @@ def _wait_for_children(
 ) -> Generator[Any, None, None]:
     report = operation.Operation(rsrc)
     room_seen_at = time.monotonic()
-    _places.parents.add(id(task))
+
+    @contextlib.contextmanager
+    def then_step_aside() -> Iterator[None]:
+        nonlocal room_seen_at
+        yield  # the first step starts the children
+        _places.give_back()
+        _places.parents.add(id(task))
+        if _places.free:
+            activity.set_aside.add(id(task))
+        if not 0 < _places.threads <= len(_places.parents):
+            room_seen_at = time.monotonic()
+        report.waiting(
+            f'all {_places.threads} workers of this engine process are held '
+            f'by parents of nested stacks. Raise {_SIZE}, or run more engines',
+            time.monotonic() - room_seen_at,
+        )
+
     try:
-        for pause in task:
-            _places.give_back()  # the first step has started the children
-            if not 0 < _places.threads <= len(_places.parents):
-                room_seen_at = time.monotonic()
-            report.waiting(
-                f'all {_places.threads} workers of this engine process are '
-                f'held by parents of nested stacks. Raise {_SIZE}, or run '
-                'more engines',
-                time.monotonic() - room_seen_at,
-            )
-            try:
-                yield pause
-            except BaseException as error:  # a timeout, a cancel or a close
-                task.throw(error)
+        yield from seam.around_steps(task, then_step_aside)
     finally:
         _places.parents.discard(id(task))
+        activity.set_aside.discard(id(task))

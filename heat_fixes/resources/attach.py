@@ -24,6 +24,8 @@ class Attach(machine.Machine):
     ``inherits`` says whether one that exists already may be taken over.
     """
 
+    conflict_seconds = 120  # as when the device name is taken
+
     def __init__(
         self,
         api: volumes.VolumeApi,
@@ -60,7 +62,10 @@ class Attach(machine.Machine):
             return self._keep(attachment.age)
         if status == 'reserved' and self._is_reserved_for_shelved_server():
             return self._keep(0)
-        if status in machine.BUSY_STATUSES:
+        if status == 'reserved' and self._is_reserved_for_another(volume):
+            held = self.api.reservations(self.volume_id)
+            volume = volume._replace(attachments=held)
+        elif status in machine.BUSY_STATUSES:
             return f'the volume is {status}'
         if self._maybe_ours and (reason := self._in_flight()):
             return reason
@@ -101,6 +106,12 @@ class Attach(machine.Machine):
             and bool(self.api.is_mapped(self.server_id, self.volume_id))
         )
 
+    def _is_reserved_for_another(self, volume: volumes.Volume) -> bool:
+        if volume.multiattach or not self.lasted('reserved'):
+            return False
+        held = self.api.reservations(self.volume_id)
+        return bool(held) and self.server_id not in held
+
     def _keep(self, age: float) -> str | None:
         """The volume is attached as wanted. Was that our doing?"""
         recent = age < self.elapsed + _CLOCK_SKEW_SECONDS
@@ -121,7 +132,9 @@ class Attach(machine.Machine):
         if self._last is Outcome.ACCEPTED:
             # Nova makes its mapping before it accepts; a failure drops it.
             mapped = self.api.is_mapped(self.server_id, self.volume_id)
-            if mapped and not self.lasted('only in Nova', 40):
+            if mapped and not self.lasted(
+                'only in Nova', machine.STUCK_SECONDS
+            ):
                 return 'Cinder does not show the attachment'
             events = blockers.command(
                 'server', 'event', 'list', self.server_id
@@ -129,6 +142,8 @@ class Attach(machine.Machine):
             raise self.failure(
                 f'Nova accepted the request, then gave it up. See {events}.'
             )
-        if self._last is Outcome.UNKNOWN and not self.lasted('unchanged'):
+        if self._last is Outcome.UNKNOWN and not self.lasted(
+            machine.UNCHANGED
+        ):
             return 'the last request may still take effect'
         return None

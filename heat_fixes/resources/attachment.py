@@ -11,6 +11,7 @@ from typing import Any
 from heat.engine import resource
 from heat.engine.resources.aws.ec2 import volume as aws_volume
 from heat.engine.resources.openstack.cinder import volume as cinder_volume
+from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
 from heat_fixes.resources import attach, detach, machine, relatives
@@ -27,9 +28,7 @@ class AttachmentMixin(resource.Resource):
         leftovers = [
             detach.Detach(self._api(), held_by, volume_id)
             for row, held_by in self._other_holders(volume_id)
-            if (row.name, row.status) == (self.name, self.FAILED)
-            and row.stack_id == self.stack.id
-            and held_by != server_id
+            if held_by != server_id and self._replaces_failed_move(row)
         ]
         return [*leftovers, self._attach(server_id, volume_id, device)]
 
@@ -77,6 +76,13 @@ class AttachmentMixin(resource.Resource):
             claim,
             lambda: self._is_shared(server_id, volume_id),
         )
+
+    def _replaces_failed_move(self, row: Any) -> bool:
+        if row.name != self.name or not relatives.data(row, MOVING_TO):
+            return False
+        # A legacy update keeps what it replaces in a backup stack.
+        home = stacks.Stack.get_by_id(self.context, row.stack_id)
+        return self.stack.id == (home.owner_id if home.backup else home.id)
 
     def _other_holders(self, volume_id: str) -> list[tuple[Any, str]]:
         """The stack's other attachments of a volume, with their servers."""

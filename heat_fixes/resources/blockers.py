@@ -37,7 +37,7 @@ def command(*words: str) -> str:
 def explain(find: Callable[[], Iterable[Blocker]], see: str) -> str:
     """Look once, with the caller's rights, and never raise."""
     try:
-        with operation.glancing():
+        with operation.without_retries():
             found = list(find())
     except Exception as error:
         LOG.warning('Could not look for blockers: %s', errors.inert(error))

@@ -16,9 +16,6 @@ from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
 from heat_fixes.resources import blockers, machine
 
-# Nova drops its mapping right after Cinder drops the attachment.
-_STRANDED_SECONDS = 40
-
 
 class State(enum.Enum):
     DETACHED = enum.auto()
@@ -61,11 +58,12 @@ class Detach(machine.Machine):
             return (
                 self._in_flight()
                 or self.held_back(self.server_id)
+                or self._unseen_detach()
                 or (self._send())
             )
         if state is State.BUSY:
-            if status == 'detaching' and self._sent(Outcome.UNKNOWN):
-                self._accept(volumes.Answer(Outcome.ACCEPTED))
+            if status == 'detaching':
+                self._follow_our_detach()
             return f'the volume is {status}'
         if state is State.BROKEN:
             raise exception.ResourceUnknownStatus(
@@ -76,7 +74,7 @@ class Detach(machine.Machine):
             )
         if state is State.ONLY_IN_CINDER:
             return self._remove_orphan()
-        if self.lasted('only in Nova', _STRANDED_SECONDS):
+        if self.lasted('only in Nova', machine.STUCK_SECONDS):
             raise self.failure(
                 f'Nova still lists the attachment, but in Cinder the volume '
                 f'is {status}. Delete the server, or have an administrator '
@@ -119,6 +117,28 @@ class Detach(machine.Machine):
         )
         return judge(status, listed, mapped, shelved)
 
+    def _follow_our_detach(self) -> None:
+        if self._sent(Outcome.UNKNOWN):  # so it did arrive
+            self._accept(volumes.Answer(Outcome.ACCEPTED))
+        request_id = self._last and self._last.request_id
+        if (
+            request_id
+            and len(self._volume.attachments) == 1
+            and self.lasted('detaching', machine.STUCK_SECONDS)
+            and self.api.detach_result(self.server_id, request_id) == 'Error'
+            and self.lasted('abandoned')
+        ):
+            raise self.failure(
+                'Nova gave up and left the volume detaching. An administrator '
+                "must reset the volume's state to in-use."
+            )
+
+    def _unseen_detach(self) -> str | None:
+        """Another server's delete puts a shared volume back to in-use."""
+        if self._volume.multiattach and self.api.is_detaching(self.server_id):
+            return 'an earlier detach from this server has not ended'
+        return None
+
     def _in_flight(self) -> str | None:
         """With the volume attached still, may our last detach be at work?"""
         if self._last is None or not self._sent(
@@ -135,7 +155,7 @@ class Detach(machine.Machine):
             blind = self._volume.status == volumes.UNSEEN
             if result == 'Running' or (blind and self._sent(Outcome.ACCEPTED)):
                 return 'the guest has not let go'
-            if not self.lasted('unchanged'):
+            if not self.lasted(machine.UNCHANGED):
                 return 'the last request may still take effect'
         if self._attempts >= opts.get().detach_attempts:
             events = blockers.command(
@@ -166,7 +186,7 @@ class Detach(machine.Machine):
             attachment = self._volume.attachments[self.server_id]
             answer = self.api.delete_attachment(attachment.id)
             if answer.outcome in (Outcome.CONFLICT, Outcome.INVALID) or (
-                self.lasted('only in Cinder', 4 * machine.SETTLE_SECONDS)
+                self.lasted('only in Cinder', machine.STUCK_SECONDS)
             ):
                 raise self.failure(
                     f'Cinder keeps attachment {attachment.id}, which Nova '

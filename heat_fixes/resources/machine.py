@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from heat_fixes import errors, opts
 from heat_fixes.clients import operation, volumes
 from heat_fixes.clients.volumes import Answer, Outcome
@@ -10,6 +12,11 @@ from heat_fixes.resources import blockers
 # How long a request whose reply was lost is given to show its effect, and a
 # refusal to prove that it is not a passing one.
 SETTLE_SECONDS = 10
+
+# The same for a state that Nova passes through on its way to another.
+STUCK_SECONDS = 40
+# The condition of a cloud that shows nothing of our last request.
+UNCHANGED = 'unchanged'
 
 # Cinder leaves these by itself.
 BUSY_STATUSES = {
@@ -38,11 +45,15 @@ class Machine:
     """Looks at the cloud and takes at most one action for each poll."""
 
     task: str  # such as 'detach volume V from server S'
+    conflict_seconds = (
+        math.inf
+    )  # for a 409 that the server's state cannot explain
 
     def __init__(self, api: volumes.VolumeApi, volume_id: str) -> None:
         self.api = api
         self.volume_id = volume_id
         self._started: float | None = None
+        self._reason: str | None = None
         self._since: dict[str, float] = {}
         self._seen: set[str] = set()
         self._refusal = Answer(Outcome.ACCEPTED)
@@ -60,7 +71,9 @@ class Machine:
         self._seen = set()
         reason = self.step()
         self._since = {key: self._since[key] for key in self._seen}
-        if reason is not None:
+        # A reason that lasts for only one poll is not worth an event.
+        previous, self._reason = self._reason, reason
+        if reason is not None and reason == previous:
             operation.current().waiting(
                 f'to {self.task}, since {reason}', self.elapsed
             )
@@ -71,7 +84,10 @@ class Machine:
         return self.api.now() - (self._started or 0)
 
     def lasted(self, condition: str, seconds: float = SETTLE_SECONDS) -> bool:
-        """Note a condition, and say whether every poll has for so long."""
+        """Start or continue a condition's timer, and say if it has run out.
+
+        A poll that does not ask about a condition resets its timer.
+        """
         self._seen.add(condition)
         now = self.api.now()
         return now - self._since.setdefault(condition, now) >= seconds
@@ -92,7 +108,7 @@ class Machine:
         refused = answer.outcome not in (Outcome.ACCEPTED, Outcome.UNKNOWN)
         self._refusals = self._refusals + 1 if refused else 0
         self._refusal, self._refused_at = answer, now
-        self._seen.discard('unchanged')  # each request gets its own time
+        self._seen.discard(UNCHANGED)  # each request gets its own time
 
     def held_back(self, server_id: str | None = None) -> str | None:
         """After a refusal, why the request is not to be sent again yet."""
@@ -107,6 +123,8 @@ class Machine:
         if look and server_id and (obstacle := self._obstacle(server_id)):
             # Still sent now and then, as a lock does not bind an admin.
             detail, pause = obstacle, 30
+        elif look and self.lasted('conflict', self.conflict_seconds):
+            raise self.failure(f'{detail}. {self.advice()}')
         return detail if self.api.now() - self._refused_at < pause else None
 
     def advice(self) -> str:

@@ -8,6 +8,7 @@ object is in ERROR or has just gone.
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -37,7 +38,7 @@ _PARENTS = (
 )
 
 
-class DeleteMixin(resource.Resource):
+class OctaviaMixin(resource.Resource):
     _delete_called: bool
 
     def handle_delete(self) -> None:
@@ -79,35 +80,58 @@ class DeleteMixin(resource.Resource):
         shown = self._show_resource()
         if shown['provisioning_status'] == 'DELETED':
             return None
-        # A parent that has gone shows as a 404 for the next DELETE.
-        parents: list[Any] = []
+        return self._check_parents(self._first_parent(shown))
+
+    def _resource_create(self, properties: Any) -> Any:
+        with self._failing_under_error():
+            return super()._resource_create(properties)
+
+    def _resource_update(self, prop_diff: Any) -> Any:
+        with self._failing_under_error():
+            return super()._resource_update(prop_diff)
+
+    @contextlib.contextmanager
+    def _failing_under_error(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.client_plugin().is_conflict(error):
+                for key in ('loadbalancer', 'pool', 'l7policy', 'listener'):
+                    if key in self.properties and self.properties[key]:
+                        kind = key.replace('loadbalancer', 'load_balancer')
+                        self._check_parents((kind, self.properties[key]))
+                        break
+            raise
+
+    def _check_parents(self, link: tuple[str, str] | None) -> str:
+        """After a 409, fail if it is for good, or say what it is for."""
+        parents = []
+        # A parent that has gone shows as a 404 for the next request.
         with (
             operation.assuming_nothing(),
             self.client_plugin().ignore_not_found,
         ):
-            parents = list(self._parents(shown))
-        if not parents:
-            return f'Octavia is busy with {self.resource_id}'
-        balancer_id = parents[-1][1]['id']
-        status = parents[-1][1]['provisioning_status']
-        for kind, parent in reversed(parents):
-            if parent['provisioning_status'] == 'ERROR' and (
-                not status.startswith('PENDING')
-            ):
-                raise errors.Blocked(
-                    f'Octavia cannot delete {self.resource_id} while its '
-                    f'{kind.replace("_", " ")} {parent["id"]} is in ERROR. '
-                    f'{_way_out(kind, parent["id"])}, then try again.'
+            while link:
+                kind, parent_id = link
+                parent = getattr(self.client(), f'{kind}_show')(parent_id)
+                parents.append(
+                    (kind, parent_id, parent['provisioning_status'])
                 )
-        return f'load balancer {balancer_id} is {status}'
-
-    def _parents(self, shown: Any) -> Iterator[tuple[str, Any]]:
-        link = self._first_parent(shown)
-        while link:
-            kind, parent_id = link
-            parent = getattr(self.client(), f'{kind}_show')(parent_id)
-            yield kind, parent
-            link = None if kind == 'load_balancer' else _parent_of(parent)
+                link = None if kind == 'load_balancer' else _parent_of(parent)
+        if link or not parents:
+            return 'Octavia is busy'
+        _, balancer_id, balancer_status = parents[-1]
+        for kind, parent_id, status in reversed(parents):
+            # Octavia does not look at a listener's status.
+            blocks = status == 'ERROR' and kind != 'listener'
+            if blocks and balancer_status in ('ACTIVE', 'ERROR'):
+                raise errors.Blocked(
+                    f'Octavia cannot {self.action.lower()} '
+                    f'{self.resource_id or self.type()} while its '
+                    f'{kind.replace("_", " ")} {parent_id} is in ERROR. '
+                    f'{_way_out(kind, parent_id)}, then try again.'
+                )
+        return f'load balancer {balancer_id} is {balancer_status}'
 
     def _first_parent(self, shown: Any) -> tuple[str, str] | None:
         return _parent_of(shown)
@@ -134,7 +158,7 @@ def _way_out(kind: str, object_id: str) -> str:
     )
 
 
-class _ChildMixin(DeleteMixin):
+class _ChildMixin(OctaviaMixin):
     """A type whose URL holds the ID of a parent that may be given by name.
 
     By the time of the delete the name may lead nowhere, or to another parent,
@@ -185,7 +209,7 @@ class L7Rule(_ChildMixin, l7rule.L7Rule):
     parents_key, children_key = 'l7policies', 'rules'
 
 
-class LoadBalancer(DeleteMixin, loadbalancer.LoadBalancer):
+class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
     def _resource_delete(self) -> None:
         try:
             super()._resource_delete()
@@ -212,19 +236,19 @@ class LoadBalancer(DeleteMixin, loadbalancer.LoadBalancer):
         return None
 
 
-class HealthMonitor(DeleteMixin, health_monitor.HealthMonitor):
+class HealthMonitor(OctaviaMixin, health_monitor.HealthMonitor):
     pass
 
 
-class L7Policy(DeleteMixin, l7policy.L7Policy):
+class L7Policy(OctaviaMixin, l7policy.L7Policy):
     pass
 
 
-class Listener(DeleteMixin, listener.Listener):
+class Listener(OctaviaMixin, listener.Listener):
     pass
 
 
-class Pool(DeleteMixin, pool.Pool):
+class Pool(OctaviaMixin, pool.Pool):
     pass
 
 

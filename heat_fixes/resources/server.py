@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import instance
@@ -38,8 +37,11 @@ class Instance(instance.Instance):
     def _port_data_delete(self) -> None:
         # Heat 18 to 27 delete the port first, which Neutron 29 forbids while
         # a server has it.
-        with contextlib.suppress(neutron_errors.Forbidden):
+        try:
             super()._port_data_delete()
+        except neutron_errors.Forbidden:
+            if self.action != self.DELETE:
+                raise  # an update would forget the port
 
     def check_delete_complete(self, server_id: str | None) -> bool:
         done = super().check_delete_complete(server_id)

@@ -11,6 +11,7 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 
 from heat_fixes.clients import operation, volumes
 from heat_fixes.resources import (
+    machine,
     relatives,
     volume_create,
     volume_delete,
@@ -23,6 +24,7 @@ CREATING = 'heat_fixes_creating'
 
 class VolumeMixin(resource.Resource):
     _too_soon = False
+    _twins: list[machine.Machine] | None = None
 
     def handle_create(self) -> str:
         creation = self._creation()
@@ -41,7 +43,7 @@ class VolumeMixin(resource.Resource):
         if backup_id is not None:
             wording = self._fetch_name_and_description()
             self.client().volumes.update(volume_id, **wording)
-        self._too_soon = True
+        self._too_soon, self._twins = True, None
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
@@ -50,7 +52,9 @@ class VolumeMixin(resource.Resource):
             return False
         if not super().check_create_complete(volume_id):
             return False
-        if not all(twin.poll() for twin in self._strays()):
+        if self._twins is None:
+            self._twins = list(self._strays())
+        if not machine.poll_in_turn(self._twins):
             return False
         self.data_delete(CREATING)
         if self.properties.get(self.BACKUP_ID) is None:

@@ -28,7 +28,8 @@ class Creation:
     def __init__(self, cinder: Any, resource_uuid: str, name: str) -> None:
         self._cinder = cinder
         self._uuid = resource_uuid
-        self._names = name, f'heat-restore-{resource_uuid}'
+        # Cinder strips the name that it is given.
+        self._names = name.strip(), f'heat-restore-{resource_uuid}'
         self.resent = False
 
     def once(self, send: Callable[[], str]) -> str:
@@ -41,16 +42,27 @@ class Creation:
             except errors.OutcomeUnknown:
                 for _ in range(machine.SETTLE_SECONDS // 2):
                     operation.sleep(2)
-                    if found := self.find():
-                        return found[0]
+                    for volume in filter(self._is_usable, self._volumes()):
+                        return volume.id
                 if self.resent and time.monotonic() > deadline:
                     raise
                 self.resent = True
 
     def find(self) -> list[str]:
         """The volumes that this resource's requests have made."""
+        return [volume.id for volume in self._volumes()]
+
+    def _is_usable(self, volume: Any) -> bool:
+        """Cinder makes a blank volume first, and may never fill it."""
+        return (
+            volume.name != self._names[1]
+            or volume.status == 'restoring-backup'
+            or 'src_backup_id' in volume.metadata
+        )
+
+    def _volumes(self) -> list[Any]:
         return [
-            volume.id
+            volume
             for name in self._names
             for volume in self._cinder.volumes.list(search_opts={'name': name})
             if volume.name == self._names[1]

@@ -54,6 +54,11 @@ class VolumeDelete(machine.Machine):
             )
         if status in ('reserved', 'in-use'):
             return self._wait_for_servers(volume)
+        if status in ('attaching', 'detaching') and self._is_abandoned():
+            raise self.failure(
+                f'it was left {status} by a server that has gone. An '
+                "administrator must reset the volume's state."
+            )
         # Cinder does delete a volume that was never scheduled.
         unscheduled = status == 'creating' and self._last is None
         if status in machine.BUSY_STATUSES and not unscheduled:
@@ -68,7 +73,9 @@ class VolumeDelete(machine.Machine):
                 f'the volume came back as {status}. Its storage is busy; try '
                 'again later, or ask an administrator.'
             )
-        if self._last is Outcome.ACCEPTED and not self.lasted('unchanged', 3):
+        if self._last is Outcome.ACCEPTED and not self.lasted(
+            machine.UNCHANGED, 3
+        ):
             return 'its storage is busy'
         return self._wait_for_snapshots() or self.held_back() or self._send()
 
@@ -101,6 +108,15 @@ class VolumeDelete(machine.Machine):
                 'Detach it there, then try again.'
             )
         return f'the volume is {volume.status}'
+
+    def _is_abandoned(self) -> bool:
+        if not self.lasted('changing hands'):
+            return False
+        held = self.api.reservations(self.volume_id)
+        states = {self.api.server(server_id).state for server_id in held}
+        return states <= {volumes.GONE} and self.lasted(
+            'abandoned', _RELEASE_SECONDS
+        )
 
     def _wait_for_snapshots(self) -> str | None:
         """Cinder gives one and the same 400 for every obstacle."""

@@ -8,13 +8,23 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from heat.engine import resource
 
 from heat_fixes import errors
 from heat_fixes.clients import volumes
 from heat_fixes.resources import attach, detach, machine
+
+
+class _Steps(NamedTuple):
+    """What Heat's ``check_update_complete`` takes."""
+
+    restore: Any = None
+    detach: Any = None
+    resize: Any = None
+    access: Any = None
+    attach: Any = None
 
 
 class UpdateMixin(resource.Resource):
@@ -52,9 +62,9 @@ class UpdateMixin(resource.Resource):
                 detached += 1
             # One at a time, so that none can end the update early.
             for alone in (
-                (restore, None, None, None, None),
-                (None, None, resize, None, None),
-                (None, None, None, access, None),
+                _Steps(restore=restore),
+                _Steps(resize=resize),
+                _Steps(access=access),
             ):
                 while not check(alone):
                     yield False

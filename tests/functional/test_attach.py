@@ -119,6 +119,15 @@ class Change(base.Scenario):
         self.ends(self.stack, 'ROLLBACK_COMPLETE')
         self.is_on('server')
 
+    def test_move_that_failed_after_it_landed_rolls_back(self):
+        def once_attached(call):
+            return proxy.refusal(403) if self.me.calls(ATTACH)[1:] else None
+
+        self.fault('cinder GET', once_attached)
+        self.stack.update(self.moved, disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
+        self.is_on('server')
+
     def test_move_that_was_refused_rolls_back_without_a_detach(self):
         self.me.steer(self.stack['server'], detach_refusals=3)
         self.stack.update(self.moved, disable_rollback=False)

@@ -253,6 +253,8 @@ class Octavia(base.Scenario):
         self.set_status('load_balancer', self.balancer, 'ERROR')
         way_out = f'loadbalancer delete --cascade {self.balancer}'
         self.fails(stack.delete(), way_out, seconds=60)
+        late = self.start({'member': t.member(self.owner['pool'], 81)})
+        self.completes(self.fails(late, way_out, seconds=60).delete())
         self.fails(self.owner.delete(), way_out, seconds=60)
         self.me.api.delete(
             'octavia', f'/loadbalancers/{self.balancer}?cascade=1'
@@ -311,6 +313,5 @@ class Lookups(base.Scenario):
         self.me.api.send(
             'PATCH', 'keystone', f'/projects/{self.target}', change
         )
-        self.stack.delete().wait()
-        recorded = self.stack.events('nothing is named')
-        self.assertTrue(recorded or self.stack.status() == 'DELETE_FAILED')
+        self.completes(self.stack.delete())
+        self.assertTrue(self.stack.events('nothing is named'))

@@ -125,14 +125,15 @@ class Refusals(base.Scenario):
             self.leaves()
 
     def test_admin_of_another_project(self):
-        stack = self.stack()
+        stack, since = self.stack(), time.monotonic()
         admin = Api.log_in(self.cloud.urls, 'admin', 'admin', SECONDS)
         url = self.heat.url % {'project_id': admin.project}
         admin.delete(url, stack.path)
         self.ends(
             stack, 'DELETE_FAILED' if RELEASE < 25 else 'DELETE_COMPLETE'
         )
-        self.assertEqual([], self.me.calls('cinder DELETE'))
+        # Whatever was done, none of it was with the owner's trust.
+        self.assertEqual([], self.me.calls('cinder', since))
 
     def test_token_with_fewer_roles_than_the_trust(self):
         extra = seed.grant(self.admin, self.project, self.me.api.user, 'extra')

@@ -13,7 +13,7 @@ class Create(base.Scenario):
         theirs = self.me.new_volume(name='data')
         self.fault(CREATE, proxy.LOST_REPLY)
         stack = self.create(
-            {'volume': t.volume(name='data', metadata={'a': 'b'})}
+            {'volume': t.volume(name='data\n', metadata={'a': 'b'})}
         )
         self.assertNotEqual(theirs, stack['volume'])
         self.assertEqual(

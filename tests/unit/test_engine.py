@@ -1,5 +1,6 @@
 """The guards, against the real internals of the installed Heat."""
 
+import contextlib
 import datetime
 import threading
 import types
@@ -7,13 +8,14 @@ from unittest import mock
 
 import fixtures
 from heat.common import template_format
-from heat.engine import service, sync_point
+from heat.engine import scheduler, service, stack, sync_point
 from heat.objects import stack as stack_rows
 from heat.tests import common, utils
 from oslo_config import cfg
 from oslo_utils import timeutils
 
 from heat_fixes import compat, engine, opts
+from heat_fixes.clients import operation
 from heat_fixes.engine import (
     failure,
     peers,
@@ -88,6 +90,18 @@ class SyncPoints(EngineCase):
             self.assertEqual({(987654, True): None}, parsed)
 
 
+class Cancellation(EngineCase):
+    def test_a_legacy_cancel_ends_a_retry_and_reaches_heat_as_itself(self):
+        def retrying():
+            with contextlib.suppress(Exception):
+                operation.sleep(0.01)
+            yield
+
+        cancel = mock.Mock(side_effect=stack.ForcedCancel)
+        task = scheduler.TaskRunner(retrying).as_task(progress_callback=cancel)
+        self.assertRaises(stack.ForcedCancel, next, task)
+
+
 class Frontier(EngineCase):
     def test_is_what_may_start_and_has_not_finished(self):
         edges = [
@@ -106,7 +120,12 @@ class Watchdog(EngineCase):
         self.patchobject(
             peers.Peers, '_answers_ping', side_effect=lambda e: e in self.alive
         )
-        self.patchobject(peers.Peers, 'all_disown', return_value=False)
+        self.in_hand = set()
+        self.patchobject(
+            peers.Peers,
+            'all_disown',
+            side_effect=lambda _, ids=(): bool(ids) and not self.in_hand,
+        )
         self.patchobject(watchdog, 'SECONDS_BETWEEN_LOOKS', new=0)
         self.engine = types.SimpleNamespace(
             engine_id='me', thread_group_mgr=mock.Mock()
@@ -171,6 +190,11 @@ class Watchdog(EngineCase):
 
     def test_an_old_lock_that_the_traversal_has_not_reached(self):
         self.lock('second', 'dead')
+        self.assertEqual('IN_PROGRESS', self.patrol()[0])
+
+    def test_an_old_lock_whose_resource_a_live_engine_has_in_hand(self):
+        self.lock('first', 'dead')
+        self.in_hand.add('first')  # paused at a hook, say
         self.assertEqual('IN_PROGRESS', self.patrol()[0])
 
     def test_one_of_the_racers_wins(self):

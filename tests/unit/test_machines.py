@@ -91,6 +91,12 @@ class AnyOrderOfEvents(stateful.RuleBasedStateMachine):
     def a_request_goes_wrong(self, fault):
         self.cloud.faults.append(fault)
 
+    @stateful.rule(server=SERVERS)
+    def an_idle_server_is_deleted(self, server):
+        busy = {subject[1] for subject, _ in self.cloud.jobs.values()}
+        if server not in busy and server not in self.machines:
+            self.cloud.delete_server(server)
+
     @stateful.rule()
     def the_guest_refuses(self):
         self.cloud.guest_refusals += 1
@@ -208,6 +214,24 @@ class Detach(MachineCase):
         self.cloud.servers.clear()
         self.assertTrue(self.drive(machine))
 
+    def test_a_detach_hidden_by_another_servers_delete(self):
+        self.cloud = Model(multiattach=True)
+        for server in 'ab':
+            self.cloud.attach(server, VOLUME, None)
+            self.cloud.finish()
+        self.cloud.detach('a', VOLUME)
+        self.cloud.delete_server('b')
+        self.assertTrue(self.detach())
+        self.assertEqual([False], self.cloud.detaches)
+
+    def test_nova_gives_up_without_a_rollback(self):
+        self.attached()
+        machine = detach.Detach(self.cloud, 'a', VOLUME)
+        machine.poll()
+        self.cloud.results[self.cloud.jobs.popitem()[0]] = 'Error'
+        with self.assertRaisesRegex(errors.Blocked, 'left the volume detach'):
+            self.drive(machine)
+
     def test_requests_that_are_always_lost_end_with_the_outage(self):
         self.attached()
         self.cloud.faults = ['lost request'] * 999
@@ -221,6 +245,15 @@ class Attach(MachineCase):
         self.cloud.detach('b', VOLUME)
         self.assertTrue(self.attach())
         self.assertEqual({'a': 'attached'}, self.cloud.in_cinder)
+
+    def test_reserved_for_another_server(self):
+        self.cloud.in_cinder['b'] = self.cloud.status = 'reserved'
+        with self.assertRaisesRegex(errors.Blocked, 'held by server b'):
+            self.attach()
+
+    def test_a_conflict_that_nothing_explains(self):
+        self.cloud.faults = ['conflict'] * 99
+        self.assertRaises(errors.Blocked, self.attach, seconds=130)
 
     def test_a_server_that_is_being_resized(self):
         self.cloud.servers['a'] = volumes.Server('active', 'resize_prep')
@@ -236,6 +269,12 @@ class Delete(MachineCase):
         with self.assertRaisesRegex(errors.Blocked, 'Volume in use.*server a'):
             self.delete()
         self.assertEqual('in-use', self.cloud.status)
+
+    def test_left_detaching_by_a_deleted_server(self):
+        self.cloud.in_cinder['a'], self.cloud.status = 'attached', 'detaching'
+        self.assertFalse(self.delete())
+        self.cloud.servers['a'] = volumes.Server(volumes.GONE)
+        self.assertRaisesRegex(errors.Blocked, 'has gone', self.delete)
 
     def test_a_failed_backup_keeps_the_volume(self):
         def back_up():

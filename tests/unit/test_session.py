@@ -146,6 +146,13 @@ class Retries(SessionCase):
                 self.assertEqual(1, len(self.script.sent))
                 self.assertTrue(self.script.closed)
 
+    def test_the_services_own_cause_is_kept(self):
+        reply = 500, {'message': 'postcommit failed'}, STAMP
+        error = self.assertRaises(
+            errors.OutcomeUnknown, self.call, 'POST /a', reply
+        )
+        self.assertRegex(str(error), 'req-1.*postcommit failed')
+
     def test_an_upload_is_never_sent_twice(self):
         body = io.BytesIO(b'image')
         self.assertRaises(
@@ -231,6 +238,14 @@ class Unreadable(SessionCase):
             self.assertEqual(404, self.call('GET /a/1', reply).status_code)
             self.assertAlmostEqual(11, self.now, delta=1)
         self.assertEqual(len(self.GARBLED), len(current.assumptions))
+
+    def test_whatever_the_client_leaves_out_or_asks_for(self):
+        for service, how in (('image', {'stream': True}), ('workflowv2', {})):
+            for fault in ((404, '<html>'), RESET):
+                self.call(
+                    'DELETE /a/1', fault, (204, ''), service=service, **how
+                )
+                self.assertEqual(2, len(self.script.sent))
 
     def test_a_readable_answer_wins(self):
         current = self.deleting()

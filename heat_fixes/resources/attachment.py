@@ -14,10 +14,7 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
-from heat_fixes.resources import attach, detach, machine, relatives
-
-# Resource data. Heat stores the new properties only when an update succeeds.
-MOVING_TO = 'heat_fixes_moving_to'
+from heat_fixes.resources import attach, detach, machine, relatives, stored
 
 
 class AttachmentMixin(resource.Resource):
@@ -50,7 +47,10 @@ class AttachmentMixin(resource.Resource):
         return volumes.VolumeApi(self.stack.clients)
 
     def _server_id(self) -> str:
-        return self.data().get(MOVING_TO) or self.properties[self.INSTANCE_ID]
+        return (
+            self.data().get(stored.MOVING_TO)
+            or self.properties[self.INSTANCE_ID]
+        )
 
     def _wanted(self, changes: dict[str, Any]) -> tuple[Any, ...]:
         return tuple(
@@ -63,7 +63,7 @@ class AttachmentMixin(resource.Resource):
     ) -> attach.Attach:
         def claim(ours: bool) -> None:
             if ours and server_id != self._server_id():
-                self.data_set(MOVING_TO, server_id)
+                self.data_set(stored.MOVING_TO, server_id)
             physical_id = volume_id if ours else None
             if self.resource_id != physical_id:
                 self.resource_id_set(physical_id)
@@ -78,7 +78,7 @@ class AttachmentMixin(resource.Resource):
         )
 
     def _replaces_failed_move(self, row: Any) -> bool:
-        if row.name != self.name or not relatives.data(row, MOVING_TO):
+        if row.name != self.name or not relatives.data(row, stored.MOVING_TO):
             return False
         # A legacy update keeps what it replaces in a backup stack.
         home = stacks.Stack.get_by_id(self.context, row.stack_id)
@@ -90,7 +90,7 @@ class AttachmentMixin(resource.Resource):
         for row in relatives.find(self, physical_resource_id=volume_id):
             properties = row.properties_data or {}
             server_id = (
-                relatives.data(row, MOVING_TO)
+                relatives.data(row, stored.MOVING_TO)
                 or properties.get(CinderVolumeAttachment.INSTANCE_ID)
                 or properties.get(VolumeAttachment.INSTANCE_ID)
             )
@@ -123,7 +123,7 @@ class CinderVolumeAttachment(
     def check_update_complete(self, steps: list[machine.Machine]) -> bool:
         done = machine.poll_in_turn(steps)
         if done:
-            self.data_delete(MOVING_TO)
+            self.data_delete(stored.MOVING_TO)
         return done
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from heat.objects import resource as resources
 
-# Resource data, set on a volume that waits for a server's delete.
-WAITING = 'heat_fixes_waiting'
+from heat_fixes.resources import stored
 
 
 def find(resource: Any, **filters: Any) -> list[Any]:
@@ -36,11 +35,12 @@ def are_going(volume: Any, server_ids: Collection[str]) -> bool:
     }
     if servers != set(server_ids):
         return False
-    if WAITING not in volume.data():
-        volume.data_set(WAITING, 'true')
+    if stored.WAITING not in volume.data():
+        volume.data_set(stored.WAITING, 'true')
     working = find(volume, status=volume.IN_PROGRESS)
     stack_ids = {volume.stack.id, *(row.stack_id for row in working)}
     return any(
-        row.physical_resource_id not in stack_ids and not data(row, WAITING)
+        row.physical_resource_id not in stack_ids
+        and not data(row, stored.WAITING)
         for row in working
     )

@@ -8,12 +8,30 @@ from heat.engine.resources.aws.ec2 import instance
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 
+from heat_fixes import errors
 from heat_fixes.clients import volumes
-from heat_fixes.resources import attach, machine
+from heat_fixes.resources import attach, machine, stored
 
 
 class Server(server.Server):
+    def handle_create(self) -> str:
+        try:
+            return super().handle_create()
+        except errors.OutcomeUnknown:
+            # Only a name that Heat made up proves whose a server is.
+            if not self.properties[self.NAME]:
+                self.data_set(stored.CREATING, 'true')
+            raise
+
     def _delete(self) -> Any:
+        if self.resource_id is None and stored.CREATING in self.data():
+            name = self.physical_resource_name()
+            with self.client_plugin().ignore_not_found:
+                for found in self.client().servers.list(
+                    search_opts={'name': name}
+                ):
+                    if found.name == name:
+                        self.resource_id_set(found.id)
         progress = super()._delete()
         # Heat 27 forgets the ports it made if the server has gone already.
         if not progress and self._data_get_ports():

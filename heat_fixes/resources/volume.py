@@ -13,13 +13,11 @@ from heat_fixes.clients import operation, volumes
 from heat_fixes.resources import (
     machine,
     relatives,
+    stored,
     volume_create,
     volume_delete,
     volume_update,
 )
-
-# Resource data, present while Cinder may hold a volume whose ID we lack.
-CREATING = 'heat_fixes_creating'
 
 
 class VolumeMixin(resource.Resource):
@@ -29,7 +27,7 @@ class VolumeMixin(resource.Resource):
     def handle_create(self) -> str:
         creation = self._creation()
         backup_id = self.properties.get(self.BACKUP_ID)
-        self.data_set(CREATING, 'true')
+        self.data_set(stored.CREATING, 'true')
         if backup_id is None:
             volume_id = creation.once(super().handle_create)
         else:
@@ -39,7 +37,7 @@ class VolumeMixin(resource.Resource):
         if self.resource_id != volume_id:
             self.resource_id_set(volume_id)
         if not creation.resent:
-            self.data_delete(CREATING)
+            self.data_delete(stored.CREATING)
         if backup_id is not None:
             wording = self._fetch_name_and_description()
             self.client().volumes.update(volume_id, **wording)
@@ -56,7 +54,7 @@ class VolumeMixin(resource.Resource):
             self._twins = list(self._strays())
         if not machine.poll_in_turn(self._twins):
             return False
-        self.data_delete(CREATING)
+        self.data_delete(stored.CREATING)
         if self.properties.get(self.BACKUP_ID) is None:
             self._creation().unmark(volume_id)
         return True
@@ -88,7 +86,7 @@ class VolumeMixin(resource.Resource):
     def _strays(self) -> list[volume_delete.VolumeDelete]:
         """Deletes for volumes made by requests that we had taken for lost."""
         found: list[str] = []
-        if CREATING in self.data():
+        if stored.CREATING in self.data():
             with self.client_plugin().ignore_not_found:
                 found = self._creation().find()
         return [

@@ -83,7 +83,7 @@ def run(cloud, heat, action, stacks, seed, expiring=False):
     endings = list(filter(None, each(act, batch)))
     complete = [s for s, status in endings if status.endswith('COMPLETE')]
     if action == 'delete' and len(complete) == stacks:
-        _settle(me)  # the trust goes after DELETE_COMPLETE, in the storm still
+        _settle(me)
     for rule in rules:
         rule.end()
 
@@ -98,14 +98,16 @@ def run(cloud, heat, action, stacks, seed, expiring=False):
     if action != 'delete':
         result.problems += _twins(me) + _false_successes(me, complete)
         each(lambda ended: ended[0].delete().wait(SECONDS, every=2), endings)
-    elif not result.failures and (left := me.holdings()):
+        _settle(me)
+    if (action != 'delete' or not result.failures) and (left := me.holdings()):
         result.problems.append(f'leaked: {left}')
     return result
 
 
 def _settle(me):
+    """The trust goes after DELETE_COMPLETE, as may a DELETED server."""
     with contextlib.suppress(AssertionError):
-        wait_for(lambda: not me.trusts(), 'the trusts', seconds=30, every=1)
+        wait_for(lambda: not me.holdings(), 'nothing', seconds=30, every=1)
 
 
 def _double_detaches(me):

@@ -24,6 +24,10 @@ def marked(test, mark):
     return getattr(method, mark, False) or getattr(test, mark, False)
 
 
+def company(test):
+    return next((m for m in ('alone', 'heavy') if marked(test, m)), '')
+
+
 def run(test):
     result, started = unittest.TestResult(), time.monotonic()
     test.run(result)
@@ -65,10 +69,10 @@ def main():
         sys.exit('no scenario matches')
     tests.sort(key=lambda test: not marked(test, 'slow'))
     base.cloud()
-    with concurrent.futures.ThreadPoolExecutor(args.jobs) as pool:
-        together = [test for test in tests if not marked(test, 'alone')]
-        outcomes = list(pool.map(run, together))
-    outcomes += [run(test) for test in tests if marked(test, 'alone')]
+    outcomes = []
+    for mark, jobs in (('', args.jobs), ('heavy', 2), ('alone', 1)):
+        with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
+            outcomes += pool.map(run, [t for t in tests if company(t) == mark])
     counts = map(outcomes.count, ('passed', 'FAILED', 'skipped'))
     print('{} passed, {} failed, {} skipped'.format(*counts))
     return 'FAILED' in outcomes

@@ -40,6 +40,12 @@ def alone(test):
     return test
 
 
+def heavy(test):
+    """For a scenario that keeps a core busy, and would delay the others."""
+    test.heavy = True
+    return test
+
+
 def slow(test):
     """For a scenario that mostly waits, and so is started first."""
     test.slow = True

@@ -31,13 +31,15 @@ def nested(count, seconds):
 
 
 class Size(base.Scenario):
-    @base.alone
+    @base.heavy
     def test_1000_resources(self):
+        self.use_own_heat()
         stack = self.start({f'r{n}': t.nothing() for n in range(1000)})
         self.completes(stack, seconds=900)
 
-    @base.alone
+    @base.heavy
     def test_70_nested_stacks_that_start_together(self):
+        self.use_own_heat()
         self.completes(self.start(**nested(70, 15)), seconds=400)
 
     @base.slow

@@ -102,6 +102,12 @@ class Outages(base.Scenario):
         self.fails(stack, 'Neutron', 'may have taken effect')
         self.assertEqual(1, len(self.me.calls('neutron POST')))
 
+    def test_a_server_whose_id_never_arrived_goes_with_its_stack(self):
+        self.fault('nova POST', proxy.LOST_REPLY)
+        stack = self.fails(self.start({'server': t.server()}), 'taken effect')
+        self.leaves({'servers': 1, 'trusts': 1})
+        self.deletes_cleanly(stack)
+
     def test_cinder_never_answers_one_request(self):
         self.use(IMPATIENT)
         self.fault('cinder GET .*/volumes/', proxy.SILENCE)

@@ -203,7 +203,7 @@ class Load(base.Scenario):
     def logins(self, since):
         return len(self.me.calls('keystone POST /v3/auth/tokens', since))
 
-    @base.alone
+    @base.heavy
     def test_200_resources_across_expiry(self):
         server_group = t.resource('OS::Nova::ServerGroup')
         resources = {f'r{n}': server_group for n in range(200)}

@@ -1,0 +1,11 @@
+"""The keys of all the resource data that the plugin writes.
+
+Stored stacks hold these, so their names and meanings may not change.
+"""
+
+# Present while the service may hold a volume or server whose ID we lack.
+CREATING = 'heat_fixes_creating'
+# An attachment's new server. Heat stores new properties only on success.
+MOVING_TO = 'heat_fixes_moving_to'
+# Present on a volume whose delete has waited for a server's.
+WAITING = 'heat_fixes_waiting'

@@ -58,6 +58,7 @@ class Machine:
         self._seen: set[str] = set()
         self._refusal = Answer(Outcome.ACCEPTED)
         self._refusals = 0
+        self._in_the_way: str | None = None
         self._refused_at = 0.0
         self._first_lost_at: float | None = None
 
@@ -119,12 +120,18 @@ class Machine:
         if not conflict and self.lasted('refused') and self._refusals > 2:
             raise self.failure(f'{detail}. {self.advice()}')
         pause = min(2 ** min(self._refusals, 4) - 2, 10)
-        look = conflict and self._refusals > 1
-        if look and server_id and (obstacle := self._obstacle(server_id)):
-            # Still sent now and then, as a lock does not bind an admin.
-            detail, pause = obstacle, 30
-        elif look and self.lasted('conflict', self.conflict_seconds):
-            raise self.failure(f'{detail}. {self.advice()}')
+        if conflict and server_id and self._refusals > 1:
+            before, self._in_the_way = (
+                self._in_the_way,
+                self._obstacle(server_id),
+            )
+            if self._in_the_way:
+                # Still sent now and then, as a lock does not bind an admin.
+                detail, pause = self._in_the_way, 30
+            elif before:
+                return None
+            elif self.lasted('conflict', self.conflict_seconds):
+                raise self.failure(f'{detail}. {self.advice()}')
         return detail if self.api.now() - self._refused_at < pause else None
 
     def advice(self) -> str:

@@ -52,7 +52,7 @@ def compare(cloud, args):
 
 
 def growth(cloud, args):
-    heat, rows = cloud.heat(), []
+    heat, rows = Heat(cloud), []
     healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
     # A guest has some 26 disk slots, so 240 volumes take 10 servers.
     for servers, each in ((1, 24), (10, 24)):
@@ -67,7 +67,7 @@ def growth(cloud, args):
 
 
 def updates(cloud, args):
-    rows = list(healthy.updates(cloud, cloud.heat(), 400))
+    rows = list(healthy.updates(cloud, Heat(cloud), 400))
     show('One small stack', ['updates', 'engine memory, MiB'], rows)
 
 

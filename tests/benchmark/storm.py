@@ -21,7 +21,7 @@ FAULTS = (
     proxy.EMPTY_200,
 )
 TOKEN_SECONDS = 6
-SECONDS = 300  # after which a stack counts as hung
+SECONDS = 180  # after which a stack counts as hung
 
 
 @dataclasses.dataclass

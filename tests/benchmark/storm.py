@@ -105,7 +105,7 @@ def run(cloud, heat, action, stacks, seed, expiring=False):
 
 
 def _settle(me):
-    """The trust goes after DELETE_COMPLETE, as may a DELETED server."""
+    """Heat removes the trust after it reports DELETE_COMPLETE."""
     with contextlib.suppress(AssertionError):
         wait_for(lambda: not me.holdings(), 'nothing', seconds=30, every=1)
 

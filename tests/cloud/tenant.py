@@ -51,7 +51,12 @@ class Tenant:
         """Count whatever the project has in the cloud, by kind."""
         mine = f'?project_id={self.id}'
         found = {
-            'servers': self.api.get('nova', '/servers'),
+            # A busy Nova goes on listing a deleted server for a while.
+            'servers': [
+                server
+                for server in self.api.get('nova', '/servers/detail')
+                if server['status'] != 'DELETED'
+            ],
             'volumes': self.api.get('cinder', '/volumes'),
             'ports': self.api.get('neutron', f'/ports{mine}'),
             'networks': self.api.get('neutron', f'/networks{mine}'),

@@ -9,7 +9,7 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from heat.common import exception
+from heat.common import context, exception
 from heat.engine import resources as heat_resources
 from keystoneauth1 import exceptions, loading
 from oslo_config import cfg
@@ -18,7 +18,7 @@ from oslo_upgradecheck.upgradecheck import Code, Result
 
 import heat_fixes
 from heat_fixes import compat, engine, loader, opts, resources, spelling
-from heat_fixes.clients import backend
+from heat_fixes.clients import backend, session
 
 _NOT_LOADED = Result(Code.FAILURE, 'Not active until the plugin loads.')
 
@@ -116,6 +116,8 @@ class Checks(upgradecheck.UpgradeCommands):
     def _backend(self) -> Result:
         if not self._loaded:
             return _NOT_LOADED
+        if not session.Session.adopt(context.RequestContext(is_admin=False)):
+            return Result(Code.WARNING, session.NOT_ADOPTED)
         details = 'Every call has a timeout and safe retries'
         if backend.Extended is not backend.Clients:
             details += ', on top of your own cloud_backend'
@@ -134,7 +136,7 @@ class Checks(upgradecheck.UpgradeCommands):
             why = '[heat_fixes] renew_expired_tokens is false'
         elif not self._loaded:
             return _NOT_LOADED
-        elif engine.install_guard('credentials'):
+        elif 'credentials' in engine.why_off:
             why = 'the credentials guard is off'
         if why:
             return Result(Code.WARNING, f'Tokens are not renewed: {why}.')
@@ -143,9 +145,9 @@ class Checks(upgradecheck.UpgradeCommands):
     def _guards(self) -> Result:
         if not self._loaded:
             return _NOT_LOADED
-        why = {name: engine.install_guard(name) for name in opts.GUARDS}
-        on = ', '.join(name for name in why if not why[name]) or 'none'
-        off = [f' {name} is off: {why[name]}.' for name in why if why[name]]
+        why = engine.why_off
+        on = ', '.join(g for g in opts.GUARDS if g not in why) or 'none'
+        off = [f' {name} is off: {why[name]}.' for name in why]
         code = Code.WARNING if off else Code.SUCCESS
         return Result(code, f'Active: {on}.{"".join(off)}')
 
@@ -169,7 +171,8 @@ def _has_trustee() -> bool:
 
 def run(arguments: Sequence[str], as_json: bool) -> int:
     logging.disable(logging.CRITICAL)  # the table says what matters
-    # This is where oslo.upgradecheck looks for --json.
+    # oslo.upgradecheck reads --json from a sub-command of the global CONF,
+    # which here must be parsed as heat-engine's own.
     command = types.SimpleNamespace(json=as_json)
     vars(upgradecheck)['CONF'] = types.SimpleNamespace(command=command)
     return int(Checks(arguments).check())

@@ -58,7 +58,8 @@ OPTS = [
         default=True,
         help="When the caller's token expires, continue on the stack's trust "
         'if the caller is its trustor and holds all its roles. An operation '
-        'can then outlive the token that started it.',
+        'can then outlive the token that started it. If false, the watchdog '
+        'also neither rolls back nor notifies, since both need the trust.',
     ),
     cfg.StrOpt(
         'unreadable_on_delete',

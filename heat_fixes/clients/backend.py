@@ -7,10 +7,13 @@ from typing import Any
 
 from heat.engine import clients
 from oslo_config import cfg
+from oslo_log import log as logging
 from oslo_utils import importutils
 
 from heat_fixes import errors
 from heat_fixes.clients import cinder, nova, session
+
+LOG = logging.getLogger(__name__)
 
 _PLUGINS: dict[str, Any] = {
     'cinder': cinder.CinderClientPlugin,
@@ -20,7 +23,8 @@ _PLUGINS: dict[str, Any] = {
 
 class Clients(clients.OpenStackClients):
     def __init__(self, context: Any) -> None:
-        session.Session.adopt(context)
+        if not session.Session.adopt(context):
+            _warn_once(session.NOT_ADOPTED)
         super().__init__(context)
 
     def client_plugin(self, name: str) -> Any:
@@ -32,8 +36,14 @@ class Clients(clients.OpenStackClients):
         return plugin
 
 
-# Clients over the operator's own backend, if there is one.
+# Clients over the operator's own backend, if there is one. Heat imports a
+# backend by name, so it must be an attribute of a module.
 Extended: type = Clients
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    LOG.warning('heat_fixes: %s', message)
 
 
 @functools.cache

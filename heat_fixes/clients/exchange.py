@@ -104,29 +104,26 @@ class Exchange:
     def _worth_another_try(self) -> bool:
         now = time.monotonic()
         quick = self._run_length < QUICK_TRIES
+        spent = now - self._started >= opts.get().outage_timeout
         if now >= self._operation.retry_until:
             return False
+        if self._call.uploads and self._reply is not None:
+            return False  # the stream has been read
         if self._meaning is Meaning.UNAUTHORIZED:
             # A service says 401 too when it cannot reach Keystone.
-            return self._authenticated and quick
+            # Its count restarts after any other fault, so it needs an end.
+            endless = spent and self._tries >= QUICK_TRIES
+            return self._authenticated and quick and not endless
         if self._meaning is Meaning.UNREADABLE:
             young = now - self._run_started < CONFIRM_SECONDS
             return quick or (young and not self._is_discovery)
         if self._call.service in self._operation.services_down:
             return False
-        if self._timed_out and self._tries == 1:
-            return True
-        return now - self._started < opts.get().outage_timeout
+        return not spent or (self._timed_out and self._tries == 1)
 
     def _pause(self) -> None:
         waited = time.monotonic() - self._started
-        longest = 2 if self._meaning is Meaning.UNREADABLE else LONGEST_PAUSE
-        pause = min(2.0 ** min(self._tries - 2, 8), longest)
-        pause *= random.uniform(0.5, 1)
-        if self._reply is not None:
-            asked = self._reply.headers.get('Retry-After', '')
-            if asked.isdecimal():
-                pause = max(pause, min(int(asked), LONGEST_RETRY_AFTER))
+        pause = _back_off(self._tries, self._meaning, self._reply)
         if self._meaning in (Meaning.LOST, Meaning.NOT_DELIVERED):
             pause = max(0.1, min(pause, opts.get().outage_timeout - waited))
         LOG.warning('%s; trying again in %.1f s', self._problem, pause)
@@ -137,6 +134,8 @@ class Exchange:
         reply = self._reply
         assert reply is not None
         call, status = self._call, reply.status_code
+        if status == 404:
+            self._operation.confirm(call.url)
         # The refusal of a repeated DELETE may be of its first copy's making.
         if (call.method == 'DELETE' and self._may_have_acted) and (
             status == 404 or (status in (400, 409) and self._is_going())
@@ -204,7 +203,18 @@ class Exchange:
         return replies.made_up_error(self._call, status, message)
 
 
+def _back_off(
+    tries: int, meaning: Meaning, reply: requests.Response | None
+) -> float:
+    longest = 2 if meaning is Meaning.UNREADABLE else LONGEST_PAUSE
+    pause = min(2.0 ** min(tries - 2, 8), longest) * random.uniform(0.5, 1)
+    asked = '' if reply is None else reply.headers.get('Retry-After', '')
+    if asked.isdecimal():
+        return max(pause, min(int(asked), LONGEST_RETRY_AFTER))
+    return pause
+
+
 def assume_gone(call: replies.Call, why: str) -> requests.Response:
     """Answer as the service would for an object that it does not have."""
-    operation.current().assumptions.append(why)
+    operation.current().assume(call.url, why)
     return replies.made_up_error(call, 404, why)

@@ -50,20 +50,20 @@ def create_once(
     wanted = {name: fields.get(name) for name in _IDENTITY[kind]}
     query = {name: value for name, value in wanted.items() if name != _MARK}
     deadline = time.monotonic() + opts.get().outage_timeout
-    lost = None
-    while True:
+    lost = errors.OutcomeUnknown(f'Keystone gave no reply to {call}')
+    tries = 0
+    while tries < 2 or time.monotonic() < deadline:
+        tries += 1
         try:
             reply = post({**kwargs, 'json': {kind: fields}})
             # After a lost reply, a 409 may be our first copy arriving late.
-            if not (lost and reply.status_code == 409):
+            if tries == 1 or reply.status_code != 409:
                 return reply
         except errors.OutcomeUnknown as error:
-            first, lost = lost is None, error
+            lost = error
         operation.sleep(2)
         listing = get(**{**kwargs, 'json': None, 'params': query})
         for found in listing.json()[f'{kind}s']:
             if wanted.items() <= found.items():
                 return replies.made_up(call, 201, {kind: found})
-        if not first and time.monotonic() > deadline:
-            raise lost
-        first = False
+    raise lost

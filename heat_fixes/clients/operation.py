@@ -11,13 +11,18 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from oslo_log import log as logging
 
 LOG = logging.getLogger(__name__)
 
 QUIET_SECONDS = 30
+
+
+class Assumption(NamedTuple):
+    subject: str  # a URL or a name, taken to lead to nothing
+    why: str
 
 
 class Operation:
@@ -27,12 +32,27 @@ class Operation:
         self.resource = resource
         self.deleting = deleting
         self.retry_until = math.inf  # by time.monotonic()
-        self.assumptions: list[str] = []
+        self.assumptions: list[Assumption] = []
         self.services_down: set[str] = set()
         self._reported: set[str] = set()
+        self._started = time.monotonic()
 
-    def waiting(self, reason: str, seconds: float) -> None:
-        """Show the reason for a long wait, once."""
+    def assume(self, subject: str, why: str) -> None:
+        self.assumptions.append(Assumption(subject, why))
+
+    def confirm(self, subject: str) -> None:
+        """The service itself has said that this is gone."""
+        self.assumptions[:] = [
+            each for each in self.assumptions if each.subject != subject
+        ]
+
+    def waiting(self, reason: str, seconds: float | None = None) -> None:
+        """Show the reason for a long wait, once.
+
+        Without ``seconds``, the wait is as old as the operation.
+        """
+        if seconds is None:
+            seconds = time.monotonic() - self._started
         if seconds >= QUIET_SECONDS and reason not in self._reported:
             self._reported.add(reason)
             self.report(f'Waiting: {reason}')
@@ -75,9 +95,13 @@ def assuming_nothing() -> contextlib.AbstractContextManager[None]:
     return _changed(current(), deleting=False)
 
 
-def without_retries() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def without_retries() -> Iterator[None]:
     """Make calls that are not worth waiting out an outage for."""
-    return _changed(current(), deleting=False, retry_until=-math.inf)
+    hasty = current()
+    changes = _changed(hasty, deleting=False, retry_until=-math.inf)
+    with running(hasty), changes:
+        yield
 
 
 def interruptible(

@@ -17,6 +17,11 @@ from heat_fixes.clients import exchange, identity, operation, replies, services
 # rest of a delete handler still runs. Nothing is ever sent to it.
 _NOWHERE = 'http://left-the-catalog.invalid/'
 
+NOT_ADOPTED = (
+    "The HTTP policy is off: this Heat's context has no plain keystoneauth "
+    'session.'
+)
+
 # Heat asks for the same version documents again for every resource.
 _versions: cachetools.TTLCache[tuple[str, ...], tuple[int, object]]
 _versions = cachetools.TTLCache(maxsize=512, ttl=60)
@@ -28,16 +33,17 @@ class Session(session.Session):
     _services: dict[str, str]  # by endpoint, for clients that give only a URL
 
     @classmethod
-    def adopt(cls, context: Any) -> None:
+    def adopt(cls, context: Any) -> bool:
         """Convert the context's session in place, since others may hold it.
 
         The public ``keystone_session`` would demand credentials, which the
-        admin context lacks.
+        admin context lacks. Return False if there is no such session.
         """
         existing = getattr(context, '_keystone_session', None)
         if type(existing) is session.Session:
             vars(existing).update(_project=context.project_id, _services={})
             existing.__class__ = cls
+        return isinstance(existing, cls)
 
     def get_endpoint(self, auth: Any = None, **kwargs: Any) -> str | None:
         service = kwargs.get('service_type') or ''

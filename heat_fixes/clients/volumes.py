@@ -161,6 +161,7 @@ class VolumeApi:
             except TypeError as error:
                 # From microversion 2.101 the reply has no body, on which
                 # novaclient trips, and Nova makes its mapping afterwards.
+                # nova.py avoids 2.101 unless the operator has asked for it.
                 if 'NoneType' not in str(error):
                     raise
                 raise errors.OutcomeUnknown(
@@ -178,7 +179,10 @@ class VolumeApi:
         )
 
     def delete_attachment(self, attachment_id: str | None) -> Answer:
-        """Cinder asks Nova first, and refuses if the server still uses it."""
+        """Only for an attachment that Nova has denied for a while.
+
+        Since the fix for CVE-2023-2088, Cinder also asks Nova for itself.
+        """
         return _act(
             'Cinder', lambda: self._attachments('delete', f'/{attachment_id}')
         )

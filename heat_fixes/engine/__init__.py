@@ -1,4 +1,4 @@
-"""The only code that wraps Heat's internals. One guard a module."""
+"""Wraps Heat's internals. One guard a module; what they share is support/."""
 
 from __future__ import annotations
 
@@ -10,22 +10,30 @@ from heat_fixes import opts
 
 LOG = logging.getLogger(__name__)
 
+_NEEDS = {'lookups': 'operations'}
+
+why_off: dict[str, str] = {}  # by guard, as of the last install
+
 
 def install() -> list[str]:
     """Install each guard whole or not at all, and name those that are on."""
-    return [name for name in opts.GUARDS if install_guard(name) is None]
+    why_off.clear()
+    for name in opts.GUARDS:
+        if name in opts.get().disabled_guards:
+            why_off[name] = 'it is listed in [heat_fixes] disabled_guards'
+        elif _NEEDS.get(name) in why_off:
+            why_off[name] = f'it needs the {_NEEDS[name]} guard'
+        else:
+            _install(name)
+    return [name for name in opts.GUARDS if name not in why_off]
 
 
-def install_guard(name: str) -> str | None:
-    """Return why the guard is off, if it is."""
-    if name in opts.get().disabled_guards:
-        return 'it is listed in [heat_fixes] disabled_guards'
+def _install(name: str) -> None:
     try:
         seams = importlib.import_module(f'heat_fixes.engine.{name}').seams()
     except (AttributeError, ImportError) as error:
-        why = f'this Heat lacks what it needs ({error})'
-        LOG.warning('heat_fixes: the %s guard is off: %s', name, why)
-        return why
+        why_off[name] = f'this Heat lacks what it needs ({error})'
+        LOG.warning('heat_fixes: the %s guard is off: %s', name, why_off[name])
+        return
     for seam in seams:
         seam.install()
-    return None

@@ -11,7 +11,7 @@ from typing import Any
 from heat.engine import scheduler
 
 from heat_fixes.clients import operation
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 
 class _Cancelled(BaseException):
@@ -23,7 +23,7 @@ class _Cancelled(BaseException):
 
 
 def seams() -> list[seam.Seam]:
-    seam.require(scheduler.TaskRunner(seams), '_timeout')
+    seam.require(scheduler.TaskRunner(lambda: None), '_timeout')
     return [seam.Seam(scheduler.TaskRunner, 'as_task', _as_task)]
 
 
@@ -41,7 +41,8 @@ def _as_task(
         try:
             if progress_callback is not None:
                 progress_callback()
-        except Exception as cancel:  # a legacy stack's; convergence's is not
+        except Exception as cancel:
+            # A legacy stack's. Convergence's is a BaseException already.
             raise _Cancelled(cancel, runner) from None
 
     task = original(runner, timeout, progress_callback, *args, **kwargs)

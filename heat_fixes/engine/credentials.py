@@ -10,7 +10,7 @@ from heat.objects import user_creds
 from keystoneauth1.identity import access
 
 from heat_fixes.clients import renewal, session, trusts
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 
 def seams() -> list[seam.Seam]:

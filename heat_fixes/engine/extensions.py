@@ -1,7 +1,7 @@
 """Guard: looks for cinderclient's extensions once.
 
-Heat 18 to 27 scan the whole Python path for them with each new client, which
-is a fifth of the engine's work on a stack of volumes.
+Heat 18 to 27 scan the whole Python path for them with each new client, and
+build a client for each resource.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 from cinderclient import client
 
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 
 def seams() -> list[seam.Seam]:

@@ -14,7 +14,7 @@ from oslo_utils import uuidutils
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 
 def seams() -> list[seam.Seam]:
@@ -46,7 +46,6 @@ def _resolve(
         ):
             raise
     # Deleted or renamed: there is no telling which.
-    current.assumptions.append(
-        f'nothing is named "{errors.inert(name, 60)}" any more'
-    )
+    why = f'nothing is named "{errors.inert(name, 60)}" any more'
+    current.assume(name, why)
     return name

@@ -12,7 +12,7 @@ from typing import Any
 from heat.engine import event, resource, service, stack
 
 from heat_fixes.clients import operation
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 # Someone is waiting for these, and Heat can answer them without the service.
 _QUERIES = (
@@ -47,16 +47,19 @@ def _handle(
     current = operation.Operation(rsrc, deleting=action == rsrc.DELETE)
     task = original(rsrc, action, *args, **kwargs)
     physical_id = rsrc.resource_id
-    yield from seam.around_steps(task, lambda: operation.running(current))
-    if current.assumptions:
-        _record_assumption(current, physical_id)
+    try:
+        yield from seam.around_steps(task, lambda: operation.running(current))
+    finally:
+        # After a failure too: Heat may have forgotten a part, such as a port.
+        for why in dict(current.assumptions).values():
+            _record(current, physical_id, why)
 
 
-def _record_assumption(current: operation.Operation, physical_id: str) -> None:
+def _record(current: operation.Operation, physical_id: str, why: str) -> None:
     rsrc = current.resource
     message = (
         f'Assumed gone: {rsrc.type()} {physical_id}, because '
-        f'{current.assumptions[-1]}. It may still exist.'
+        f'{why}. It may still exist.'
     )
     current.report(message)
     if rsrc.stack.owner_id:

@@ -12,7 +12,7 @@ from typing import Any
 from heat.engine import stack
 
 from heat_fixes import compat, opts
-from heat_fixes.engine import activity, seam
+from heat_fixes.engine.support import activity, seam
 
 _STOCK_SECONDS = 1
 

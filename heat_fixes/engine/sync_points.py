@@ -13,7 +13,7 @@ from typing import Any
 
 from heat.engine import sync_point
 
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 _lock = threading.Lock()
 

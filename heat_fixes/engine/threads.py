@@ -13,7 +13,7 @@ from typing import Any
 from heat.engine import service, stack
 
 from heat_fixes import compat
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 _started: list[tuple[Any, threading.Thread]] = []  # with the group of each
 _lock = threading.Lock()

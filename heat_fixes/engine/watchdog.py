@@ -16,7 +16,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes.engine import failure, peers, records, seam, traversal
+from heat_fixes.engine.support import failure, peers, records, seam, traversal
 
 LOG = logging.getLogger(__name__)
 

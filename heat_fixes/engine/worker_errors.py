@@ -12,7 +12,7 @@ from heat.engine import worker
 from oslo_log import log as logging
 
 from heat_fixes import errors
-from heat_fixes.engine import failure, records, seam
+from heat_fixes.engine.support import failure, records, seam
 
 LOG = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from oslo_config import cfg
 
 from heat_fixes import opts
 from heat_fixes.clients import operation
-from heat_fixes.engine import activity, seam
+from heat_fixes.engine.support import activity, seam
 
 _SIZE = 'executor_thread_pool_size'
 # Threads start only when needed. Heat allows 1,000 resources in a stack.
@@ -77,8 +77,8 @@ def _start(original: Any, service: Any) -> None:
         type(getattr(server, '_work_executor', None))
         is futurist.ThreadPoolExecutor
     ):
-        # futurist starts a thread for each message until its pool is full,
-        # idle threads or not. The standard library's pool reuses them.
+        # futurist 3.5 starts a thread for each message until its pool is
+        # full, idle threads or not. The standard library's pool reuses them.
         server._work_executor = futures.ThreadPoolExecutor(_MOST_THREADS)
 
 

@@ -14,7 +14,8 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
-from heat_fixes.resources import attach, detach, machine, relatives, stored
+from heat_fixes.resources import relatives, stored
+from heat_fixes.resources.machines import attach, detach, machine
 
 
 class AttachmentMixin(resource.Resource):

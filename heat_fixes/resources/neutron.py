@@ -25,9 +25,6 @@ from heat.engine.resources.openstack.neutron import (
 from heat_fixes import errors
 from heat_fixes.resources import blockers
 
-# Neutron removes these ports itself.
-_HARMLESS = ('network:dhcp', 'network:distributed', 'network:router_gateway')
-
 
 class NamesBlockers(resource.Resource):
     """By default the blockers are the ports that match a filter."""
@@ -35,6 +32,12 @@ class NamesBlockers(resource.Resource):
     kind: str
     port_filter: tuple[str, str]  # in Neutron's API, and in the command
     filter_value = ('{}', '{}')
+    # The owners of the ports that Neutron removes with the object.
+    harmless: tuple[str, ...] = (
+        'network:dhcp',
+        'network:distributed',
+        'network:floatingip_agent_gateway',
+    )
 
     def handle_delete(self) -> Any:
         try:
@@ -64,12 +67,12 @@ class NamesBlockers(resource.Resource):
 
     def _ports(self, **filters: str) -> Iterator[blockers.Blocker]:
         for port in self.client('neutron').list_ports(**filters)['ports']:
-            if port['device_owner'] not in _HARMLESS:
+            if port['device_owner'] not in self.harmless:
                 device = f'{port["device_owner"]} {port["device_id"]}'.strip()
                 owner = f'device {device}' if device else 'no device'
-                yield blockers.Blocker(
-                    'port', port['id'], f'project {port["tenant_id"]}, {owner}'
-                )
+                if port['tenant_id']:  # a router's gateway has none
+                    owner = f'project {port["tenant_id"]}, {owner}'
+                yield blockers.Blocker('port', port['id'], owner)
 
 
 class _Network(NamesBlockers):
@@ -127,6 +130,7 @@ class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):
 class Router(NamesBlockers, router.Router):
     kind = 'router'
     port_filter = ('device_id', '--router')
+    harmless = ('network:router_gateway',)
 
 
 class RouterInterface(NamesBlockers, router.RouterInterface):
@@ -151,13 +155,8 @@ class RouterInterface(NamesBlockers, router.RouterInterface):
     def _interfaces(self) -> list[Any]:
         router_id, end = self._ends()
         with self.client_plugin().ignore_not_found:
-            return [
-                port
-                for port in self.client().list_ports(device_id=router_id)[
-                    'ports'
-                ]
-                if end in {port['id'], *_subnets(port)}
-            ]
+            ports = self.client().list_ports(device_id=router_id)['ports']
+            return [p for p in ports if end in {p['id'], *_subnets(p)}]
         return []
 
     def _blockers(
@@ -180,9 +179,8 @@ class RouterInterface(NamesBlockers, router.RouterInterface):
             if ip['fixed_ip_address'] and ip['fixed_ip_address'] in cidrs:
                 owner = f'project {ip["tenant_id"]}, port {ip["port_id"]}'
                 yield blockers.Blocker('floating IP', ip['id'], owner)
-        for route in neutron.show_router(router_id)['router'].get(
-            'routes', ()
-        ):
+        shown = neutron.show_router(router_id)['router']
+        for route in shown.get('routes', ()):
             if route['nexthop'] in cidrs:
                 owner = f'by {route["nexthop"]}, on router {router_id}'
                 yield blockers.Blocker('route', route['destination'], owner)

@@ -9,7 +9,6 @@ object is in ERROR or has just gone.
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,18 +40,14 @@ _PARENTS = (
 class OctaviaMixin(resource.Resource):
     _delete_called: bool
 
-    def handle_delete(self) -> None:
-        super().handle_delete()
-        self._delete_started = time.monotonic()
-
     def check_delete_complete(self, data: None) -> bool:
+        """Heat's own handles a 409 inline, so none of it can be reused."""
         if self.resource_id is None:
             return True
         with self.client_plugin().ignore_not_found:
             reason = self._delete_step()
             if reason:
-                seconds = time.monotonic() - self._delete_started
-                operation.current().waiting(reason, seconds)
+                operation.current().waiting(reason)
                 return False
         return True
 
@@ -78,9 +73,12 @@ class OctaviaMixin(resource.Resource):
 
     def _why_refused(self) -> str | None:
         shown = self._show_resource()
-        if shown['provisioning_status'] == 'DELETED':
+        status = shown['provisioning_status']
+        if status == 'DELETED':
             return None
-        return self._check_parents(self._first_parent(shown))
+        if parent := self._first_parent(shown):
+            return self._check_parents(parent)
+        return f'Octavia shows {self.resource_id} as {status}'
 
     def _resource_create(self, properties: Any) -> Any:
         with self._failing_under_error():
@@ -99,7 +97,9 @@ class OctaviaMixin(resource.Resource):
                 for key in ('loadbalancer', 'pool', 'l7policy', 'listener'):
                     if key in self.properties and self.properties[key]:
                         kind = key.replace('loadbalancer', 'load_balancer')
-                        self._check_parents((kind, self.properties[key]))
+                        parent = kind, self.properties[key]
+                        reason = self._check_parents(parent)
+                        operation.current().waiting(reason)
                         break
             raise
 

@@ -10,7 +10,8 @@ from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import errors
 from heat_fixes.clients import volumes
-from heat_fixes.resources import attach, machine, stored
+from heat_fixes.resources import stored
+from heat_fixes.resources.machines import attach, machine
 
 
 class Server(server.Server):

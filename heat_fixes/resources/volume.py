@@ -11,18 +11,17 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 
 from heat_fixes.clients import operation, volumes
 from heat_fixes.resources import (
-    machine,
     relatives,
     stored,
     volume_create,
-    volume_delete,
     volume_update,
 )
+from heat_fixes.resources.machines import machine, volume_delete
 
 
 class VolumeMixin(resource.Resource):
-    _too_soon = False
-    _twins: list[machine.Machine] | None = None
+    _skip_poll = False
+    _stray_deletes: list[machine.Machine] | None = None
 
     def handle_create(self) -> str:
         creation = self._creation()
@@ -41,18 +40,19 @@ class VolumeMixin(resource.Resource):
         if backup_id is not None:
             wording = self._fetch_name_and_description()
             self.client().volumes.update(volume_id, **wording)
-        self._too_soon, self._twins = True, None
+        self._skip_poll, self._stray_deletes = True, None
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
-        if self._too_soon:  # Heat's first poll follows the request at once
-            self._too_soon = False
+        if self._skip_poll:  # Heat's first poll follows the request at once
+            self._skip_poll = False
             return False
         if not super().check_create_complete(volume_id):
+            operation.current().waiting(f'Cinder is making volume {volume_id}')
             return False
-        if self._twins is None:
-            self._twins = list(self._strays())
-        if not machine.poll_in_turn(self._twins):
+        if self._stray_deletes is None:
+            self._stray_deletes = list(self._strays())
+        if not machine.poll_in_turn(self._stray_deletes):
             return False
         self.data_delete(stored.CREATING)
         if self.properties.get(self.BACKUP_ID) is None:

@@ -17,7 +17,7 @@ from oslo_log import log as logging
 
 from heat_fixes import errors, opts
 from heat_fixes.clients import operation
-from heat_fixes.resources import machine
+from heat_fixes.resources.machines import machine
 
 LOG = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from heat.engine import resource
 
 from heat_fixes import errors
-from heat_fixes.clients import volumes
-from heat_fixes.resources import attach, detach, machine
+from heat_fixes.clients import operation, volumes
+from heat_fixes.resources.machines import attach, detach, machine
 
 
 class _Steps(NamedTuple):
@@ -67,6 +67,9 @@ class UpdateMixin(resource.Resource):
                 _Steps(access=access),
             ):
                 while not check(alone):
+                    operation.current().waiting(
+                        f'Cinder is changing volume {self.resource_id}'
+                    )
                     yield False
         except Exception:
             # The servers get their disk back, and the user the first error.

@@ -31,9 +31,8 @@ class Neutron(base.Scenario):
     settings = NO_RETRIES
 
     def port(self, api=None, **fields):
-        return (api or self.me.api).post('neutron', '/ports', port=fields)[
-            'id'
-        ]
+        api = api or self.me.api
+        return api.post('neutron', '/ports', port=fields)['id']
 
     def shared_network(self):
         return self.me.api.get('neutron', '/networks?name=shared')[0]['id']
@@ -71,6 +70,20 @@ class Neutron(base.Scenario):
         path = f'/routers/{stack["router"]}/add_router_interface'
         port = self.me.api.put('neutron', path, subnet_id=subnet)['port_id']
         self.fails(stack.delete(), port, 'port list --router')
+
+    def test_gateway_on_an_external_network(self):
+        admin, project = self.cloud.admin, f'/projects/{self.me.id}'
+        role = seed.grant(admin, project, self.me.api.user, 'admin')
+        admin.put('keystone', role)
+        self.me.api = self.me.log_in()
+        resources = t.network()
+        resources['net']['properties'] = {
+            'value_specs': {'router:external': True}
+        }
+        stack = self.create(resources)
+        gateway = {'external_gateway_info': {'network_id': stack['net']}}
+        router = self.me.api.post('neutron', '/routers', router=gateway)['id']
+        self.fails(stack.delete(), f'network:router_gateway {router}')
 
     def test_route_through_the_interface(self):
         stack = self.create(routed())

@@ -16,14 +16,8 @@ from oslo_utils import timeutils
 
 from heat_fixes import compat, engine, opts
 from heat_fixes.clients import operation
-from heat_fixes.engine import (
-    failure,
-    peers,
-    records,
-    seam,
-    traversal,
-    watchdog,
-)
+from heat_fixes.engine import watchdog
+from heat_fixes.engine.support import failure, peers, records, seam, traversal
 from tests import heat_case
 
 TEMPLATE = """
@@ -68,6 +62,28 @@ class Installing(EngineCase):
     def test_switching_off(self):
         cfg.CONF.set_override('disabled_guards', 'watchdog', opts.GROUP)
         self.assertNotIn('watchdog', engine.install())
+
+    def test_a_guard_goes_off_with_one_that_it_needs(self):
+        cfg.CONF.set_override('disabled_guards', 'operations', opts.GROUP)
+        self.assertNotIn('lookups', engine.install())
+        self.assertIn('operations', engine.why_off['lookups'])
+
+
+class Operations(EngineCase):
+    def test_each_assumption_is_recorded_even_if_the_delete_fails(self):
+        def handle_delete():
+            for port in 'aab':
+                operation.current().assume(port, f'no word of {port}')
+            raise KeyError
+
+        home = utils.parse_stack(template_format.parse(TEMPLATE))
+        rsrc = home['first']
+        rsrc.handle_delete = handle_delete
+        events = self.patchobject(rsrc, '_add_event')
+        self.assertRaises(KeyError, list, rsrc.action_handler_task('DELETE'))
+        first, second = (call.args[2] for call in events.call_args_list)
+        self.assertRegex(first, 'Assumed gone.*no word of a')
+        self.assertRegex(second, 'Assumed gone.*no word of b')
 
 
 class Threads(EngineCase):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from heat_fixes import errors
 from heat_fixes.clients import volumes
-from heat_fixes.resources import attach, detach, volume_delete
+from heat_fixes.resources.machines import attach, detach, volume_delete
 from tests import contract
 from tests.model import VOLUME, Model
 
@@ -189,6 +189,12 @@ class Detach(MachineCase):
         ):
             self.detach()
         self.assertEqual([], self.cloud.detaches)
+
+    def test_a_lasting_refusal_is_not_blamed_on_a_root_device(self):
+        self.attached()
+        self.cloud.faults = ['invalid'] * 99
+        with self.assertRaisesRegex(errors.Blocked, r'invalid\. See "open'):
+            self.detach()
 
     def test_an_attach_in_progress_is_waited_for(self):
         self.cloud.attach('a', VOLUME, None)

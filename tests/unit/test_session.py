@@ -158,6 +158,18 @@ class Retries(SessionCase):
         self.assertRaises(
             errors.OutcomeUnknown, self.call, 'PUT /i/1', RESET, data=body
         )
+        for status in (401, 429, 503):
+            self.call('PUT /i/1', (status, ''), OK, data=io.BytesIO(b'image'))
+            self.assertEqual(1, len(self.script.sent))
+
+    def test_faults_that_take_turns_end_with_the_outage(self):
+        self.call('GET /a/1', *[(401, ''), (200, '')] * 999)
+        self.assertAlmostEqual(300, self.now, delta=20)
+
+    def test_a_hasty_call_is_made_once_outside_an_operation_too(self):
+        with operation.without_retries():
+            self.assertEqual(503, self.call('GET /a', (503, '')).status_code)
+        self.assertEqual(1, len(self.script.sent))
 
     def test_an_outage_ends_at_the_timeout_naming_the_service(self):
         error = self.assertRaises(
@@ -238,6 +250,14 @@ class Unreadable(SessionCase):
             self.assertEqual(404, self.call('GET /a/1', reply).status_code)
             self.assertAlmostEqual(11, self.now, delta=1)
         self.assertEqual(len(self.GARBLED), len(current.assumptions))
+
+    def test_the_services_own_404_replaces_the_assumption(self):
+        current = self.deleting()
+        for path in ('/a/1', '/a/2'):
+            self.call(f'GET {path}', (200, ''))
+        self.call('DELETE /a/1', (404, '', STAMP))
+        (left,) = current.assumptions
+        self.assertEqual('http://127.0.0.1/v2/a/2', left.subject)
 
     def test_whatever_the_client_leaves_out_or_asks_for(self):
         for service, how in (('image', {'stream': True}), ('workflowv2', {})):

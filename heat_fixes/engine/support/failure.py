@@ -13,7 +13,7 @@ from oslo_utils import uuidutils
 
 from heat_fixes import opts
 from heat_fixes.clients import operation
-from heat_fixes.engine import records, seam
+from heat_fixes.engine.support import records, seam
 
 LOG = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def _let_heat_finish(
 ) -> None:
     """The event, the notification and the rollback."""
     # Keystone being down must not hold up the next stack.
-    with operation.running(operation.Operation()), operation.without_retries():
+    with operation.without_retries():
         stack = stacks.Stack.load(
             context or contexts.get_admin_context(),
             stack_id,

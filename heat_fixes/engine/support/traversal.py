@@ -6,7 +6,7 @@ from typing import Any
 
 from heat.engine import sync_point
 
-from heat_fixes.engine import records
+from heat_fixes.engine.support import records
 
 _Node = tuple[str, bool]  # an entity's ID, and whether it is being updated
 

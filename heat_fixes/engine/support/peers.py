@@ -13,7 +13,7 @@ from heat.rpc import listener_client
 from oslo_config import cfg
 from oslo_utils import timeutils
 
-from heat_fixes.engine import activity, records, seam
+from heat_fixes.engine.support import activity, records, seam
 
 _METHOD = 'heat_fixes_may_have'
 

@@ -14,7 +14,8 @@ from heat.common import exception
 from heat_fixes import opts
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
-from heat_fixes.resources import blockers, machine
+from heat_fixes.resources import blockers
+from heat_fixes.resources.machines import machine
 
 
 class State(enum.Enum):
@@ -59,7 +60,7 @@ class Detach(machine.Machine):
                 self._in_flight()
                 or self.held_back(self.server_id)
                 or self._unseen_detach()
-                or (self._send())
+                or self._send()
             )
         if state is State.BUSY:
             if status == 'detaching':
@@ -84,7 +85,9 @@ class Detach(machine.Machine):
 
     def advice(self) -> str:
         show = blockers.command('server', 'show', self.server_id)
-        return f'A root device goes only with its server. See {show}.'
+        if 'root device' in self._refusal.detail:
+            return f'It goes only with its server. See {show}.'
+        return f'See {show}.'
 
     def _sent(self, *outcomes: Outcome) -> bool:
         return self._last is not None and self._last.outcome in outcomes

@@ -15,6 +15,12 @@ SETTLE_SECONDS = 10
 
 # The same for a state that Nova passes through on its way to another.
 STUCK_SECONDS = 40
+
+# Seconds before a refused request is sent again: after each refusal in a row,
+# and while the server's state explains it.
+_PAUSES = (0, 2, 6, 10)
+_OBSTACLE_PAUSE = 30
+
 # The condition of a cloud that shows nothing of our last request.
 UNCHANGED = 'unchanged'
 
@@ -45,9 +51,8 @@ class Machine:
     """Looks at the cloud and takes at most one action for each poll."""
 
     task: str  # such as 'detach volume V from server S'
-    conflict_seconds = (
-        math.inf
-    )  # for a 409 that the server's state cannot explain
+    # How long to bear with a 409 that the server's state cannot explain.
+    conflict_seconds = math.inf
 
     def __init__(self, api: volumes.VolumeApi, volume_id: str) -> None:
         self.api = api
@@ -119,7 +124,7 @@ class Machine:
         conflict = self._refusal.outcome is Outcome.CONFLICT
         if not conflict and self.lasted('refused') and self._refusals > 2:
             raise self.failure(f'{detail}. {self.advice()}')
-        pause = min(2 ** min(self._refusals, 4) - 2, 10)
+        pause = _PAUSES[min(self._refusals, len(_PAUSES)) - 1]
         if conflict and server_id and self._refusals > 1:
             before, self._in_the_way = (
                 self._in_the_way,
@@ -127,7 +132,7 @@ class Machine:
             )
             if self._in_the_way:
                 # Still sent now and then, as a lock does not bind an admin.
-                detail, pause = self._in_the_way, 30
+                detail, pause = self._in_the_way, _OBSTACLE_PAUSE
             elif before:
                 return None
             elif self.lasted('conflict', self.conflict_seconds):

@@ -10,7 +10,7 @@ from typing import Any, Optional
 from heat.engine import stack, worker
 from oslo_config import cfg
 
-from heat_fixes.engine import seam
+from heat_fixes.engine.support import seam
 
 # The traversal and resource of each message in hand. While a traversal's first
 # messages are being sent, it is in _starting, with None for any resource.

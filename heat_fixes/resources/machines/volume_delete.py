@@ -12,7 +12,8 @@ from heat.common import exception
 
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
-from heat_fixes.resources import blockers, machine
+from heat_fixes.resources import blockers
+from heat_fixes.resources.machines import machine
 
 _ATTEMPTS = 3
 # Cinder hears of a server's delete a little after Nova has finished it.

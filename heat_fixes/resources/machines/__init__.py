@@ -1,0 +1,1 @@
+"""The state machines that the volume, attachment and server types share."""

@@ -52,17 +52,19 @@ class Stack:
         self.reason = shown['stack_status_reason']
         return shown['stack_status']
 
-    def wait(self, seconds=180, until='', every=0.7):
+    def wait(self, seconds=180, until='', every=None):
         """Give the status that is left when the time is up, if it hangs."""
-        deadline = time.monotonic() + seconds
+        began = time.monotonic()
         while True:
             status = self.status()
             ended = not status.endswith('IN_PROGRESS')
             if ended and status.startswith(until or self._action):
                 return status
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - began
+            if waited > seconds:
                 return status
-            time.sleep(every)
+            # Asking is a good part of Heat's load, so long waits ask less.
+            time.sleep(every or min(0.7 + waited / 10, 3))
 
     def resources(self, depth=3):
         path = f'{self.path}/resources?nested_depth={depth}'

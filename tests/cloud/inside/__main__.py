@@ -3,6 +3,7 @@
 The working directory is the service's home.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -13,6 +14,9 @@ def main():
     service, action, *arguments = sys.argv[1:]
     stem = 'glance-api' if service == 'glance' else service
     sys.argv[1:] = ['--config-file', os.path.abspath(f'{stem}.conf')]
+    if service != 'heat':  # whose time and memory are measured
+        # Rarer collections leave more of a small machine for the scenarios.
+        gc.set_threshold(50_000, 20, 20)
     # These two choose between threads and eventlet, so they come first.
     if service == 'nova':
         importlib.import_module('nova.monkey_patch').patch(backend='threading')

@@ -212,6 +212,16 @@ class Detach(MachineCase):
         self.assertFalse(self.detach(seconds=600))
         self.assertLess(len(self.cloud.detaches), 25)
 
+    def test_a_slow_service_is_asked_less_often(self):
+        def slowly(volume_id):
+            looks.append(self.cloud.clock)
+            self.cloud.clock += 1
+            return volumes.Volume('detaching', {'a': volumes.Attachment()})
+
+        looks, self.cloud.volume = [], slowly
+        self.detach(seconds=6)
+        self.assertEqual([1000, 1003, 1006], looks)
+
     def test_a_server_that_is_in_error_for_a_moment(self):
         self.attached()
         self.cloud.servers['a'] = volumes.Server('error')

@@ -47,6 +47,16 @@ _WAYS_OUT = {
 }
 
 
+def rest(step_seconds: float) -> float:
+    """How long to skip Heat's polls, which come every second, after a step.
+
+    A service that is slow to answer is busy. It will be slow to finish too,
+    and each needless look slows it further.
+    """
+    seconds = min(2 * step_seconds, 3)
+    return seconds if seconds > 1 else 0
+
+
 class Machine:
     """Looks at the cloud and takes at most one action for each poll."""
 
@@ -58,6 +68,7 @@ class Machine:
         self.api = api
         self.volume_id = volume_id
         self._started: float | None = None
+        self._resting_until = -math.inf
         self._reason: str | None = None
         self._since: dict[str, float] = {}
         self._seen: set[str] = set()
@@ -72,10 +83,15 @@ class Machine:
         raise NotImplementedError
 
     def poll(self) -> bool:
+        began = self.api.now()
+        if began < self._resting_until:
+            return False
         if self._started is None:
-            self._started = self.api.now()
+            self._started = began
         self._seen = set()
         reason = self.step()
+        ended = self.api.now()
+        self._resting_until = ended + rest(ended - began)
         self._since = {key: self._since[key] for key in self._seen}
         # A reason that lasts for only one poll is not worth an event.
         previous, self._reason = self._reason, reason

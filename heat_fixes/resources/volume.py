@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from typing import Any
 
 from heat.engine import resource
@@ -16,7 +17,7 @@ from heat_fixes.resources import (
     volume_create,
     volume_update,
 )
-from heat_fixes.resources.machines import machine, volume_delete
+from heat_fixes.resources.machines import machine, pace, volume_delete
 
 
 class VolumeMixin(resource.Resource):
@@ -24,6 +25,12 @@ class VolumeMixin(resource.Resource):
     _stray_deletes: list[machine.Machine] | None = None
 
     def handle_create(self) -> str:
+        with self._pace.looking():
+            volume_id = self._request()
+        self._skip_poll, self._stray_deletes = True, None
+        return volume_id
+
+    def _request(self) -> str:
         creation = self._creation()
         backup_id = self.properties.get(self.BACKUP_ID)
         self.data_set(stored.CREATING, 'true')
@@ -40,14 +47,17 @@ class VolumeMixin(resource.Resource):
         if backup_id is not None:
             wording = self._fetch_name_and_description()
             self.client().volumes.update(volume_id, **wording)
-        self._skip_poll, self._stray_deletes = True, None
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
         if self._skip_poll:  # Heat's first poll follows the request at once
             self._skip_poll = False
             return False
-        if not super().check_create_complete(volume_id):
+        if self._pace.resting:
+            return False
+        with self._pace.looking():
+            made = super().check_create_complete(volume_id)
+        if not made:
             operation.current().waiting(f'Cinder is making volume {volume_id}')
             return False
         if self._stray_deletes is None:
@@ -76,6 +86,10 @@ class VolumeMixin(resource.Resource):
     ) -> bool:
         deletes[:] = [each for each in deletes if not each.poll()]
         return not deletes
+
+    @functools.cached_property
+    def _pace(self) -> pace.Pace:
+        return pace.Pace(time.monotonic)
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)

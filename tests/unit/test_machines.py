@@ -4,6 +4,7 @@ import contextlib
 import logging
 import types
 import unittest
+from unittest import mock
 
 import hypothesis
 from heat.common import exception
@@ -266,6 +267,14 @@ class Attach(MachineCase):
         self.cloud.in_cinder['b'] = self.cloud.status = 'reserved'
         with self.assertRaisesRegex(errors.Blocked, 'held by server b'):
             self.attach()
+
+    def test_a_long_queue_in_nova_costs_few_inquiries(self):
+        self.cloud = mock.Mock(wraps=self.cloud, clock=0)
+        self.cloud.now = lambda: self.cloud.clock
+        self.cloud.advance = lambda: None
+        self.assertFalse(self.attach(seconds=60))
+        self.assertEqual(1, self.cloud.server.call_count)
+        self.assertEqual(1, self.cloud.reservations.call_count)
 
     def test_a_conflict_that_nothing_explains(self):
         self.cloud.faults = ['conflict'] * 99

@@ -101,16 +101,20 @@ class Attach(machine.Machine):
 
     def _is_reserved_for_shelved_server(self) -> bool:
         """Such a volume goes no further until the server is unshelved."""
-        return (
-            self.lasted('reserved', 2)
-            and self.api.server(self.server_id).state == 'shelved_offloaded'
-            and bool(self.api.is_mapped(self.server_id, self.volume_id))
-        )
+        if not self.lasted('maybe shelved', 2):
+            return False
+        if self.api.server(self.server_id).state != 'shelved_offloaded':
+            # Nova attaches one at a time, so a queue can be long.
+            self.postpone('maybe shelved')
+            return False
+        return bool(self.api.is_mapped(self.server_id, self.volume_id))
 
     def _is_reserved_for_another(self, volume: volumes.Volume) -> bool:
         if volume.multiattach or not self.lasted('reserved'):
             return False
         held = self.api.reservations(self.volume_id)
+        if self.server_id in held:
+            self.postpone('reserved')
         return bool(held) and self.server_id not in held
 
     def _keep(self, age: float) -> str | None:

@@ -8,6 +8,7 @@ from heat_fixes import errors, opts
 from heat_fixes.clients import operation, volumes
 from heat_fixes.clients.volumes import Answer, Outcome
 from heat_fixes.resources import blockers
+from heat_fixes.resources.machines import pace
 
 # How long a request whose reply was lost is given to show its effect, and a
 # refusal to prove that it is not a passing one.
@@ -47,16 +48,6 @@ _WAYS_OUT = {
 }
 
 
-def rest(step_seconds: float) -> float:
-    """How long to skip Heat's polls, which come every second, after a step.
-
-    A service that is slow to answer is busy. It will be slow to finish too,
-    and each needless look slows it further.
-    """
-    seconds = min(2 * step_seconds, 3)
-    return seconds if seconds > 1 else 0
-
-
 class Machine:
     """Looks at the cloud and takes at most one action for each poll."""
 
@@ -68,7 +59,7 @@ class Machine:
         self.api = api
         self.volume_id = volume_id
         self._started: float | None = None
-        self._resting_until = -math.inf
+        self._pace = pace.Pace(api.now)
         self._reason: str | None = None
         self._since: dict[str, float] = {}
         self._seen: set[str] = set()
@@ -83,15 +74,13 @@ class Machine:
         raise NotImplementedError
 
     def poll(self) -> bool:
-        began = self.api.now()
-        if began < self._resting_until:
+        if self._pace.resting:
             return False
         if self._started is None:
-            self._started = began
+            self._started = self.api.now()
         self._seen = set()
-        reason = self.step()
-        ended = self.api.now()
-        self._resting_until = ended + rest(ended - began)
+        with self._pace.looking():
+            reason = self.step()
         self._since = {key: self._since[key] for key in self._seen}
         # A reason that lasts for only one poll is not worth an event.
         previous, self._reason = self._reason, reason
@@ -113,6 +102,10 @@ class Machine:
         self._seen.add(condition)
         now = self.api.now()
         return now - self._since.setdefault(condition, now) >= seconds
+
+    def postpone(self, condition: str) -> None:
+        """Restart a timer, a minute from now, after a needless inquiry."""
+        self._since[condition] = self.api.now() + 60
 
     def failure(self, why: str) -> errors.Blocked:
         return errors.Blocked(f'Failed to {self.task} - {why}')

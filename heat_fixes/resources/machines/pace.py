@@ -1,0 +1,35 @@
+"""Looks less often at a service that is slow to answer.
+
+Heat 18 to 27 poll every second. A busy service is slow to finish too, and
+each needless look slows it further.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+
+_POLL_SECONDS = 1
+_LONGEST_REST = 10
+
+
+class Pace:
+    """After a look, rests for twice as long as the look took."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._until = -math.inf
+
+    @property
+    def resting(self) -> bool:
+        return self._now() < self._until
+
+    @contextlib.contextmanager
+    def looking(self) -> Iterator[None]:
+        began = self._now()
+        yield
+        ended = self._now()
+        rest = min(2 * (ended - began), _LONGEST_REST)
+        if rest > _POLL_SECONDS:
+            self._until = ended + rest

@@ -43,6 +43,11 @@ def run(test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('regex', nargs='?', default='', help='of test names')
+    parser.add_argument(
+        '--all',
+        action='store_true',
+        help='run the extra scenarios too, as a regex does',
+    )
     parser.add_argument('--stock', action='store_true', help='omit the plugin')
     parser.add_argument('--jobs', type=int, default=12)
     parser.add_argument(
@@ -64,6 +69,7 @@ def main():
         for test in flatten(found)
         if re.search(args.regex, test.id())
         and ('.test_production.' in test.id()) == args.production
+        and (args.all or args.regex or not marked(test, 'extra'))
     ]
     if not tests:
         sys.exit('no scenario matches')

@@ -46,6 +46,12 @@ def heavy(test):
     return test
 
 
+def extra(test):
+    """For a costly variation on another scenario, which CI has no time for."""
+    test.extra = True
+    return test
+
+
 def slow(test):
     """For a scenario that mostly waits, and so is started first."""
     test.slow = True

@@ -22,6 +22,7 @@ class Attach(base.Scenario):
     def test_lost_reply(self):
         self.survives(proxy.LOST_REPLY)
 
+    @base.extra
     def test_empty_200_in_place_of_the_request(self):
         self.survives(proxy.EMPTY_200)
 
@@ -39,6 +40,7 @@ class Attach(base.Scenario):
         self.deletes_cleanly(stack, leaving={'servers': 1, 'volumes': 1})
         self.assertEqual({other}, self.me.servers_of(volume))
 
+    @base.extra
     def test_an_outside_attachment_is_neither_adopted_nor_removed(self):
         server, volume = self.me.new_server(), self.me.new_volume()
         self.me.attach(server, volume)
@@ -113,12 +115,14 @@ class Change(base.Scenario):
         self.is_on('other')
         self.deletes_cleanly(self.stack)
 
+    @base.extra
     def test_failed_move_rolls_back(self):
         self.me.steer(self.stack['other'], attach_refusals=9)
         self.stack.update(self.moved, disable_rollback=False)
         self.ends(self.stack, 'ROLLBACK_COMPLETE')
         self.is_on('server')
 
+    @base.extra
     def test_move_that_failed_after_it_landed_rolls_back(self):
         def once_attached(call):
             return proxy.refusal(403) if self.me.calls(ATTACH)[1:] else None
@@ -128,6 +132,7 @@ class Change(base.Scenario):
         self.ends(self.stack, 'ROLLBACK_COMPLETE')
         self.is_on('server')
 
+    @base.extra
     def test_move_that_was_refused_rolls_back_without_a_detach(self):
         self.me.steer(self.stack['server'], detach_refusals=3)
         self.stack.update(self.moved, disable_rollback=False)
@@ -135,6 +140,7 @@ class Change(base.Scenario):
         self.is_on('server')
         self.assertEqual(3, len(self.me.detaches()))
 
+    @base.extra
     def test_delete_in_the_middle_of_a_move(self):
         outside = self.me.new_server()
         self.me.steer(outside, attach_seconds=20)
@@ -152,5 +158,6 @@ class Change(base.Scenario):
         self.deletes_cleanly(self.stack)
 
 
+@base.extra
 class LegacyChange(Change):
     settings = base.LEGACY

@@ -25,6 +25,7 @@ class OneDetach(base.Scenario):
     def test_lost_reply(self):
         self.survives(proxy.LOST_REPLY)
 
+    @base.extra
     def test_lost_request(self):
         self.survives(proxy.RESET)
 
@@ -34,12 +35,15 @@ class OneDetach(base.Scenario):
     def test_504_after_nova_acted(self):
         self.survives(proxy.page(504).after_acting())
 
+    @base.extra
     def test_html_404(self):
         self.survives(proxy.page(404))
 
+    @base.extra
     def test_passing_400(self):
         self.survives(proxy.refusal(400))
 
+    @base.extra
     def test_passing_409(self):
         self.survives(proxy.refusal(409))
 
@@ -51,6 +55,7 @@ class OneDetach(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([202], self.me.detaches())
 
+    @base.extra
     def test_bad_replies_to_the_polls(self):
         stack = self.create(t.attached())
         for fault in (proxy.page(502), proxy.EMPTY_200, proxy.CUT_SHORT):
@@ -114,6 +119,7 @@ class ServerStates(base.Scenario):
         self.stack = self.create(t.attached())
         self.server, self.volume = self.stack['server'], self.stack['volume']
 
+    @base.extra
     def test_stopped(self):
         self.me.act(self.server, 'os-stop', 'SHUTOFF')
         self.deletes_cleanly(self.stack)
@@ -150,6 +156,7 @@ class ServerStates(base.Scenario):
         self.me.delete_server(self.server)
         self.deletes_cleanly(self.stack)
 
+    @base.extra
     def test_attachment_that_only_cinder_remembers(self):
         self.me.delete_server(self.server)
         self.me.wait_for_volume(self.volume, 'available')
@@ -164,6 +171,7 @@ class ServerStates(base.Scenario):
         self.deletes_cleanly(self.stack)
 
     @base.slow
+    @base.extra
     def test_attachment_that_only_nova_remembers(self):
         action = f'/volumes/{self.volume}/action'
         reset = {'status': 'available', 'attach_status': 'detached'}

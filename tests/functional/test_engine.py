@@ -31,11 +31,19 @@ def nested(count, seconds):
 
 
 class Size(base.Scenario):
+    def completes_with(self, resources):
+        self.use_own_heat()
+        stack = self.start({f'r{n}': t.nothing() for n in range(resources)})
+        self.completes(stack, seconds=900)
+
+    @base.heavy
+    def test_520_resources(self):
+        self.completes_with(520)
+
+    @base.extra
     @base.heavy
     def test_1000_resources(self):
-        self.use_own_heat()
-        stack = self.start({f'r{n}': t.nothing() for n in range(1000)})
-        self.completes(stack, seconds=900)
+        self.completes_with(1000)
 
     @base.heavy
     def test_70_nested_stacks_that_start_together(self):

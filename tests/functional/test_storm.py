@@ -15,9 +15,11 @@ class Storm(base.Scenario):
     def test_delete_with_expiring_tokens(self):
         self.assertEqual([], self.storm('delete', expiring=True).failures)
 
+    @base.extra
     def test_update(self):
         self.assertEqual([], self.storm('update').failures)
 
+    @base.extra
     def test_create(self):
         for reason in self.storm('create').failures:
             self.assertRegex(reason, 'POST .*/servers .*may have taken effect')

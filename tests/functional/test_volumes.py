@@ -57,6 +57,7 @@ class Update(base.Scenario):
         self.assertEqual(2, volume['size'])
         self.assertEqual('True', volume['metadata']['readonly'])
 
+    @base.extra
     def test_restore_gives_every_server_its_disk_back(self):
         backup = new_backup(self.me, self.me.new_volume())
         resources = t.attached() | {
@@ -73,6 +74,7 @@ class Update(base.Scenario):
         )
         self.assertEqual([202, 202], self.me.detaches())
 
+    @base.extra
     def test_failed_change_gives_the_disk_back(self):
         stack = self.create(t.attached())
         self.fault('cinder POST .*/action', proxy.refusal(403))

@@ -153,8 +153,13 @@ class Outages(base.Scenario):
             self.assertEqual(1, len(self.me.trusts()))
             self.deletes_cleanly(stack)
             self.assertEqual([1, 1], [rule.hits for rule in rules])
-            everything = str(self.cloud.admin.get('keystone', '/projects'))
-            self.assertNotIn(stack.id[:20], everything)
+
+            def project_has_gone():
+                projects = self.cloud.admin.get('keystone', '/projects')
+                return stack.id[:20] not in str(projects)
+
+            # Heat removes it just after it reports DELETE_COMPLETE.
+            wait_for(project_has_gone, 'no project of the stack', every=1)
 
 
 class MagnumShaped(base.Scenario):

@@ -19,11 +19,12 @@ from heat.engine.resources.openstack.neutron import (
     provider_net,
     router,
     security_group,
+    security_group_rule,
     subnet,
 )
 
 from heat_fixes import errors
-from heat_fixes.resources import blockers
+from heat_fixes.resources import blockers, relatives
 
 
 class NamesBlockers(resource.Resource):
@@ -127,6 +128,16 @@ class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):
     pass
 
 
+class SecurityGroupRule(security_group_rule.SecurityGroupRule):
+    def handle_delete(self) -> None:
+        # Heat 18 to 27 delete a rule before its group, which may then prove
+        # to be in use. Left in place, the rule goes when the group does.
+        if self.stack.action != self.stack.DELETE or not relatives.is_doomed(
+            self, self.properties[self.SECURITY_GROUP]
+        ):
+            super().handle_delete()
+
+
 class Router(NamesBlockers, router.Router):
     kind = 'router'
     port_filter = ('device_id', '--router')
@@ -199,5 +210,6 @@ TYPES = {
     'OS::Neutron::Router': Router,
     'OS::Neutron::RouterInterface': RouterInterface,
     'OS::Neutron::SecurityGroup': SecurityGroup,
+    'OS::Neutron::SecurityGroupRule': SecurityGroupRule,
     'OS::Neutron::Subnet': Subnet,
 }

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
+from heat.common import exception
+from heat.engine import resource as engine_resource
 from heat.objects import resource as resources
 
 from heat_fixes.resources import stored
@@ -20,6 +22,22 @@ def find(resource: Any, **filters: Any) -> list[Any]:
 
 def data(row: Any, key: str) -> str | None:
     return next((each.value for each in row.data if each.key == key), None)
+
+
+def is_doomed(resource: Any, physical_id: str) -> bool:
+    """Whether an object is to go with a stack that is being deleted."""
+    for row in find(resource, physical_resource_id=physical_id):
+        try:
+            owner, _definition, stack = engine_resource.Resource.load(
+                resource.context, row.id, None, False, {}
+            )
+        except exception.NotFound:  # deleted since it was listed
+            continue
+        # Heat gives an external resource the policy Retain.
+        kept = owner.t.deletion_policy() == owner.t.RETAIN
+        if stack.action == stack.DELETE and not kept:
+            return True
+    return False
 
 
 def are_going(volume: Any, server_ids: Collection[str]) -> bool:

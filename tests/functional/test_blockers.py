@@ -16,6 +16,16 @@ def group(*rules):
     return t.resource('OS::Neutron::SecurityGroup', rules=list(rules))
 
 
+def rule(port, group_id=None):
+    return t.resource(
+        'OS::Neutron::SecurityGroupRule',
+        security_group=group_id or t.ref('group'),
+        protocol='tcp',
+        port_range_min=port,
+        port_range_max=port,
+    )
+
+
 def routed():
     return t.network() | {
         'router': t.resource('OS::Neutron::Router'),
@@ -168,6 +178,55 @@ class Neutron(base.Scenario):
         )
         self.me.delete_server(stack['server'])
         self.deletes_cleanly(stack)
+
+
+class SeparateRules(base.Scenario):
+    """Rules that are resources of their own, which Heat deletes first."""
+
+    settings = NO_RETRIES
+
+    def open_ports(self, group_id):
+        shown = self.me.api.get('neutron', f'/security-groups/{group_id}')
+        rules = shown['security_group_rules']
+        return {each['port_range_min'] for each in rules} - {None}
+
+    def test_they_stay_while_the_group_is_in_use(self):
+        nested = rule(80)
+        resources = {
+            'group': group(),
+            'ssh': rule(22),
+            'web': t.group(1, nested['type'], **nested['properties']),
+        }
+        stack = self.create(resources)
+        group_id, api = stack['group'], self.me.api
+        network = api.get('neutron', '/networks?name=shared')[0]['id']
+        wanted = {'network_id': network, 'security_groups': [group_id]}
+        port = api.post('neutron', '/ports', port=wanted)['id']
+        self.fails(stack.delete(), port)
+        self.assertEqual({22, 80}, self.open_ports(group_id))
+        api.delete('neutron', f'/ports/{port}')
+        self.deletes_cleanly(stack)
+        self.assertFalse(api.get('neutron', f'/security-groups/{group_id}'))
+
+    def test_they_go_from_a_group_that_stays(self):
+        owner = self.create({'group': group(), 'a': rule(1), 'b': rule(2)})
+        group_id = owner['group']
+        self.completes(owner.update({'group': group(), 'a': rule(1)}))
+        external = {'type': group()['type'], 'external_id': group_id}
+        borrower = self.create(
+            {'group': external, 'c': rule(3), 'd': rule(4, group_id)}
+        )
+        self.completes(borrower.delete())
+        self.assertEqual({1}, self.open_ports(group_id))
+        kept = group() | {'deletion_policy': 'Retain'}
+        self.completes(owner.update({'group': kept, 'a': rule(1)}))
+        self.completes(owner.delete())
+        self.assertEqual(set(), self.open_ports(group_id))
+
+
+@base.extra
+class SeparateRulesInLegacyMode(SeparateRules):
+    settings = NO_RETRIES | base.LEGACY
 
 
 class Octavia(base.Scenario):

@@ -25,6 +25,7 @@ MODULES = (
     'openstack.neutron.test_neutron_net',
     'openstack.neutron.test_neutron_router',
     'openstack.neutron.test_neutron_security_group',
+    'openstack.neutron.test_neutron_security_group_rule',
     'openstack.neutron.test_neutron_subnet',
     'openstack.nova.test_server',
     'openstack.octavia.test_health_monitor',

@@ -216,12 +216,12 @@ class Detach(MachineCase):
     def test_a_slow_service_is_asked_less_often(self):
         def slowly(volume_id):
             looks.append(self.cloud.clock)
-            self.cloud.clock += 1
+            self.cloud.clock += 3
             return volumes.Volume('detaching', {'a': volumes.Attachment()})
 
         looks, self.cloud.volume = [], slowly
-        self.detach(seconds=6)
-        self.assertEqual([1000, 1003, 1006], looks)
+        self.detach(seconds=21)
+        self.assertEqual([1000, 1007, 1014, 1023, 1032], looks)
 
     def test_a_server_that_is_in_error_for_a_moment(self):
         self.attached()

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator
 
 _POLL_SECONDS = 1
+_SHORT_REST = 4
 _LONGEST_REST = 10
 
 
@@ -19,6 +20,7 @@ class Pace:
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
+        self._first = math.inf
         self._until = -math.inf
 
     @property
@@ -28,8 +30,11 @@ class Pace:
     @contextlib.contextmanager
     def looking(self) -> Iterator[None]:
         began = self._now()
+        self._first = min(self._first, began)
         yield
         ended = self._now()
-        rest = min(2 * (ended - began), _LONGEST_REST)
+        # The work may end during a rest, so only a long wait earns a long one.
+        earned = max((ended - self._first) / 3, _SHORT_REST)
+        rest = min(2 * (ended - began), earned, _LONGEST_REST)
         if rest > _POLL_SECONDS:
             self._until = ended + rest

@@ -219,6 +219,7 @@ class Detach(MachineCase):
             self.cloud.clock += 3
             return volumes.Volume('detaching', {'a': volumes.Attachment()})
 
+        self.attached()
         looks, self.cloud.volume = [], slowly
         self.detach(seconds=21)
         self.assertEqual([1000, 1007, 1014, 1023, 1032], looks)

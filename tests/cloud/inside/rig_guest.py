@@ -9,6 +9,11 @@ import time
 import rig_knobs
 from nova import exception
 from nova.virt import fake
+from os_brick.initiator import utils
+
+# As on a host with open-iscsi. Without it Nova locks on the volume's
+# service_uuid, which a busy Cinder sets seconds after it reports available.
+utils.ISCSI_SUPPORTS_MANUAL_SCAN = True
 
 
 def _obey(action, instance):

@@ -37,7 +37,7 @@ def routed():
     }
 
 
-class Neutron(base.Scenario):
+class WithPorts(base.Scenario):
     settings = NO_RETRIES
 
     def port(self, api=None, **fields):
@@ -47,6 +47,8 @@ class Neutron(base.Scenario):
     def shared_network(self):
         return self.me.api.get('neutron', '/networks?name=shared')[0]['id']
 
+
+class Neutron(WithPorts):
     def test_ports_on_the_subnet(self):
         stack = self.create(t.network())
         hostile = {'name': '$(reboot)', 'device_id': 'vm1\x1b[2J`id`'}
@@ -180,10 +182,8 @@ class Neutron(base.Scenario):
         self.deletes_cleanly(stack)
 
 
-class SeparateRules(base.Scenario):
+class SeparateRules(WithPorts):
     """Rules that are resources of their own, which Heat deletes first."""
-
-    settings = NO_RETRIES
 
     def open_ports(self, group_id):
         shown = self.me.api.get('neutron', f'/security-groups/{group_id}')
@@ -199,9 +199,9 @@ class SeparateRules(base.Scenario):
         }
         stack = self.create(resources)
         group_id, api = stack['group'], self.me.api
-        network = api.get('neutron', '/networks?name=shared')[0]['id']
-        wanted = {'network_id': network, 'security_groups': [group_id]}
-        port = api.post('neutron', '/ports', port=wanted)['id']
+        port = self.port(
+            network_id=self.shared_network(), security_groups=[group_id]
+        )
         self.fails(stack.delete(), port)
         self.assertEqual({22, 80}, self.open_ports(group_id))
         api.delete('neutron', f'/ports/{port}')

@@ -26,6 +26,8 @@ SERVICES = {
 
 
 class Cloud:
+    region = seed.REGION
+
     def __init__(self):
         services.RIG.mkdir(parents=True, exist_ok=True)
         self._lock_file = (services.RIG / 'lock').open('w')

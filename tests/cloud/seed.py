@@ -3,6 +3,8 @@
 from tests.cloud.api import PASSWORD
 from tests.cloud.processes import wait_for
 
+REGION = 'RegionOne'
+
 
 def add_user(admin, name, target, roles, domain='default'):
     user = admin.post(
@@ -28,13 +30,13 @@ def add_project(admin, name):
 
 def identity(admin, catalog):
     """The catalog maps a service type to its public and internal URLs."""
-    admin.post('keystone', '/regions', region={'id': 'RegionOne'})
+    admin.post('keystone', '/regions', region={'id': REGION})
     for kind, urls in catalog.items():
         service = admin.post('keystone', '/services', service={'type': kind})
         for interface, url in zip(('public', 'internal'), urls):
             endpoint = {
                 'service_id': service['id'],
-                'region_id': 'RegionOne',
+                'region_id': REGION,
                 'interface': interface,
                 'url': url,
             }

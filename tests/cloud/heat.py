@@ -1,10 +1,15 @@
 """One Heat, from the Python environment that runs the rig."""
 
+import contextlib
 import importlib.metadata
 import itertools
+import os
 import re
+import signal
+import sqlite3
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from tests.cloud import config, services
@@ -25,10 +30,22 @@ class Heat:
 
     With ``production``, the API and a two-worker heat-engine are apart, on
     MariaDB and RabbitMQ.
+
+    One that is ``beside`` another shares its SQLite database but not its
+    bus: each sees the other's stacks and heartbeat, and gets no answer from
+    it. ``skew`` is the number of seconds by which its clock is fast.
     """
 
     def __init__(
-        self, cloud, settings=None, *, plugin=True, production=False, port=None
+        self,
+        cloud,
+        settings=None,
+        *,
+        plugin=True,
+        production=False,
+        port=None,
+        beside=None,
+        skew=0,
     ):
         self.name = f'heat-{next(_numbers)}'
         self.cloud = cloud
@@ -49,9 +66,16 @@ class Heat:
                 'DEFAULT.transport_url': cloud.rabbitmq.url,
                 'DEFAULT.control_exchange': self.name,
             }
+        self._database = self.service.home / 'main.db'
+        if beside:
+            self._settings['DEFAULT.host'] = self.name
         self._configure(plugin=False)
+        if skew:
+            (self.service.home / 'skew').write_text(str(skew))
         if production:
             self.service.launch(cloud.supervisor.run, 'migrate')
+        elif beside:
+            self._database.symlink_to(beside._database)
         else:
             self.service.migrate(str(RELEASE))
         self.start(plugin)
@@ -92,6 +116,38 @@ class Heat:
     def restart(self, plugin=True):
         self.kill()
         self.start(plugin)
+
+    def pause(self, seconds):
+        """Freeze the engine, or the first of its two workers, for a while."""
+        if self.production:
+            pid = self.workers()[0]
+            os.kill(pid, signal.SIGSTOP)
+        else:
+            pid = self.service.process.pid
+            # Frozen in a write, it would lock out any Heat beside it.
+            with self._writing():
+                os.kill(pid, signal.SIGSTOP)
+                os.waitid(os.P_PID, pid, os.WSTOPPED)
+        try:
+            time.sleep(seconds)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def age(self, stack, days):
+        """Move a stack's times into the past. Only on SQLite."""
+        with self._writing() as database:
+            database.execute(
+                'UPDATE stack SET created_at = datetime(created_at, :by), '
+                'updated_at = datetime(updated_at, :by) WHERE id = :id',
+                {'by': f'-{days} days', 'id': stack.id},
+            )
+
+    @contextlib.contextmanager
+    def _writing(self):
+        database = sqlite3.connect(self._database, timeout=60)
+        with contextlib.closing(database), database:
+            database.execute('BEGIN IMMEDIATE')
+            yield database
 
     def log(self):
         return self.service.process.log.read_text(errors='replace')

@@ -12,10 +12,12 @@ import json
 import re
 import threading
 import time
+import uuid
 
 from tests.cloud.processes import HOST, free_port
 
 _HOP_BY_HOP = {'connection', 'content-length', 'transfer-encoding'}
+_MAINTENANCE = '/maintenance'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Fault:
     acted: bool = False  # the service is given the request all the same
     delay: float = 0
     cut_short: bool = False  # half of the service's own reply
+    headers: tuple = ()  # a value may name the proxy, as {host}
 
     def after_acting(self):
         return dataclasses.replace(self, acted=True)
@@ -41,11 +44,38 @@ def refusal(status):
     return Fault(status, json.dumps({'error': error}).encode())
 
 
+def own_error(status, message):
+    """What Nova or Cinder itself sends for an error that it did not expect."""
+    body = {'computeFault': {'code': status, 'message': message}}
+    request_id = ('x-openstack-request-id', f'req-{uuid.uuid4()}')
+    return Fault(status, json.dumps(body).encode(), headers=(request_id,))
+
+
+class Lasting:
+    """A fault for some seconds, counted from the first call that meets it."""
+
+    def __init__(self, fault, seconds):
+        self.fault = fault
+        self.seconds = seconds
+        self.ends = None
+
+    def __call__(self, call):
+        self.ends = self.ends or call.at + self.seconds
+        return self.fault if call.at < self.ends else None
+
+    def outlast(self, seconds=0):
+        """Sleep until it has been over for so long."""
+        time.sleep(max(0, (self.ends or 0) + seconds - time.monotonic()))
+
+
 RESET = Fault()
 LOST_REPLY = RESET.after_acting()
 SILENCE = Fault(delay=600)
 EMPTY_200 = Fault(200)
 CUT_SHORT = Fault(acted=True, cut_short=True)
+REDIRECT = Fault(302, headers=(('Location', 'http://{host}' + _MAINTENANCE),))
+# Kong's answer while it has no route to the service.
+NO_ROUTE = Fault(404, b'{"message": "no Route matched with those values"}')
 
 
 @dataclasses.dataclass
@@ -146,7 +176,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             for project in owners & proxy.token_seconds.keys():
                 self.headers['X-Token-Seconds'] = proxy.token_seconds[project]
         call = Call(service, self.command, self.path, body, owners)
-        proxy.admit(call)
+        if self.path == _MAINTENANCE:
+            call.fault = page(200)
+        else:
+            proxy.admit(call)
         fault = call.fault
         if not fault or fault.acted:
             status, headers, content = self._forward(proxy, port, call)
@@ -156,7 +189,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             time.sleep(fault.delay)
             status, content = fault.status, fault.body
             kind = 'application/json' if content[:1] == b'{' else 'text/html'
-            headers = [('Content-Type', kind)]
+            headers = [('Content-Type', kind)] + [
+                (name, value.format(host=self.headers['Host']))
+                for name, value in fault.headers
+            ]
         if not status:
             self.close_connection = True
             return

@@ -18,11 +18,13 @@ class Tenant:
         self.id = seed.add_project(cloud.admin, self.name)
         self.api = self.add_user(self.name)
 
-    def add_user(self, name, seconds=None):
-        seed.add_user(
-            self.cloud.admin, name, f'/projects/{self.id}', ['member']
-        )
+    def add_user(self, name, seconds=None, roles=('member',)):
+        seed.add_user(self.cloud.admin, name, f'/projects/{self.id}', roles)
         return self.log_in(name, seconds)
+
+    def add_admin(self):
+        """A user of this project who also sees every other project."""
+        return self.add_user(f'{self.name}-admin', roles=('admin', 'member'))
 
     def log_in(self, name=None, seconds=None):
         api = Api.log_in(

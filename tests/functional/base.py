@@ -7,12 +7,18 @@ import unittest
 
 from tests.cloud.cloud import Cloud
 from tests.cloud.heat import Heat
+from tests.cloud.proxy import Lasting
 from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
 
 ALWAYS = float('inf')
 # For the scenarios in which a fault outlasts the retries.
 IMPATIENT = {'heat_fixes.request_timeout': 15, 'heat_fixes.outage_timeout': 6}
+# One Heat for the scenarios that need either of these.
+STRICT = {
+    'DEFAULT.rpc_response_timeout': 25,
+    'DEFAULT.trusts_delegated_roles': 'member',
+}
 LEGACY = {'DEFAULT.convergence_engine': False}
 
 _lock = threading.Lock()
@@ -79,6 +85,11 @@ class Scenario(unittest.TestCase):
         rule = self.me.inject(pattern, fault, times)
         self.addCleanup(lambda: self.assertTrue(rule.hits, f'no {pattern}'))
         return rule
+
+    def outage(self, pattern, fault, seconds):
+        lasting = Lasting(fault, seconds)
+        self.fault(pattern, lasting, ALWAYS)
+        return lasting
 
     def start(self, resources, **arguments):
         return Stack(self.heat, self.me.api, resources, **arguments)

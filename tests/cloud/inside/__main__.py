@@ -23,8 +23,10 @@ def main():
     if service == 'heat':
         engine = importlib.import_module('heat.cmd.engine')
 
+    import rig_clock
     from oslo_utils import netutils
 
+    rig_clock.skew()
     # Option defaults would look for the machine's outward address.
     netutils.get_my_ipv4 = lambda: '127.0.0.1'
     netutils.get_my_ipv6 = lambda: '::1'

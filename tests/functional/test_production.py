@@ -58,3 +58,32 @@ class Production(base.Scenario):
     def test_storm(self):
         result = storm.run(self.cloud, self.heat, 'delete', stacks=4, seed=1)
         self.assertEqual((4, []), (result.completed, result.problems))
+
+
+@base.alone
+class PausedWorker(base.Scenario):
+    def survives_a_pause(self, interval, seconds):
+        self.use_own_heat(
+            {'DEFAULT.periodic_interval': interval}, production=True
+        )
+        resources = {
+            'net': t.resource('OS::Neutron::Net'),
+            'p': t.pause(['net'], create=20),
+            'volume': t.volume(depends_on=['p']),
+        }
+        stacks = [
+            self.start(resources, disable_rollback=False) for _ in range(6)
+        ]
+        for stack in stacks:
+            wait_for(lambda s=stack: s['net'], 'the network')
+        self.heat.pause(seconds)
+        endings = [s.wait(until=('CREATE', 'ROLLBACK')) for s in stacks]
+        self.assertEqual(['CREATE_COMPLETE'] * 6, endings)
+        self.leaves({'networks': 6, 'volumes': 6, 'trusts': 6})
+
+    def test_one_worker_is_paused_for_over_two_heartbeats(self):
+        self.survives_a_pause(interval=20, seconds=43)
+
+    @base.extra
+    def test_one_worker_is_paused_for_130_seconds(self):
+        self.survives_a_pause(interval=60, seconds=130)

@@ -20,6 +20,10 @@ class OutcomeUnknown(exception.Error):
     """A call that is not safe to repeat may or may not have taken effect."""
 
 
+class ServiceFault(OutcomeUnknown):
+    """The service itself reported an error, perhaps after it had acted."""
+
+
 class UnreadableReply(exception.Error):
     """A service's replies stayed empty, cut short or not JSON."""
 

@@ -56,6 +56,12 @@ def _check_options() -> None:
                 'service type. Use a Type from "openstack catalog list", '
                 'such as load-balancer.'
             )
+        if services.bypasses_session(name):
+            LOG.warning(
+                'heat_fixes: assume_gone_when_down has no effect on %s, '
+                "whose client does not use Heat's session.",
+                name,
+            )
 
 
 def _check_plugin_dirs() -> None:

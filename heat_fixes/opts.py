@@ -44,7 +44,8 @@ OPTS = [
         'outage_timeout',
         default=300,
         min=0,
-        help='Seconds for which a failing call is retried.',
+        help='Seconds for which a stack operation waits for a service that is '
+        'down.',
     ),
     cfg.IntOpt(
         'detach_attempts',
@@ -58,8 +59,15 @@ OPTS = [
         default=True,
         help="When the caller's token expires, continue on the stack's trust "
         'if the caller is its trustor and holds all its roles. An operation '
-        'can then outlive the token that started it. If false, the watchdog '
-        'also neither rolls back nor notifies, since both need the trust.',
+        'can then outlive the token that started it.',
+    ),
+    cfg.BoolOpt(
+        'watchdog_rollback',
+        default=False,
+        help='Let the watchdog roll back a stack that it fails, if the stack '
+        'has rollback on and its operation began while the watchdog was '
+        "running. The rollback runs on the stack's trust, so it also needs "
+        'renew_expired_tokens.',
     ),
     cfg.StrOpt(
         'unreadable_on_delete',
@@ -85,8 +93,8 @@ OPTS = [
         min=0,
         max=60,
         help='Seconds between starting the resources of a stack that wait '
-        'for no other. Stock Heat uses 1, and so does an engine that has '
-        'half its workers busy.',
+        'for no other. Stock Heat uses 1, and so does the plugin after a '
+        'nested stack, or with half its workers busy.',
     ),
     cfg.Opt(
         'disabled_guards',

@@ -23,6 +23,7 @@ class Model:
         )
         self.jobs = {}  # what the compute host has in hand, by request ID
         self.results = {}
+        self.deleted = set()
         self.faults = []  # for the next requests that change something
         self.guest_refusals = 0
         self.detaches = []  # for each that reached Nova, was another running?
@@ -150,7 +151,16 @@ class Model:
             for request_id, (subject, _) in self.jobs.items()
         )
 
+    def is_queueing(self, server_id):
+        return any(
+            subject[1] == server_id for subject, _ in self.jobs.values()
+        )
+
+    def was_deleted(self, server_id):
+        return server_id in self.deleted
+
     def delete_server(self, server_id):
+        self.deleted.add(server_id)
         self.in_nova.discard(server_id)
         if self.in_cinder.pop(server_id, None):
             self._recompute()

@@ -6,24 +6,29 @@ and pass a gateway's replies straight to the clients.
 
 from __future__ import annotations
 
+import contextlib
 import random
-import time
 from collections.abc import Callable
 
 import requests
+import urllib3
 from keystoneauth1 import exceptions
 from oslo_log import log as logging
 
 from heat_fixes import errors, opts
-from heat_fixes.clients import operation, replies, services
+from heat_fixes.clients import operation, outages, replies, retry, services
 from heat_fixes.clients.replies import Meaning
+from heat_fixes.clients.retry import Next
 
 LOG = logging.getLogger(__name__)
 
-CONFIRM_SECONDS = 10  # an unreadable reply counts once it has lasted so long
-QUICK_TRIES = 3
+CONFIRM_SECONDS = retry.CONFIRM_SECONDS
+QUICK_TRIES = retry.QUICK_TRIES
 LONGEST_PAUSE = 8
 LONGEST_RETRY_AFTER = 30
+
+# The service has shown that it is up.
+HEARD = Meaning.ANSWER, Meaning.FAULT, Meaning.UNAUTHORIZED
 
 
 class Exchange:
@@ -34,42 +39,92 @@ class Exchange:
         call: replies.Call,
         send: Callable[[str], requests.Response],
         authenticated: bool,
+        endpoint: outages.Endpoint | None = None,
     ) -> None:
         self._call = call
         self._send = send
         self._authenticated = authenticated
+        self._endpoint = endpoint or outages.Endpoint(
+            '', call.url, lambda: True
+        )
         self._operation = operation.current()
         self._service = services.label(call.service)
-        self._started = time.monotonic()
-        self._tries = 0
+        self._started = operation.now()
+        self._tries = retry.Tries()
         self._may_have_acted = False
-        # The last try, and since when tries have meant the same.
         self._reply: requests.Response | None = None
-        self._meaning = Meaning.ANSWER
-        self._problem = ''
-        self._timed_out = False
-        self._run_started = self._started
-        self._run_length = 0
+        self._trouble = ''  # of the last try
 
     def complete(self) -> requests.Response:
         while True:
-            self._try()
-            if self._meaning is Meaning.ANSWER:
+            self._await_turn()
+            meaning, timed_out = self._try()
+            if meaning in HEARD:
+                self._endpoint.answered()
+            if meaning is Meaning.ANSWER:
                 return self._answer()
-            if self._meaning in (Meaning.LOST, Meaning.UNREADABLE):
+            if meaning in (Meaning.LOST, Meaning.FAULT, Meaning.UNREADABLE):
                 self._may_have_acted = True
                 if not self._call.repeatable:
-                    raise errors.OutcomeUnknown(
-                        f'{self._problem}{self._what_it_said()}. The call may '
-                        'have taken effect, so it was not sent again.'
-                    )
-            if not self._worth_another_try():
-                return self._give_up()
+                    raise self._outcome_unknown(meaning)
+            self._tries = self._tries.after(
+                meaning, self._is_down(meaning), timed_out, operation.now()
+            )
+            step = retry.decide(self._tries, self._limits(), operation.now())
+            if step is not Next.RETRY or (
+                self._call.uploads and self._reply is not None  # and is spent
+            ):
+                return self._give_up(step is Next.CONFIRMED)
             self._pause()
 
-    def _try(self) -> None:
-        self._tries += 1
-        self._reply, self._timed_out = None, False
+    @property
+    def _problem(self) -> str:
+        return (
+            f'A call to {self._service} ended in {self._trouble}: {self._call}'
+        )
+
+    @property
+    def _is_discovery(self) -> bool:
+        """keystoneauth tries several URLs, and expects some to be wrong."""
+        return self._call.method == 'GET' and not self._authenticated
+
+    def _limits(self) -> retry.Limits:
+        if outage := self._endpoint.outage():
+            met = outage.met_at(self._operation.id)
+            self._started = min(self._started, met)
+        return retry.Limits(
+            self._started + opts.get().outage_timeout,
+            self._operation.retry_until,
+            self._authenticated,
+            self._is_discovery,
+        )
+
+    def _await_turn(self) -> None:
+        """During an outage, leave the probing to one caller."""
+        while outage := self._endpoint.outage():
+            limits = self._limits()
+            over = operation.now() >= min(limits.outage_ends, limits.deadline)
+            if over or self._endpoint.take_turn(outage):
+                # A change sent into an outage has an unknown outcome.
+                if self._call.repeatable or (
+                    over and self._operation.deleting
+                ):
+                    return
+                if not (over or self._endpoint.is_down(outage.problem)):
+                    return
+            if over:
+                self._operation.unanswered += 1
+                raise errors.ServiceUnreachable(
+                    f'{outage.problem}, and did not recover. {self._call} was '
+                    'not sent'
+                )
+            waited = operation.now() - self._started
+            self._operation.waiting(f'{self._service} is down', waited)
+            operation.sleep(1)
+
+    def _try(self) -> tuple[Meaning, bool]:
+        """What the try means, and whether it timed out."""
+        self._reply = None
         try:
             self._reply = self._send(self._call.method)
         except errors.ServiceUnreachable:
@@ -78,57 +133,56 @@ class Exchange:
             meaning = replies.of_error(error)
             if meaning is None:
                 raise
-            self._timed_out = isinstance(error, exceptions.ConnectTimeout)
-            if self._timed_out:
-                what = 'a timeout'
+            timed_out = isinstance(error, exceptions.ConnectTimeout)
+            if timed_out:
+                self._trouble = 'a timeout'
             elif meaning is Meaning.LOST:
-                what = 'a dropped connection'
+                self._trouble = 'a dropped connection'
             else:
-                what = 'a failure to connect'
-        else:
-            meaning = replies.of_reply(self._call, self._reply)
-            what = f'HTTP {self._reply.status_code}'
-            if meaning is Meaning.UNREADABLE:
-                what = f'an unreadable reply ({what}, empty or not JSON)'
-        if meaning is not self._meaning:
-            self._run_started, self._run_length = time.monotonic(), 0
-        self._run_length += 1
-        self._meaning = meaning
-        self._problem = f'{self._service} call {self._call} ended in {what}'
+                self._trouble = 'a failure to connect'
+            return meaning, timed_out
+        status = self._reply.status_code
+        meaning = replies.of_reply(self._call, self._reply)
+        self._trouble = f'HTTP {status}'
+        if meaning is Meaning.LOST and status < 500:
+            self._trouble = 'a redirect to some other page'
+            if self._is_discovery:  # a host's root often leads to a dashboard
+                meaning = Meaning.UNREADABLE
+        elif meaning is Meaning.UNREADABLE:
+            self._trouble = f'an unreadable reply (HTTP {status})'
+        return meaning, False
 
-    @property
-    def _is_discovery(self) -> bool:
-        """keystoneauth tries several URLs, and expects some to be wrong."""
-        return self._call.method == 'GET' and not self._authenticated
-
-    def _worth_another_try(self) -> bool:
-        now = time.monotonic()
-        quick = self._run_length < QUICK_TRIES
-        spent = now - self._started >= opts.get().outage_timeout
-        if now >= self._operation.retry_until:
+    def _is_down(self, meaning: Meaning) -> bool:
+        hasty = operation.now() >= self._operation.retry_until
+        if meaning in HEARD or hasty or self._is_discovery:
             return False
-        if self._call.uploads and self._reply is not None:
-            return False  # the stream has been read
-        if self._meaning is Meaning.UNAUTHORIZED:
-            # A service says 401 too when it cannot reach Keystone.
-            # Its count restarts after any other fault, so it needs an end.
-            endless = spent and self._tries >= QUICK_TRIES
-            return self._authenticated and quick and not endless
-        if self._meaning is Meaning.UNREADABLE:
-            young = now - self._run_started < CONFIRM_SECONDS
-            return quick or (young and not self._is_discovery)
-        if self._call.service in self._operation.services_down:
-            return False
-        return not spent or (self._timed_out and self._tries == 1)
+        spent = operation.now() >= self._limits().outage_ends
+        if spent and not self._operation.deleting:
+            return False  # nothing depends on it any more
+        # One failure is too little to spend a probe on.
+        suspect = spent or self._tries.total or self._endpoint.outage()
+        return bool(suspect) and self._endpoint.is_down(
+            f'A call to {self._service} ended in {self._trouble}'
+        )
 
     def _pause(self) -> None:
-        waited = time.monotonic() - self._started
-        pause = _back_off(self._tries, self._meaning, self._reply)
-        if self._meaning in (Meaning.LOST, Meaning.NOT_DELIVERED):
-            pause = max(0.1, min(pause, opts.get().outage_timeout - waited))
+        meaning, now = self._tries.meaning, operation.now()
+        limits = self._limits()
+        pause = _back_off(self._tries.total, meaning, self._reply)
+        if meaning in (Meaning.LOST, Meaning.NOT_DELIVERED, Meaning.FAULT):
+            pause = min(pause, limits.outage_ends - now)
+        pause = max(0.1, min(pause, limits.deadline - now))
         LOG.warning('%s; trying again in %.1f s', self._problem, pause)
-        self._operation.waiting(self._problem, waited)
+        down = self._tries.down and f'{self._service} is down'
+        self._operation.waiting(down or self._problem, now - self._started)
         operation.sleep(pause)
+
+    def _outcome_unknown(self, meaning: Meaning) -> errors.OutcomeUnknown:
+        own = meaning is Meaning.FAULT
+        return (errors.ServiceFault if own else errors.OutcomeUnknown)(
+            f'The call may have taken effect, but {self._service} ended it in '
+            f'{self._trouble}{self._what_it_said()}: {self._call}'
+        )
 
     def _answer(self) -> requests.Response:
         reply = self._reply
@@ -153,44 +207,48 @@ class Exchange:
     def _is_going(self) -> bool:
         call = self._call._replace(method='GET')
         with operation.assuming_nothing():
-            look = Exchange(call, self._send, self._authenticated)
+            look = Exchange(
+                call, self._send, self._authenticated, self._endpoint
+            )
             try:
                 return replies.shows_deletion(look.complete())
             except errors.UnreadableReply:
                 return False
 
-    def _give_up(self) -> requests.Response:
-        reply = self._reply
+    def _give_up(self, confirmed: bool) -> requests.Response:
+        reply, meaning = self._reply, self._tries.meaning
+        unreadable = meaning is Meaning.UNREADABLE
+        if reply is not None and (
+            (unreadable and self._is_discovery)
+            or (meaning is Meaning.UNAUTHORIZED and not self._authenticated)
+        ):
+            return reply
         # A token or a version document is not an object that can be gone.
-        may_assume = self._operation.deleting and self._authenticated
-        if self._meaning is Meaning.UNAUTHORIZED:
-            assert reply is not None
-            if not self._authenticated:
-                return reply
+        if confirmed and self._operation.deleting and self._authenticated:
+            if unreadable and opts.get().unreadable_on_delete == 'not_found':
+                return assume_gone(self._call, self._problem)
+            if not unreadable and services.may_give_up_on(self._call.service):
+                self._operation.services_down.add(self._call.service)
+                return assume_gone(self._call, self._problem)
+        self._operation.unanswered += 1
+        if unreadable:
+            raise errors.UnreadableReply(f'{self._problem}, each time')
+        if meaning is Meaning.UNAUTHORIZED:
             return self._error(
                 401,
-                f'{self._problem} (Unauthorized). The token may have been '
-                'revoked, or its user or project disabled.',
+                'The token may have been revoked, or its user or project '
+                f'disabled (Unauthorized). {self._problem}',
             )
-        if self._meaning is Meaning.UNREADABLE:
-            assert reply is not None
-            if self._is_discovery:
-                return reply
-            if may_assume and opts.get().unreadable_on_delete == 'not_found':
-                return assume_gone(self._call, self._problem)
-            raise errors.UnreadableReply(f'{self._problem}, each time')
-        # A service that can report its own error is not down.
-        alive = reply is not None and replies.is_from_service(reply)
-        listed = services.may_give_up_on(self._call.service)
-        if may_assume and listed and not alive:
-            self._operation.services_down.add(self._call.service)
-            return assume_gone(self._call, self._problem)
-        seconds = time.monotonic() - self._started
-        message = f'{self._problem}, and did not recover in {seconds:.0f} s'
-        if reply is None:
+        seconds = operation.now() - self._started
+        message = (
+            f'A call to {self._service} ended in {self._trouble}'
+            f'{self._what_it_said()} and did not recover in {seconds:.0f} s: '
+            f'{self._call}'
+        )
+        if reply is None or reply.status_code < 400 or reply.history:
             raise errors.ServiceUnreachable(message)
         # Heat's polls tolerate some statuses, so the status must stay.
-        return self._error(reply.status_code, message + self._what_it_said())
+        return self._error(reply.status_code, message)
 
     def _what_it_said(self) -> str:
         reply = self._reply
@@ -209,8 +267,9 @@ def _back_off(
     longest = 2 if meaning is Meaning.UNREADABLE else LONGEST_PAUSE
     pause = min(2.0 ** min(tries - 2, 8), longest) * random.uniform(0.5, 1)
     asked = '' if reply is None else reply.headers.get('Retry-After', '')
-    if asked.isdecimal():
-        return max(pause, min(int(asked), LONGEST_RETRY_AFTER))
+    with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+        seconds = urllib3.Retry().parse_retry_after(asked)
+        return max(pause, min(seconds, LONGEST_RETRY_AFTER))
     return pause
 
 

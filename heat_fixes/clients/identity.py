@@ -6,15 +6,14 @@ the stack, and leak the object, when the reply to one of these is lost.
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections.abc import Callable
 from typing import Any
 
 import requests
 
-from heat_fixes import errors, opts
-from heat_fixes.clients import operation, replies
+from heat_fixes import errors
+from heat_fixes.clients import replies, resend
 
 # The fields that tell our object from anyone else's. Heat's names for
 # projects and users hold the ID of the stack or resource; a trust has no name,
@@ -49,21 +48,21 @@ def create_once(
         fields = {**fields, _MARK: uuid.uuid4().hex}
     wanted = {name: fields.get(name) for name in _IDENTITY[kind]}
     query = {name: value for name, value in wanted.items() if name != _MARK}
-    deadline = time.monotonic() + opts.get().outage_timeout
-    lost = errors.OutcomeUnknown(f'Keystone gave no reply to {call}')
-    tries = 0
-    while tries < 2 or time.monotonic() < deadline:
-        tries += 1
-        try:
-            reply = post({**kwargs, 'json': {kind: fields}})
-            # After a lost reply, a 409 may be our first copy arriving late.
-            if tries == 1 or reply.status_code != 409:
-                return reply
-        except errors.OutcomeUnknown as error:
-            lost = error
-        operation.sleep(2)
+    sent = 0
+
+    def send() -> requests.Response:
+        nonlocal sent
+        sent += 1
+        reply = post({**kwargs, 'json': {kind: fields}})
+        if sent > 1 and reply.status_code == 409:
+            raise errors.ServiceFault(f'{call} met an earlier copy of itself')
+        return reply
+
+    def look() -> requests.Response | None:
         listing = get(**{**kwargs, 'json': None, 'params': query})
         for found in listing.json()[f'{kind}s']:
             if wanted.items() <= found.items():
                 return replies.made_up(call, 201, {kind: found})
-    raise lost
+        return None
+
+    return resend.until_settled(send, look, settle=2)

@@ -25,17 +25,29 @@ class Assumption(NamedTuple):
     why: str
 
 
+def now() -> float:
+    return time.monotonic()
+
+
 class Operation:
-    """One action on one resource."""
+    """One action on one resource, or one request to the engine."""
 
     def __init__(self, resource: Any = None, deleting: bool = False) -> None:
         self.resource = resource
         self.deleting = deleting
-        self.retry_until = math.inf  # by time.monotonic()
+        self.retry_until = math.inf  # by now()
+        self.reply_by = math.inf  # after which no request may be pending
         self.assumptions: list[Assumption] = []
         self.services_down: set[str] = set()
+        self.unanswered = 0  # requests that were given up
+        self.seen: set[str] = set()  # URLs that have led to an object
         self._reported: set[str] = set()
-        self._started = time.monotonic()
+        self._started = now()
+
+    @property
+    def id(self) -> object:
+        """The same throughout a stack operation, nested stacks included."""
+        return self.resource.context.request_id if self.resource else self
 
     def assume(self, subject: str, why: str) -> None:
         self.assumptions.append(Assumption(subject, why))
@@ -52,7 +64,7 @@ class Operation:
         Without ``seconds``, the wait is as old as the operation.
         """
         if seconds is None:
-            seconds = time.monotonic() - self._started
+            seconds = now() - self._started
         if seconds >= QUIET_SECONDS and reason not in self._reported:
             self._reported.add(reason)
             self.report(f'Waiting: {reason}')
@@ -67,6 +79,10 @@ class Operation:
 class _State(threading.local):
     operation: Operation | None = None
     interrupts: tuple[Callable[[], None], ...] = ()
+    waiting_room: Callable[[], contextlib.AbstractContextManager[None]]
+
+    def __init__(self) -> None:
+        self.waiting_room = contextlib.nullcontext
 
 
 _state = _State()
@@ -111,9 +127,17 @@ def interruptible(
     return _changed(_state, interrupts=(*_state.interrupts, check))
 
 
+def waiting_in(
+    room: Callable[[], contextlib.AbstractContextManager[None]],
+) -> contextlib.AbstractContextManager[None]:
+    """Have ``sleep`` enter ``room``, which may free a worker or refuse."""
+    return _changed(_state, waiting_room=room)
+
+
 def sleep(seconds: float) -> None:
-    while seconds > 0:
-        time.sleep(min(seconds, 1))
-        seconds -= 1
-        for check in _state.interrupts:
-            check()
+    with _state.waiting_room():
+        while seconds > 0:
+            time.sleep(min(seconds, 1))
+            seconds -= 1
+            for check in _state.interrupts:
+                check()

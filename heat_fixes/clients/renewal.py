@@ -6,7 +6,10 @@ a delete, whatever ``reauthentication_auth_method`` says.
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from heat.objects import stack as stacks
@@ -16,12 +19,53 @@ from keystoneauth1.identity import access as access_plugin
 from oslo_log import log as logging
 
 from heat_fixes import errors, opts
-from heat_fixes.clients import operation, trusts
+from heat_fixes.clients import operation, services, trusts
 
 LOG = logging.getLogger(__name__)
 
 _MARGIN_SECONDS = 2  # a request must reach its service before the token ends
+# Services judge expiry by their own clocks, and Nova uses the token again
+# minutes later. Other services may want to make a trust, which Keystone
+# refuses to a trust's token, so they get the caller's for as long as it lasts.
+_EARLY_SECONDS = 120
+_EARLY_SERVICES = (
+    'block-storage',
+    'compute',
+    'image',
+    'load-balancer',
+    'network',
+)
+# Keystone forgets a revocation half an hour after the token has expired.
+_REVOCATION_SECONDS = 1800
+# In the token's details, which Heat passes from each resource to the next.
+_VOUCHED = 'heat_fixes_not_revoked'
 _LINK = '_heat_fixes_stack_id'
+
+
+_request = threading.local()
+
+
+@contextlib.contextmanager
+def calling(service: str) -> Iterator[None]:
+    """keystoneauth does not tell an auth plugin whom a token is for."""
+    before = getattr(_request, 'early', False)
+    _request.early = services.official(service) in _EARLY_SERVICES
+    try:
+        yield
+    finally:
+        _request.early = before
+
+
+def check_in_time(context: Any) -> None:
+    """Ask about an expired token while Keystone still knows the answer."""
+    info = context.auth_token_info
+    if context.trust_id or not (info and 'token' in info) or _VOUCHED in info:
+        return
+    # Nothing depends on it yet, and the next call will ask again.
+    with contextlib.suppress(Exception), operation.without_retries():
+        auth = context.auth_plugin
+        if auth.auth_ref.will_expire_soon(-_REVOCATION_SECONDS // 3):
+            auth.get_access(context.keystone_session)
 
 
 def link(context: Any, stack: Any) -> None:
@@ -34,6 +78,8 @@ def refusal(caller: access.AccessInfo, stored: Any) -> str | None:
     """Why the caller may not act through the stored credentials."""
     if 'application_credential' in caller._data.get('token', ()):
         return 'it belongs to an application credential'
+    if caller.trust_scoped:
+        return 'it is scoped to a trust'
     if not (stored and stored.trust_id):
         return 'the stack has no trust'
     if stored.trustor_user_id != caller.user_id:
@@ -55,6 +101,8 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
         self._context = weakref.ref(context)
         self._trust: trusts.TrustAuth | None = None
         self._refused = ''
+        self._narrower = False  # the trust lacks some of the caller's roles
+        self._renewing = False
 
     def get_access(self, session: Any, **kwargs: Any) -> access.AccessInfo:
         """Never refuses: the catalog and the IDs outlast a token."""
@@ -66,18 +114,54 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
         return self.auth_ref
 
     def get_token(self, session: Any, **kwargs: Any) -> str | None:
-        if self.auth_ref.will_expire_soon(_MARGIN_SECONDS):
-            try:
-                return self._renewed(session).auth_token
-            except _Refused as why:
-                if self.auth_ref.will_expire_soon(0):
-                    raise errors.TokenExpired(
-                        "The caller's Keystone token expired at "
-                        f'{self.auth_ref.expires:%Y-%m-%dT%H%M%SZ} and could '
-                        f'not be renewed, because {why}. Log in again and '
-                        'repeat the operation.'
-                    ) from None
-        return self.auth_ref.auth_token
+        """Never refuses either: this engine's clock may be the wrong one."""
+        caller, margin = self.auth_ref, _MARGIN_SECONDS
+        if getattr(_request, 'early', False):
+            assert caller.expires and caller.issued
+            lifetime = (caller.expires - caller.issued).total_seconds()
+            margin = max(margin, int(min(_EARLY_SECONDS, lifetime / 10)))
+        self._renewing = False
+        if caller.will_expire_soon(margin):
+            due = caller.will_expire_soon(_MARGIN_SECONDS)
+            # While the caller's token lasts, Keystone is not worth a wait.
+            spare = (
+                ()
+                if due
+                else (exceptions.ClientException, errors.UnreadableReply)
+            )
+            patience = (
+                contextlib.nullcontext if due else operation.without_retries
+            )
+            with contextlib.suppress(_Refused, *spare), patience():
+                token = self._renewed(session)
+                if due or not self._narrower:
+                    self._renewing = True
+                    return token.auth_token
+        return caller.auth_token
+
+    def check_reply(self, url: str, status: int) -> None:
+        """Raise if the reply is a result of the token's expiry."""
+        current = operation.current()
+        if status < 300 and current.deleting:
+            current.seen.add(url)
+        if self._renewing:
+            hidden = status == 404 and url not in current.seen
+            if hidden and self._narrower and current.deleting:
+                raise self._expired(
+                    "the stack's trust has fewer roles, and may not see "
+                    f'{errors.inert(url)}'
+                )
+        elif status == 401 and self._refused:
+            expired = self.auth_ref.will_expire_soon(_MARGIN_SECONDS)
+            if expired:
+                raise self._expired(self._refused)
+
+    def _expired(self, why: str) -> errors.TokenExpired:
+        return errors.TokenExpired(
+            "Log in again and repeat the operation. The caller's token "
+            f'expired at {self.auth_ref.expires:%Y-%m-%dT%H%M%SZ} and could '
+            f'not be renewed, because {why}.'
+        )
 
     def invalidate(self) -> bool:
         return bool(self._trust and self._trust.invalidate())
@@ -85,8 +169,8 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
     def _renewed(self, session: Any) -> access.AccessInfo:
         if self._refused:
             raise _Refused(self._refused)
-        trust = self._trust or self._find_trust()
         try:
+            trust = self._trust or self._find_trust()
             token = self._log_in(trust, session)
         except _Refused as why:
             self._refused = str(why)
@@ -123,11 +207,21 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
                 '), as it does when the user or project is disabled or a role '
                 'is removed'
             ) from None
-        if not set(token.role_ids or ()) <= set(caller.role_ids or ()):
+        roles, callers = set(token.role_ids or ()), set(caller.role_ids or ())
+        if not roles <= callers:
             raise _Refused("the stack's trust has roles that the token lacks")
-        if caller.audit_id not in trust.vouched_for:
+        self._narrower = roles != callers
+        info = getattr(self._context(), 'auth_token_info', None) or {}
+        # A token can still be revoked until it expires.
+        expired = caller.will_expire_soon(0)
+        check = caller.audit_id, expired
+        if not (check in trust.vouched_for or _VOUCHED in info):
+            if caller.will_expire_soon(-_REVOCATION_SECONDS):
+                raise _Refused('Keystone no longer knows if it was revoked')
             self._check_not_revoked(trust, session)
-            trust.vouched_for.add(caller.audit_id)
+            trust.vouched_for.add(check)
+        if expired:
+            info[_VOUCHED] = True
         return token
 
     def _check_not_revoked(
@@ -146,7 +240,7 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
         if reply.status_code == 403:
             LOG.warning("Keystone's policy hides whether a token was revoked")
         elif reply.status_code in (401, 404):
-            raise _Refused('it has been revoked')
+            raise _Refused('it has been revoked, or its key rotated away')
         elif not reply.ok:
             raise exceptions.from_response(reply, 'GET', base)
 

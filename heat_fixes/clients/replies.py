@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import enum
+import http.client
 import json
 import re
+import traceback
 from typing import NamedTuple
 
 import requests
@@ -19,6 +21,7 @@ class Meaning(enum.Enum):
     ANSWER = enum.auto()
     NOT_DELIVERED = enum.auto()  # the service did nothing
     LOST = enum.auto()  # the service may have acted
+    FAULT = enum.auto()  # the service's own 5xx; it too may have acted
     UNREADABLE = enum.auto()
     UNAUTHORIZED = enum.auto()
 
@@ -27,6 +30,7 @@ _NOT_JSON_PATH = re.compile(r'/images/[^/]+/(file|stage)$')
 _NOT_REPEATABLE = re.compile(
     r'DELETE .*/os-volume_attachments/[^/]+$'
     r'|PUT .*/((add|remove|insert|onboard)_\w+|failover)$'
+    r'|PUT .*/stacks/'  # each starts an update, and moves the rollback target
     r'|POST (?!.*/auth/tokens$)'
     r'|PATCH '
 )
@@ -34,6 +38,23 @@ _CREATES_WITH_202 = re.compile(
     r'POST .*/(backups|restore|servers|snapshots|volumes)$'
 )
 _VERSION_DOCUMENT = re.compile(r'GET (.*/v\d+(\.\d+)?|/[\w-]*|)/?$')
+_VERSION_ROOT = re.compile(r'\w+://[^/]*(.*?/v\d+(\.\d+)?(?=/|$))?')
+
+# A key that each service's errors have and a gateway's lack.
+_ERROR_KEYS = {
+    'block-storage': {'itemNotFound'},
+    'compute': {'itemNotFound'},
+    'load-balancer': {'faultstring'},
+    'network': {'NeutronError'},
+}
+_OTHER_ERROR_KEYS = {
+    'error_message',
+    'errors',
+    'faultstring',
+    'itemNotFound',
+    'title',
+    'type',
+}
 
 
 class Call(NamedTuple):
@@ -45,6 +66,12 @@ class Call(NamedTuple):
 
     def __str__(self) -> str:
         return f'{self.method} {errors.inert(self.url)}'
+
+    @property
+    def root(self) -> str:
+        """The URL up to the API's version, which is about no object."""
+        match = _VERSION_ROOT.match(self.url)
+        return f'{match[0]}/' if match else self.url
 
     def _is(self, pattern: re.Pattern[str]) -> bool:
         path = re.sub(r'^\w+://[^/]*', '', self.url)
@@ -72,35 +99,62 @@ class Call(NamedTuple):
 
 
 def of_reply(call: Call, reply: requests.Response) -> Meaning:
-    status = reply.status_code
-    if status in (429, 503):
+    status, own = reply.status_code, is_from_service(reply)
+    if status in (408, 429):
         return Meaning.NOT_DELIVERED
-    if status in (500, 502, 504):
-        return Meaning.LOST
+    if status in (500, 502, 503, 504):
+        # A gateway says 503 too when the service hangs up after a request.
+        return Meaning.FAULT if own else Meaning.LOST
     if status == 401:
         return Meaning.UNAUTHORIZED
-    if call.speaks_json and _is_unreadable(call, reply):
-        return Meaning.UNREADABLE
-    return Meaning.ANSWER
+    if not call.speaks_json:
+        return Meaning.ANSWER
+    unreadable = _is_unreadable(call, reply)
+    diverted = not own and (reply.history or status == 300)
+    if diverted and (unreadable or (status > 300 and not document(reply))):
+        return Meaning.LOST  # a sign-in or maintenance page
+    return Meaning.UNREADABLE if unreadable else Meaning.ANSWER
 
 
 def of_error(error: exceptions.ConnectionError) -> Meaning | None:
-    """None if trying again cannot help, as with a bad certificate.
-
-    keystoneauth raises the same exceptions before and after a request is
-    sent; only the one from requests beneath tells which.
-    """
+    """None if trying again cannot help, as with a bad certificate."""
+    if isinstance(error, exceptions.SSLError) and re.search(
+        'certificate|hostname|unknown.ca', str(error), re.IGNORECASE
+    ):
+        return None
     cause = error.__context__
-    if isinstance(error, exceptions.SSLError):
-        return Meaning.LOST if 'EOF' in str(error) else None
     if isinstance(error, exceptions.UnknownConnectionError):
         cut_short = isinstance(cause, requests.exceptions.ChunkedEncodingError)
         return Meaning.LOST if cut_short else None
-    never_connected = isinstance(cause, requests.ConnectTimeout) or any(
-        isinstance(reason, urllib3.exceptions.MaxRetryError)
-        for reason in getattr(cause, 'args', ())
+    return Meaning.NOT_DELIVERED if _never_connected(cause) else Meaning.LOST
+
+
+def _never_connected(cause: BaseException | None) -> bool:
+    """Whether the error came from connecting, the TLS handshake included.
+
+    keystoneauth, requests and urllib3 each raise the same types before and
+    after a request is sent, so only the place of the first error tells.
+    """
+    beneath = OSError, urllib3.exceptions.HTTPError, http.client.HTTPException
+    while isinstance(cause, beneath):
+        if isinstance(cause, requests.ConnectTimeout) or any(
+            frame.f_code.co_name == 'connect'
+            and frame.f_globals['__name__'] == 'urllib3.connection'
+            for frame, _ in traceback.walk_tb(cause.__traceback__)
+        ):
+            return True
+        if any(map(_is_refusal, cause.args)):
+            return True
+        cause = cause.__cause__ or cause.__context__
+    return False
+
+
+def _is_refusal(reason: object) -> bool:
+    """urllib3 gives up like this on a broken proxy or TLS stream too."""
+    known = urllib3.exceptions
+    return isinstance(reason, known.MaxRetryError) and not isinstance(
+        reason.reason, (known.ProxyError, known.SSLError, known.ProtocolError)
     )
-    return Meaning.NOT_DELIVERED if never_connected else Meaning.LOST
 
 
 def document(reply: requests.Response) -> object:
@@ -122,9 +176,11 @@ def is_from_service(reply: requests.Response) -> bool:
 def _is_unreadable(call: Call, reply: requests.Response) -> bool:
     if reply.status_code == 404:
         # Glance, and Octavia for a missing pool, send real 404s as HTML.
-        return not (is_from_service(reply) or is_error_document(call, reply))
-    if not 200 <= reply.status_code <= 300 or document(reply):
+        return not (is_from_service(reply) or _is_own_404(call, reply))
+    if not 200 <= reply.status_code <= 300:
         return False
+    if body := document(reply):
+        return not (is_from_service(reply) or _is_own_document(call, body))
     if _body_is_due(call, reply):
         empty_json = reply.content.strip() in (b'{}', b'[]', b'null')
         return not (empty_json and is_from_service(reply))
@@ -132,6 +188,32 @@ def _is_unreadable(call: Call, reply: requests.Response) -> bool:
     # what a broken gateway says.
     meant_empty = call.method != 'GET' and reply.status_code in (202, 204)
     return not (meant_empty or is_from_service(reply))
+
+
+def _is_own_404(call: Call, reply: requests.Response) -> bool:
+    body = document(reply)
+    if not isinstance(body, dict):
+        return False
+    service = services.official(call.service)
+    if service == 'identity' and isinstance(body.get('error'), dict):
+        body = body['error']
+    return bool(body.keys() & _ERROR_KEYS.get(service, _OTHER_ERROR_KEYS))
+
+
+def _is_own_document(call: Call, body: object) -> bool:
+    """These services wrap what they show; a gateway's notice is flat."""
+    service = services.official(call.service)
+    if service not in _ERROR_KEYS:
+        return True
+    if not isinstance(body, dict):
+        return False
+    if service in ('block-storage', 'compute') and (
+        f'{call.url.rstrip("/")}/' == call.root
+    ):
+        return bool(body.keys() & {'version', 'versions'})
+    return call.url.endswith('/action') or any(
+        isinstance(value, (dict, list)) for value in body.values()
+    )
 
 
 def _body_is_due(call: Call, reply: requests.Response) -> bool:
@@ -186,6 +268,7 @@ def made_up_error(call: Call, status: int, message: str) -> requests.Response:
     """An error in which every client finds the message where it looks."""
     body: dict[str, object] = {
         'message': message,
+        'title': message,
         'description': message,
         'faultstring': message,
         'error': {'code': status, 'title': message, 'message': message},

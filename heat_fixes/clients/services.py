@@ -39,6 +39,13 @@ def is_known(service: str) -> bool:
     )
 
 
+def bypasses_session(service: str) -> bool:
+    """Swift's and Zaqar's clients make their own connections."""
+    return official(service) in ('message', 'object-store')
+
+
 def may_give_up_on(service: str) -> bool:
     listed = opts.get().assume_gone_when_down
-    return official(service) in map(official, listed)
+    return not bypasses_session(service) and official(service) in map(
+        official, listed
+    )

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import socket
 import threading
 from typing import Any
 
 import cachetools
 import requests
+from heat.common import exception
 from keystoneauth1 import exceptions, session
 
-from heat_fixes import opts
-from heat_fixes.clients import exchange, identity, operation, replies, services
+from heat_fixes import errors, opts
+from heat_fixes.clients import (
+    exchange,
+    identity,
+    operation,
+    outages,
+    renewal,
+    replies,
+    services,
+)
 
 # Stands for the endpoint of a service that has left the catalog, so that the
 # rest of a delete handler still runs. Nothing is ever sent to it.
 _NOWHERE = 'http://left-the-catalog.invalid/'
+
+_JSON = 'application/json'
 
 NOT_ADOPTED = (
     "The HTTP policy is off: this Heat's context has no plain keystoneauth "
@@ -117,31 +130,73 @@ class Session(session.Session):
         self, call: replies.Call, url: str, kwargs: dict[str, Any]
     ) -> requests.Response:
         options = {**kwargs, 'connect_retries': 0, 'raise_exc': False}
-        options['timeout'] = (
-            kwargs.get('timeout') or opts.get().request_timeout
-        )
-        if call.speaks_json:
-            options['stream'] = False  # glanceclient asks for it throughout
-        request = super().request
 
         def send(method: str) -> requests.Response:
             if not call.repeatable:
                 # A kept-alive connection may be closing as we write to it.
                 self.session.close()
-            try:
-                reply = request(url, method, **options)
-            except exceptions.NotFound as error:
-                # Only the token request can have raised, and a client would
-                # take its 404 for the object's.
-                raise exceptions.AuthorizationFailure(
-                    f'Keystone gave no token for {call}: {error}'
-                ) from error
+            reply = self._send(call, url, method, options)
             if reply.status_code == 401:
                 options['allow_reauth'] = False  # one new login is enough
             return reply
 
+        probe = functools.partial(self._probe, call, options)
+        endpoint = outages.Endpoint(self._project, call.root, probe)
         authenticated = kwargs.get('authenticated') is not False
-        return exchange.Exchange(call, send, authenticated).complete()
+        loop = exchange.Exchange(call, send, authenticated, endpoint)
+        reply = loop.complete()
+        auth = kwargs.get('auth') or self.auth
+        if authenticated and isinstance(auth, renewal.RenewingAuth):
+            auth.check_reply(call.url, reply.status_code)
+        return reply
+
+    def _send(
+        self,
+        call: replies.Call,
+        url: str,
+        method: str,
+        options: dict[str, Any],
+    ) -> requests.Response:
+        left = operation.current().reply_by - operation.now()
+        if left <= 0:
+            raise errors.ServiceUnreachable(
+                f'rpc_response_timeout left no time for {call}'
+            )
+        timeout = options.get('timeout') or opts.get().request_timeout
+        if isinstance(timeout, (int, float)):
+            timeout = min(timeout, left)
+            if call.speaks_json:
+                read = functools.partial(_read_within, timeout)
+                # glanceclient asks for a stream throughout.
+                options = {**options, 'stream': False}
+                options['hooks'] = {'response': read}
+        try:
+            with renewal.calling(call.service):
+                return super().request(
+                    url, method, **{**options, 'timeout': timeout}
+                )
+        except exceptions.NotFound as error:
+            # Only the token request can have raised, and a client would take
+            # its 404 for the object's.
+            raise exceptions.AuthorizationFailure(
+                f'Keystone gave no token for {call}: {error}'
+            ) from error
+
+    def _probe(self, failed: replies.Call, options: dict[str, Any]) -> bool:
+        """Whether the service answers a request that is about no object."""
+        call = replies.Call(failed.service, 'GET', failed.root, _JSON)
+        same = 'auth', 'authenticated', 'connect_retries', 'raise_exc'
+        options = {key: options[key] for key in same if key in options}
+        options['headers'] = {'Accept': _JSON}
+        with (
+            operation.without_retries(),
+            contextlib.suppress(
+                exceptions.ClientException, exception.HeatException
+            ),
+        ):
+            reply = self._send(call, call.url, 'GET', options)
+            return replies.of_reply(call, reply) in exchange.HEARD
+        return False
 
     def _version_document(
         self, call: replies.Call, url: str, kwargs: dict[str, Any]
@@ -157,6 +212,33 @@ class Session(session.Session):
             with _versions_lock:
                 _versions[key] = reply.status_code, body
         return reply
+
+
+def _read_within(seconds: float, reply: Any, **kwargs: Any) -> None:
+    """requests limits each read, so a peer could drip bytes for good."""
+    try:
+        line = socket.fromfd(
+            reply.raw.fileno(), socket.AF_INET, socket.SOCK_STREAM
+        )
+    except (AttributeError, OSError, ValueError):  # there is no body to read
+        return
+    cut = threading.Event()
+
+    def hang_up() -> None:
+        cut.set()
+        with contextlib.suppress(OSError):
+            line.shutdown(socket.SHUT_RDWR)
+
+    timer = threading.Timer(seconds, hang_up)
+    timer.daemon = True
+    timer.start()
+    try:
+        _ = reply.content
+    finally:
+        timer.cancel()
+        line.close()
+        if cut.is_set():
+            raise requests.ReadTimeout('the body was too slow')
 
 
 def _may_give_up_on(service: str) -> bool:

@@ -28,7 +28,7 @@ class TrustAuth(base.BaseIdentityPlugin):
         self._login = login
         self._failure: Exception | None = None
         self._failed_at = 0.0
-        self.vouched_for: set[str | None] = set()  # see renewal.py
+        self.vouched_for: set[object] = set()  # see renewal.py
 
     def get_auth_ref(self, session: Any, **kwargs: Any) -> access.AccessInfo:
         age = time.monotonic() - self._failed_at
@@ -41,7 +41,6 @@ class TrustAuth(base.BaseIdentityPlugin):
                 self._failure, self._failed_at = error, time.monotonic()
             raise
         self._failure = None
-        self.vouched_for = set()
         # keystoneauth's fixed 120 s would mean a login for every request
         # where tokens are short-lived.
         lifetime = (token.expires - token.issued).total_seconds()

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import datetime
 import enum
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -62,6 +61,7 @@ class Answer(NamedTuple):
     outcome: Outcome
     detail: str = ''
     request_id: str | None = None
+    fault: bool = False  # the outcome is unknown after the service's own error
 
 
 class VolumeApi:
@@ -77,7 +77,7 @@ class VolumeApi:
         return self._clients.client('nova')
 
     def now(self) -> float:
-        return time.monotonic()
+        return operation.now()
 
     def volume(self, volume_id: str) -> Volume:
         found = _read(lambda: self._cinder.volumes.get(volume_id))
@@ -141,13 +141,34 @@ class VolumeApi:
 
     def is_detaching(self, server_id: str) -> bool:
         """Whether Nova is at work on a recent detach, of whichever volume."""
+        return self._is_running(server_id, 'detach_volume')
+
+    def is_queueing(self, server_id: str) -> bool:
+        """Whether an attach to this server would have to wait its turn."""
+        return self._is_running(server_id, 'attach_volume', 'detach_volume')
+
+    def _is_running(self, server_id: str, *actions: str) -> bool:
         with contextlib.suppress(Exception), operation.assuming_nothing():
             return any(
                 self.detach_result(server_id, each.request_id) == 'Running'
                 for each in self._nova.instance_action.list(server_id)[:5]
-                if each.action == 'detach_volume'
+                if each.action in actions
                 and _age(each.start_time) < _LONGEST_DETACH_SECONDS
             )
+        return False
+
+    def was_deleted(self, server_id: str) -> bool:
+        """Whether Nova's record proves what a 404 does not.
+
+        Nova gives 404 for another project's server too, but goes on showing
+        the actions of a deleted one to those who could see it.
+        """
+        with (
+            contextlib.suppress(*_CLIENT_ERRORS),
+            operation.assuming_nothing(),
+        ):
+            actions = self._nova.instance_action.list(server_id)
+            return any(each.action == 'delete' for each in actions)
         return False
 
     def attach(
@@ -179,9 +200,10 @@ class VolumeApi:
         )
 
     def delete_attachment(self, attachment_id: str | None) -> Answer:
-        """Only for an attachment that Nova has denied for a while.
+        """Only on proof that no guest has it.
 
-        Since the fix for CVE-2023-2088, Cinder also asks Nova for itself.
+        Cinder's own check asks Nova as the same caller, and so takes a server
+        that the caller cannot see for gone.
         """
         return _act(
             'Cinder', lambda: self._attachments('delete', f'/{attachment_id}')
@@ -217,7 +239,8 @@ def _act(service: str, send: Callable[[], Any]) -> Answer:
         try:
             request_ids = getattr(send(), 'request_ids', None)
         except errors.OutcomeUnknown as error:
-            return Answer(Outcome.UNKNOWN, str(error))
+            fault = isinstance(error, errors.ServiceFault)
+            return Answer(Outcome.UNKNOWN, str(error), fault=fault)
         except _CLIENT_ERRORS as error:
             outcome = {
                 400: Outcome.INVALID,

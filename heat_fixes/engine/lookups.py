@@ -8,13 +8,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from heat.common import exception
 from heat.engine import function, translation
+from keystoneauth1 import exceptions
 from oslo_utils import uuidutils
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
+
+_NO_ANSWER = (
+    errors.TokenExpired,
+    exceptions.ConnectionError,
+    exceptions.AuthorizationFailure,
+)
 
 
 def seams() -> list[seam.Seam]:
@@ -37,15 +43,16 @@ def _resolve(
     if uuidutils.is_uuid_like(name):
         with operation.without_retries():
             return original(name, cplugin, finder, entity, True)
+    unanswered = current.unanswered
     try:
         return original(name, cplugin, finder, entity, False)
     except Exception as error:
-        if not (
-            isinstance(error, exception.EntityNotFound)
-            or cplugin.is_not_found(error)
-        ):
+        if current.unanswered > unanswered or isinstance(error, _NO_ANSWER):
             raise
-    # Deleted or renamed: there is no telling which.
-    why = f'nothing is named "{errors.inert(name, 60)}" any more'
+    # The service has answered: the name has gone, is shared or is hidden. Heat
+    # then goes on with it, and no later delete could do better.
+    why = (
+        f'nothing is named "{errors.inert(name, 60)}" any more, or several are'
+    )
     current.assume(name, why)
     return name

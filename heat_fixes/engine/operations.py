@@ -5,16 +5,21 @@ Without it nothing is ever assumed gone, and waits reach only the log.
 
 from __future__ import annotations
 
-import time
-from collections.abc import Generator
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from heat.engine import event, resource, service, stack
+from oslo_config import cfg
 
-from heat_fixes.clients import operation
+from heat_fixes import errors
+from heat_fixes.clients import operation, renewal
 from heat_fixes.engine.support import seam
 
-# Someone is waiting for these, and Heat can answer them without the service.
+# Heat can answer these without the service.
 _QUERIES = (
     'describe_stack_resource',
     'describe_stack_resources',
@@ -24,21 +29,57 @@ _QUERIES = (
     'show_stack',
 )
 _QUERY_RETRY_SECONDS = 15
+# The shares of rpc_response_timeout in which a handler retries, and in which
+# it waits for a reply. The rest is for the queue and for Heat's own work.
+_RETRY_SHARE, _REPLY_SHARE = 0.7, 0.9
 
 
 def seams() -> list[seam.Seam]:
     seam.require(resource.Resource, '_add_event')
+    seam.require(service.EngineService, 'create_stack', *_QUERIES)
     return [
         seam.Seam(resource.Resource, 'action_handler_task', _handle),
-        *(seam.Seam(service.EngineService, name, _query) for name in _QUERIES),
+        *(
+            seam.Seam(service.EngineService, name, _request)
+            for name, method in vars(service.EngineService).items()
+            if inspect.isfunction(method)
+            and not name.startswith('_')
+            and 'cnxt' in inspect.signature(method).parameters
+        ),
     ]
 
 
-def _query(original: Any, *args: Any, **kwargs: Any) -> Any:
-    current = operation.Operation()
-    current.retry_until = time.monotonic() + _QUERY_RETRY_SECONDS
-    with operation.running(current):
+def _request(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Work that outlasts its caller's wait would start unknown to anyone."""
+    outer, current = operation.current(), operation.Operation()
+    timeout = getattr(cfg.CONF, 'rpc_response_timeout', 60)
+    retries = _RETRY_SHARE * timeout
+    if original.__name__ in _QUERIES:
+        retries = min(retries, _QUERY_RETRY_SECONDS)
+    now = operation.now()
+    current.retry_until = min(outer.retry_until, now + retries)
+    current.reply_by = min(outer.reply_by, now + _REPLY_SHARE * timeout)
+    with operation.running(current), operation.waiting_in(_handler_waits):
         return original(*args, **kwargs)
+
+
+@functools.cache
+def _seats() -> threading.Semaphore:
+    size = getattr(cfg.CONF, 'executor_thread_pool_size', 64)
+    return threading.Semaphore(max(1, size // 2))
+
+
+@contextlib.contextmanager
+def _handler_waits() -> Iterator[None]:
+    """Keep half of the handlers for those who need no dead service."""
+    if not _seats().acquire(blocking=False):
+        raise errors.ServiceUnreachable(
+            'A service is not answering, and too many requests wait for it'
+        )
+    try:
+        yield
+    finally:
+        _seats().release()
 
 
 def _handle(
@@ -47,8 +88,15 @@ def _handle(
     current = operation.Operation(rsrc, deleting=action == rsrc.DELETE)
     task = original(rsrc, action, *args, **kwargs)
     physical_id = rsrc.resource_id
+
+    @contextlib.contextmanager
+    def step() -> Iterator[None]:
+        with operation.running(current):
+            renewal.check_in_time(rsrc.context)
+            yield
+
     try:
-        yield from seam.around_steps(task, lambda: operation.running(current))
+        yield from seam.around_steps(task, step)
     finally:
         # After a failure too: Heat may have forgotten a part, such as a port.
         for why in dict(current.assumptions).values():
@@ -58,8 +106,8 @@ def _handle(
 def _record(current: operation.Operation, physical_id: str, why: str) -> None:
     rsrc = current.resource
     message = (
-        f'Assumed gone: {rsrc.type()} {physical_id}, because '
-        f'{why}. It may still exist.'
+        f'Assumed gone: {rsrc.type()} {physical_id}, which may still exist. '
+        f'{why[:1].upper()}{why[1:]}.'
     )
     current.report(message)
     if rsrc.stack.owner_id:

@@ -6,6 +6,8 @@ dies or one message is lost, it stays IN_PROGRESS for good.
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import functools
 import time
 from collections.abc import Iterator
@@ -16,23 +18,62 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes.engine.support import failure, peers, records, seam, traversal
+from heat_fixes import opts
+from heat_fixes.clients import operation
+from heat_fixes.engine.support import (
+    exits,
+    failure,
+    peers,
+    records,
+    seam,
+    stalls,
+    traversal,
+)
+from heat_fixes.engine.support.stalls import Stall
 
 LOG = logging.getLogger(__name__)
 
-INTERVAL = 15
-# Heat's own timeout, which knows more, gets the first chance.
-TIMEOUT_GRACE = 20
-# A death is believed only if it is seen at each of these looks.
-LOOKS, SECONDS_BETWEEN_LOOKS = 3, 3
-# Before Heat 26 the other actions are not traversals and keep no start time.
-_TRAVERSALS = ('ADOPT', 'CREATE', 'DELETE', 'RESTORE', 'ROLLBACK', 'UPDATE')
+INTERVAL = 10
+TIMEOUT_GRACE = stalls.TIMEOUT_GRACE
+# A stall is believed only if it is seen at each of these looks.
+LOOKS, SECONDS_BETWEEN_LOOKS = 3, 2
 
 
 class Orphan(NamedTuple):
     stack: Any
     due: frozenset[str]
     dead_engines: frozenset[str]
+    stall: Stall = Stall.ENGINE_DIED
+
+
+@dataclasses.dataclass
+class _Watch:
+    """What this process has seen of one traversal."""
+
+    since: float
+    from_its_start: bool
+    due: set[str] | None = None
+    due_since: float | None = None
+
+
+class _Memory:
+    def __init__(self) -> None:
+        self.watches: dict[tuple[str, str], _Watch] = {}
+        self._has_looked = False
+
+    def update(self, stacks: list[Any]) -> None:
+        self.watches = {
+            key: self.watches.get(key)
+            or _Watch(operation.now(), self._has_looked)
+            for key in ((stack.id, stack.traversal) for stack in stacks)
+        }
+        self._has_looked = True
+
+    def of(self, stack: Any) -> _Watch:
+        return self.watches[stack.id, stack.traversal]
+
+
+_memory = _Memory()
 
 
 def seams() -> list[Any]:
@@ -43,12 +84,14 @@ def seams() -> list[Any]:
 
 def _start(original: Any, engine: Any) -> None:
     original(engine)  # which runs in each worker, after the fork
+    exits.announce(engine.engine_id)
     tick = functools.partial(_tick, engine)
-    engine.manage_thread_grp.add_timer(INTERVAL, tick, INTERVAL)
+    engine.manage_thread_grp.add_timer(INTERVAL, tick, 1)
 
 
 def _tick(engine: Any) -> None:
     try:
+        exits.refresh(engine.engine_id)
         patrol(engine)
     except Exception:  # which would end the timer
         LOG.exception('The watchdog could not finish its round')
@@ -56,108 +99,97 @@ def _tick(engine: Any) -> None:
 
 def patrol(engine: Any) -> None:
     stacks = records.stacks_in_progress()
-    if not stacks:
-        return
-    converging = [stack for stack in stacks if stack.convergence]
-    for stack in filter(_is_overdue, converging):
-        if _is_traversal(stack):
-            _fail(engine, stack, 'Timed out', traversal.due(stack) or set())
-
-    orphans = set(_orphans(engine, converging))
+    _memory.update(stacks)
+    orphans = set(_orphans(engine, stacks))
     for _ in range(LOOKS - 1):
         if orphans:
             time.sleep(SECONDS_BETWEEN_LOOKS)
             orphans &= set(_orphans(engine, [each.stack for each in orphans]))
-    for stack, due, dead in orphans:
-        reason = f'Its engine died during stack {stack.action}'
-        _fail(engine, stack, reason, due, dead)
-
-    if legacy := [stack for stack in stacks if not stack.convergence]:
-        # Heat frees a dead engine's legacy stacks, but only as it starts. It
-        # would also fail one that is too new to have its lock.
-        holders = records.lock_holders([stack.id for stack in legacy])
-        others = _peers(engine, legacy)
-        if len(holders) == len(legacy) and any(map(others.is_dead, holders)):
-            engine.reset_stack_status()
-
-
-def _is_overdue(stack: Any) -> bool:
-    allowed = cfg.CONF.stack_action_timeout
-    if stack.timeout is not None:
-        allowed = stack.timeout * 60
-    return timeutils.is_older_than(stack.started, allowed + TIMEOUT_GRACE)
-
-
-def _is_traversal(stack: Any) -> bool:
-    return stack.action in _TRAVERSALS or traversal.due(stack) is not None
-
-
-def _has_begun(stack: Any) -> bool:
-    """A new stack is IN_PROGRESS while Heat still waits for Keystone."""
-    is_new = stack.action in ('ADOPT', 'CREATE')
-    return traversal.due(stack) is not None or (
-        not is_new and _is_traversal(stack)
-    )
-
-
-def _peers(engine: Any, stacks: list[Any]) -> peers.Peers:
-    return peers.Peers(engine.engine_id, min(each.started for each in stacks))
+    for orphan in orphans:
+        try:
+            _fail(engine, orphan)
+        except Exception:  # one stack must not shield the rest
+            LOG.exception('The watchdog could not fail %s', orphan.stack.id)
 
 
 def _orphans(engine: Any, stacks: list[Any]) -> Iterator[Orphan]:
     if not stacks:
         return
-    others = _peers(engine, stacks)
-    locked = records.resources([s.id for s in stacks], locked_only=True)
+    others = peers.Peers(engine.engine_id, min(s.started for s in stacks))
+    is_dead = functools.cache(others.is_dead)
+    held = collections.defaultdict(list)
+    for row in records.resources([s.id for s in stacks], locked_only=True):
+        held[row.stack_id].append(row)
     for stack in stacks:
-        held = [each for each in locked if each.stack_id == stack.id]
-        stale = [each for each in held if others.is_dead(each.engine_id)]
-        if _waits_on_the_dead(others, stack, stale) or (
-            len(stale) == len(held) and _is_in_no_ones_hands(others, stack)
-        ):
-            due = frozenset(traversal.due(stack) or ())
-            yield Orphan(stack, due, frozenset(row.engine_id for row in stale))
+        if not stack.convergence:
+            if stack.locked_by and is_dead(stack.locked_by):
+                yield Orphan(stack, frozenset(), frozenset([stack.locked_by]))
+        # Before Heat 26 an abandon, a check or a suspend runs under the
+        # stack's lock, with no traversal and no start time.
+        elif not stack.locked_by:
+            stale = [row for row in held[stack.id] if is_dead(row.engine_id)]
+            busy = len(stale) < len(held[stack.id])
+            if orphan := _examine(others, stack, stale, busy):
+                yield orphan
 
 
-def _waits_on_the_dead(
-    others: peers.Peers, stack: Any, stale: list[Any]
-) -> bool:
-    """A lock from before the traversal is no harm: Heat will take it over."""
-    due = (stale and traversal.due(stack)) or set()
-    for row in stale:
-        ids = {str(row.id), str(row.replaces)}
-        if ids & due and (
-            others.was_alive_after(row.engine_id, stack.started)
-            or others.all_disown(stack.traversal, ids)
-        ):
-            return True
-    return False
-
-
-def _is_in_no_ones_hands(others: peers.Peers, stack: Any) -> bool:
-    """An engine can also die between resources, holding no lock."""
-    return (
-        others.died_since(stack.started)
-        and _has_begun(stack)
-        and others.all_disown(stack.traversal)
+def _examine(
+    others: peers.Peers, stack: Any, stale: list[Any], busy: bool
+) -> Orphan | None:
+    watch, now = _memory.of(stack), operation.now()
+    timeout = cfg.CONF.stack_action_timeout
+    if stack.timeout is not None:
+        timeout = stack.timeout * 60
+    watched_out = now - watch.since >= timeout + TIMEOUT_GRACE
+    if busy and not (stale or watched_out):
+        watch.due_since = None
+        return None
+    due = traversal.due(stack)
+    if watch.due_since is None or due != watch.due:
+        watch.due, watch.due_since = due, now
+    # A lock from before the traversal is no harm: Heat will take it over.
+    stuck = {
+        each
+        for row in stale
+        for each in (str(row.id), str(row.replaces))
+        if each in (due or ())
+    }
+    seen = stalls.Observed(
+        timeout,
+        watched=now - watch.since,
+        quiet=now - watch.due_since,
+        overdue=timeutils.is_older_than(
+            stack.started, timeout + TIMEOUT_GRACE
+        ),
+        held_by_the_dead=bool(stuck),
+        held_by_the_living=busy,
+        engine_crashed=others.died_since(stack.started),
     )
+    stall = stalls.decide(seen, cfg.CONF.periodic_interval)
+    stuck |= {str(row.id) for row in stale if str(row.replaces) in stuck}
+    if stall and (watched_out or others.all_disown(stack.traversal, stuck)):
+        dead = frozenset(row.engine_id for row in stale)
+        return Orphan(stack, frozenset(due or ()), dead, stall)
+    return None
 
 
-def _fail(
-    engine: Any,
-    stack: Any,
-    reason: str,
-    due: set[str] | frozenset[str],
-    dead_engines: frozenset[str] = frozenset(),
-) -> None:
-    try:
-        rows = records.resources([stack.id], locked_only=False)
-        names = sorted({row.name for row in rows if str(row.id) in due})
-        if names:
-            more = f' and {len(names) - 10} more' if names[10:] else ''
-            reason += f' while waiting for {", ".join(names[:10])}{more}'
-        failure.fail(
-            engine, stack.id, stack.traversal, reason, None, dead_engines
-        )
-    except Exception:  # one stack must not shield the rest
-        LOG.exception('The watchdog could not finish with stack %s', stack.id)
+def _fail(engine: Any, orphan: Orphan) -> None:
+    stack, reason = orphan.stack, 'Timed out'
+    if orphan.stall is Stall.ENGINE_DIED:
+        reason = f'Its engine died during stack {stack.action}'
+    if not stack.convergence:
+        failure.fail_legacy(engine, stack.id, reason)
+        return
+    rows = records.resources([stack.id], locked_only=False)
+    if names := sorted({r.name for r in rows if str(r.id) in orphan.due}):
+        more = f' and {len(names) - 10} more' if names[10:] else ''
+        reason += f' while waiting for {", ".join(names[:10])}{more}'
+    failure.fail(
+        engine,
+        stack.id,
+        stack.traversal,
+        reason,
+        dead_engines=orphan.dead_engines,
+        roll_back=opts.get().watchdog_rollback
+        and _memory.of(stack).from_its_start,
+    )

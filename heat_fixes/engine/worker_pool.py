@@ -1,9 +1,10 @@
-"""Guard: parents that wait for nested stacks cannot starve their children.
+"""Guard: resources that only wait cannot starve those that could work.
 
 In Heat 18 to 27 a parent holds one of ``executor_thread_pool_size`` workers
-while it polls, and its children need the same workers. With the size left at
-its default, as many resources as ever run at once, but a waiting parent no
-longer counts. A size that the operator set is kept, and exhaustion reported.
+while it polls, and its children need the same workers. As many resources as
+ever run at once, but one that waits out an outage no longer counts, nor does
+a waiting parent. If the operator has set the size, parents do count, and
+exhaustion is reported.
 """
 
 from __future__ import annotations
@@ -19,13 +20,14 @@ import futurist
 from heat.engine import resource, worker
 from oslo_config import cfg
 
-from heat_fixes import opts
+from heat_fixes import errors, opts
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import activity, seam
 
 _SIZE = 'executor_thread_pool_size'
-# Threads start only when needed. Heat allows 1,000 resources in a stack.
-_MOST_THREADS = 2048
+# Threads start only when needed. Each may want a database connection, of which
+# Heat allows about one for each worker.
+_THREADS_FOR_EACH_WORKER = 8
 
 
 class _Places:
@@ -33,14 +35,15 @@ class _Places:
 
     def __init__(self) -> None:
         self.free: threading.Semaphore | None = None
-        self.threads = 0
+        self.for_parents = 0  # how many can wait before nothing else runs
+        self.parents_count = True
         self.parents: set[int] = set()
+        self.resting: set[int] = set()
         self.own = threading.local()
 
-    def take(self) -> None:
+    def take(self, timeout: float | None = None) -> None:
         if self.free:
-            self.free.acquire()
-            self.own.taken = True
+            self.own.taken = self.free.acquire(timeout=timeout)
 
     def give_back(self) -> None:
         if self.free and vars(self.own).pop('taken', False):
@@ -60,14 +63,16 @@ def seams() -> list[seam.Seam]:
 
 
 def _start(original: Any, service: Any) -> None:
-    if _SIZE not in cfg.CONF or opts.set_by_operator(_SIZE):
-        _places.threads = getattr(cfg.CONF, _SIZE, 0)
+    if _SIZE not in cfg.CONF:
         original(service)
         return
-    _places.free = threading.Semaphore(cfg.CONF[_SIZE])
-    _places.threads = _MOST_THREADS
+    workers, chosen = cfg.CONF[_SIZE], opts.set_by_operator(_SIZE)
+    threads = activity.threads = workers * _THREADS_FOR_EACH_WORKER
+    _places.free = threading.Semaphore(workers)
+    _places.parents_count = chosen
+    _places.for_parents = workers if chosen else threads
     # Only for this server: the option also sizes the database pool.
-    cfg.CONF.set_override(_SIZE, _MOST_THREADS)
+    cfg.CONF.set_override(_SIZE, threads)
     try:
         original(service)
     finally:
@@ -79,15 +84,35 @@ def _start(original: Any, service: Any) -> None:
     ):
         # futurist 3.5 starts a thread for each message until its pool is
         # full, idle threads or not. The standard library's pool reuses them.
-        server._work_executor = futures.ThreadPoolExecutor(_MOST_THREADS)
+        server._work_executor = futures.ThreadPoolExecutor(threads)
 
 
 def _check_resource(original: Any, *args: Any, **kwargs: Any) -> Any:
     _places.take()
     try:
-        return original(*args, **kwargs)
+        with operation.waiting_in(_rest):
+            return original(*args, **kwargs)
     finally:
         _places.give_back()
+
+
+@contextlib.contextmanager
+def _rest() -> Iterator[None]:
+    if 0 < activity.threads * 3 / 4 <= len(_places.resting):
+        raise errors.ServiceUnreachable(
+            'A service is not answering, and too many resources wait for it'
+        )
+    had_one = getattr(_places.own, 'taken', False)
+    _places.give_back()
+    _places.resting.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _places.resting.discard(threading.get_ident())
+        if had_one:
+            # Not for good: those who hold the places may be waiting for a
+            # login that this thread is making.
+            _places.take(timeout=5)
 
 
 def _handle(original: Any, rsrc: Any, *args: Any, **kwargs: Any) -> Any:
@@ -108,15 +133,16 @@ def _wait_for_children(
     def then_step_aside() -> Iterator[None]:
         nonlocal room_seen_at
         yield  # the first step starts the children
-        _places.give_back()
         _places.parents.add(id(task))
-        if _places.free:
+        if not _places.parents_count:
+            _places.give_back()
             activity.set_aside.add(id(task))
-        if not 0 < _places.threads <= len(_places.parents):
+        if not 0 < _places.for_parents <= len(_places.parents):
             room_seen_at = time.monotonic()
         report.waiting(
-            f'all {_places.threads} workers of this engine process are held '
-            f'by parents of nested stacks. Raise {_SIZE}, or run more engines',
+            f'all {_places.for_parents} workers of this engine process are '
+            f'held by parents of nested stacks. Raise {_SIZE}, or run more '
+            'engines',
             time.monotonic() - room_seen_at,
         )
 

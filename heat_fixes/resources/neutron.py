@@ -24,6 +24,7 @@ from heat.engine.resources.openstack.neutron import (
 )
 
 from heat_fixes import errors
+from heat_fixes.clients import operation, resend
 from heat_fixes.resources import blockers, relatives
 
 
@@ -132,10 +133,13 @@ class SecurityGroupRule(security_group_rule.SecurityGroupRule):
     def handle_delete(self) -> None:
         # Heat 18 to 27 delete a rule before its group, which may then prove
         # to be in use. Left in place, the rule goes when the group does.
-        if self.stack.action != self.stack.DELETE or not relatives.is_doomed(
-            self, self.properties[self.SECURITY_GROUP]
-        ):
-            super().handle_delete()
+        if self.stack.action == self.stack.DELETE:
+            # The group may be given by a name that no longer leads to it.
+            with operation.without_retries():
+                group_id = self.properties[self.SECURITY_GROUP]
+            if relatives.is_doomed(self, group_id):
+                return
+        super().handle_delete()
 
 
 class Router(NamesBlockers, router.Router):
@@ -148,15 +152,10 @@ class RouterInterface(NamesBlockers, router.RouterInterface):
     kind = 'router interface'
 
     def _remove(self) -> Any:
-        for tries_left in reversed(range(4)):
-            try:
-                return super()._remove()
-            except errors.OutcomeUnknown:
-                if not self._interfaces():
-                    break
-                if not tries_left:
-                    raise
-        return None
+        remove = super()._remove
+        resend.until_settled(
+            lambda: remove() or True, lambda: not self._interfaces() or None, 2
+        )
 
     def _ends(self) -> tuple[str, str]:
         """The router's ID, and the subnet's or port's."""

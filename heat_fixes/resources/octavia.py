@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heat.common import exception
-from heat.engine import resource
+from heat.engine import function, resource
 from heat.engine.resources.openstack.octavia import (
     health_monitor,
     l7policy,
@@ -27,7 +27,7 @@ from oslo_utils import uuidutils
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
-from heat_fixes.resources import blockers
+from heat_fixes.resources import blockers, stored
 
 # Where each kind of object names its parent, nearest first.
 _PARENTS = (
@@ -37,8 +37,13 @@ _PARENTS = (
 )
 
 
+# A duplicate is a 409 too. Its twin may be one that this update is removing.
+_REFUSAL_SECONDS = 45
+
+
 class OctaviaMixin(resource.Resource):
     _delete_called: bool
+    _refused_since: float | None = None  # with every parent ACTIVE
 
     def check_delete_complete(self, data: None) -> bool:
         """Heat's own handles a 409 inline, so none of it can be reused."""
@@ -59,7 +64,7 @@ class OctaviaMixin(resource.Resource):
             except Exception as error:
                 if not self.client_plugin().is_conflict(error):
                     raise
-                return self._why_refused()
+                return self._why_refused(error)
             self._delete_called = True
         status = self._show_resource()['provisioning_status']
         if status == 'ERROR':
@@ -71,13 +76,13 @@ class OctaviaMixin(resource.Resource):
             return None
         return f'Octavia shows {self.resource_id} as {status}'
 
-    def _why_refused(self) -> str | None:
+    def _why_refused(self, error: Exception) -> str | None:
         shown = self._show_resource()
         status = shown['provisioning_status']
         if status == 'DELETED':
             return None
         if parent := self._first_parent(shown):
-            return self._check_parents(parent)
+            return self._check_parents(parent, error)
         return f'Octavia shows {self.resource_id} as {status}'
 
     def _resource_create(self, properties: Any) -> Any:
@@ -98,12 +103,14 @@ class OctaviaMixin(resource.Resource):
                     if key in self.properties and self.properties[key]:
                         kind = key.replace('loadbalancer', 'load_balancer')
                         parent = kind, self.properties[key]
-                        reason = self._check_parents(parent)
+                        reason = self._check_parents(parent, error)
                         operation.current().waiting(reason)
                         break
             raise
 
-    def _check_parents(self, link: tuple[str, str] | None) -> str:
+    def _check_parents(
+        self, link: tuple[str, str] | None, error: Exception
+    ) -> str:
         """After a 409, fail if it is for good, or say what it is for."""
         parents = []
         # A parent that has gone shows as a 404 for the next request.
@@ -126,11 +133,19 @@ class OctaviaMixin(resource.Resource):
             blocks = status == 'ERROR' and kind != 'listener'
             if blocks and balancer_status in ('ACTIVE', 'ERROR'):
                 raise errors.Blocked(
-                    f'Octavia cannot {self.action.lower()} '
-                    f'{self.resource_id or self.type()} while its '
                     f'{kind.replace("_", " ")} {parent_id} is in ERROR. '
-                    f'{_way_out(kind, parent_id)}, then try again.'
+                    f'{_way_out(kind, parent_id)}. Until then Octavia cannot '
+                    f'{self.action.lower()} {self.resource_id or self.type()}.'
                 )
+        # A balancer that was busy with a sibling may be ACTIVE again by now.
+        busy = 'immutable' in str(error) or balancer_status != 'ACTIVE'
+        if busy or self._refused_since is None:
+            self._refused_since = None if busy else operation.now()
+        elif operation.now() - self._refused_since >= _REFUSAL_SECONDS:
+            raise errors.Blocked(
+                f'Octavia cannot {self.action.lower()} '
+                f'{self.resource_id or self.type()}: {errors.inert(error)}'
+            )
         return f'load balancer {balancer_id} is {balancer_status}'
 
     def _first_parent(self, shown: Any) -> tuple[str, str] | None:
@@ -173,26 +188,44 @@ class _ChildMixin(OctaviaMixin):
 
     _orphaned = False
 
+    def handle_create(self) -> Any:
+        if self._is_parent_named():
+            self.data_set(stored.PARENT, self.properties[self.parent_property])
+        return super().handle_create()
+
     def handle_delete(self) -> None:
         super().handle_delete()
-        key = self.parent_property
-        given = self.properties.data.get(key)
-        named = isinstance(given, str) and not uuidutils.is_uuid_like(given)
-        if self.resource_id is not None and named:
-            parent_id = self._find_parent()
-            self._orphaned = parent_id is None
-            self.properties.translation.resolved_translations[key] = parent_id
+        if self.resource_id is None or not self._is_parent_named():
+            return
+        parent_id = self.data().get(stored.PARENT)
+        if not parent_id:
+            try:
+                parent_id = self._find_parent()
+            except errors.UnreadableReply:
+                return  # the DELETE goes to whatever the name leads to
+        self._orphaned = parent_id is None
+        found = self.properties.translation.resolved_translations
+        found[self.parent_property] = parent_id
+
+    def _is_parent_named(self) -> bool:
+        given = self.properties.data.get(self.parent_property)
+        given = function.resolve(given)
+        return isinstance(given, str) and not uuidutils.is_uuid_like(given)
 
     def check_delete_complete(self, data: None) -> bool:
         return self._orphaned or super().check_delete_complete(data)
 
     def _find_parent(self) -> str | None:
+        current = operation.current()
+        before = len(current.assumptions)
         with self.client_plugin().ignore_not_found:
             listing = getattr(self.client(), f'{self.parent_kind}_list')()
             for parent in listing[self.parents_key]:
                 children = {each['id'] for each in parent[self.children_key]}
                 if self.resource_id in children:
                     return parent['id']
+        if current.assumptions[before:]:  # a list is not an object
+            raise errors.UnreadableReply(current.assumptions.pop().why)
         return None
 
     def _first_parent(self, shown: Any) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import instance
@@ -29,7 +30,8 @@ class Server(server.Server):
             name = self.physical_resource_name()
             with self.client_plugin().ignore_not_found:
                 for found in self.client().servers.list(
-                    search_opts={'name': name}
+                    # Nova reads the name as its database's regular expression.
+                    search_opts={'name': re.sub(r'[^\w-]', '.', name)}
                 ):
                     if found.name == name:
                         self.resource_id_set(found.id)

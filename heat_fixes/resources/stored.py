@@ -7,5 +7,7 @@ Stored stacks hold these, so their names and meanings may not change.
 CREATING = 'heat_fixes_creating'
 # An attachment's new server. Heat stores new properties only on success.
 MOVING_TO = 'heat_fixes_moving_to'
+# The ID of the pool or L7 policy that the template gave by name.
+PARENT = 'heat_fixes_parent'
 # Present on a volume whose delete has waited for a server's.
 WAITING = 'heat_fixes_waiting'

@@ -34,12 +34,17 @@ class VolumeMixin(resource.Resource):
         creation = self._creation()
         backup_id = self.properties.get(self.BACKUP_ID)
         self.data_set(stored.CREATING, 'true')
-        if backup_id is None:
-            volume_id = creation.once(super().handle_create)
-        else:
-            # Heat makes two more calls before it records a restored volume.
-            restore = self.client().restores.restore
-            volume_id = creation.once(lambda: restore(backup_id).volume_id)
+        try:
+            if backup_id is None:
+                volume_id = creation.once(super().handle_create)
+            else:
+                # Heat makes two more calls before it records this volume.
+                restore = self.client().restores.restore
+                volume_id = creation.once(lambda: restore(backup_id).volume_id)
+        except BaseException:
+            if not creation.lost:  # so the delete has nothing to look for
+                self.data_delete(stored.CREATING)
+            raise
         if self.resource_id != volume_id:
             self.resource_id_set(volume_id)
         if not creation.resent:

@@ -8,16 +8,14 @@ a new volume, or in the name of a restored one.
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from cinderclient import exceptions as cinder_errors
 from oslo_log import log as logging
 
-from heat_fixes import errors, opts
-from heat_fixes.clients import operation
-from heat_fixes.resources.machines import machine
+from heat_fixes import errors
+from heat_fixes.clients import resend
 
 LOG = logging.getLogger(__name__)
 
@@ -31,22 +29,25 @@ class Creation:
         # Cinder strips the name that it is given.
         self._names = name.strip(), f'heat-restore-{resource_uuid}'
         self.resent = False
+        self.lost = False  # some request has had an unknown outcome
 
     def once(self, send: Callable[[], str]) -> str:
         """``send`` makes the request and returns the volume's ID."""
-        deadline = time.monotonic() + opts.get().outage_timeout
-        while True:
+
+        def request() -> str:
+            self.resent = self.lost
             try:
                 with self._marking():
                     return send()
             except errors.OutcomeUnknown:
-                for _ in range(machine.SETTLE_SECONDS // 2):
-                    operation.sleep(2)
-                    for volume in filter(self._is_usable, self._volumes()):
-                        return volume.id
-                if self.resent and time.monotonic() > deadline:
-                    raise
-                self.resent = True
+                self.lost = True
+                raise
+
+        def look() -> str | None:
+            usable = filter(self._is_usable, self._volumes())
+            return next((volume.id for volume in usable), None)
+
+        return resend.until_settled(request, look)
 
     def find(self) -> list[str]:
         """The volumes that this resource's requests have made."""

@@ -7,13 +7,13 @@ restore, and skip a change of ``read_only`` that comes with a resize.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from heat.engine import resource
 
-from heat_fixes import errors
-from heat_fixes.clients import operation, volumes
+from heat_fixes.clients import operation, resend, volumes
 from heat_fixes.resources.machines import attach, detach, machine
 
 
@@ -79,18 +79,14 @@ class UpdateMixin(resource.Resource):
         yield from _until_done(back)
 
     def _extend_volume(self, new_size: int) -> bool:
-        try:
-            return super()._extend_volume(new_size)
-        except errors.OutcomeUnknown:
-            # Cinder marks the volume before it replies, and refuses a second
-            # extend, so False (which has Heat ask again) is safe.
+        def look() -> bool | None:
+            # Cinder marks the volume before it replies.
             volume = self.client().volumes.get(self.resource_id)
-            if volume.status == 'extending' or volume.size >= new_size:
-                return True
-            self._lost_extends = getattr(self, '_lost_extends', 0) + 1
-            if self._lost_extends > 3:
-                raise
-            return False
+            begun = volume.status == 'extending' or volume.size >= new_size
+            return begun or None
+
+        send = functools.partial(super()._extend_volume, new_size)
+        return resend.until_settled(send, look)
 
 
 def _until_done(machines: list[machine.Machine]) -> Iterator[bool]:

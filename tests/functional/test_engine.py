@@ -16,7 +16,10 @@ QUICK_PULSE = {'DEFAULT.periodic_interval': 5}
 def sabotaged():
     directories = [str(Path(__file__).with_name('saboteur'))]
     directories += [heat.plugin_dir()] * base.with_plugin()
-    return QUICK_PULSE | {'DEFAULT.plugin_dirs': ','.join(directories)}
+    return QUICK_PULSE | {
+        'DEFAULT.plugin_dirs': ','.join(directories),
+        'heat_fixes.watchdog_rollback': True,
+    }
 
 
 def nested(count, seconds):

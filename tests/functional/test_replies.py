@@ -44,6 +44,7 @@ class Unreadable(base.Scenario):
         self.assertIsNone(self.me.api.get('neutron', path))
 
     def test_clean_up_of_an_update(self):
+        self.use(IMPATIENT)
         stack = self.create(VOLUME)
         self.fault('cinder GET', proxy.EMPTY_200, ALWAYS)
         self.completes(stack.update({}))
@@ -51,6 +52,7 @@ class Unreadable(base.Scenario):
 
     @base.slow
     def test_detach_and_delete_are_sent_though_no_read_succeeds(self):
+        self.use(IMPATIENT)
         stack = self.create(t.attached())
         volume = stack['volume']
         self.fault('(cinder|nova) GET', proxy.EMPTY_200, ALWAYS)
@@ -61,6 +63,7 @@ class Unreadable(base.Scenario):
         )
 
     def test_what_is_assumed_is_recorded(self):
+        self.use(IMPATIENT)
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         record = f'Assumed gone: OS::Neutron::Net {stack["net"]}'
         self.fault('neutron', proxy.page(404), ALWAYS)
@@ -115,9 +118,13 @@ class Outages(base.Scenario):
 
     @base.slow
     def test_retries_show_their_reason_and_give_way_to_a_delete(self):
-        self.fault('cinder POST', proxy.page(503), ALWAYS)
+        self.fault('cinder POST', proxy.page(429), ALWAYS)
         stack = self.start(VOLUME)
-        wait_for(lambda: stack.events('Waiting: Cinder'), 'an event', every=3)
+        wait_for(
+            lambda: stack.events('Waiting: A call to Cinder'),
+            'an event',
+            every=3,
+        )
         self.completes(stack.delete(), seconds=90)
         self.assertEqual(1, len(stack.events('Waiting')))
 

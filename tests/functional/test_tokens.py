@@ -71,7 +71,6 @@ class MoreRenewal(base.Scenario):
                 'pause': t.pause(['remote'], delete=SECONDS),
             }
         )
-        self.me.cloud.proxy.token_seconds[self.me.id] = SECONDS - 5
         self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
 
     def test_trust_is_removed_when_only_that_step_is_left(self):
@@ -135,7 +134,7 @@ class Refusals(base.Scenario):
         # Whatever was done, none of it was with the owner's trust.
         self.assertEqual([], self.me.calls('cinder', since))
 
-    def test_token_with_fewer_roles_than_the_trust(self):
+    def test_token_of_another_trust(self):
         extra = seed.grant(self.admin, self.project, self.me.api.user, 'extra')
         self.admin.put('keystone', extra)
         self.me.api = self.me.log_in()
@@ -156,7 +155,7 @@ class Refusals(base.Scenario):
             'scope': {'OS-TRUST:trust': {'id': trust['id']}},
         }
         stack.delete(Api(self.cloud.urls, auth, SECONDS))
-        self.is_refused(stack, 'has roles that the token lacks')
+        self.is_refused(stack, 'scoped to a trust')
 
     def test_application_credential(self):
         stack = self.stack()

@@ -250,10 +250,34 @@ class Detach(MachineCase):
         with self.assertRaisesRegex(errors.Blocked, 'left the volume detach'):
             self.drive(machine)
 
-    def test_requests_that_are_always_lost_end_with_the_outage(self):
+    def test_lost_requests_are_resent_ever_more_rarely(self):
         self.attached()
         self.cloud.faults = ['lost request'] * 999
-        self.assertRaises(errors.Blocked, self.detach, seconds=400)
+        self.assertFalse(self.detach(seconds=600))
+        self.assertEqual(6, 999 - len(self.cloud.faults))
+
+    def test_an_old_lost_reply_does_not_count_against_a_new_one(self):
+        self.attached()
+        self.cloud.faults = ['lost request', *['conflict'] * 40, 'lost reply']
+        self.assertTrue(self.detach(seconds=600))
+
+    def orphan(self, state):
+        self.attached()
+        self.cloud.in_nova.clear()
+        self.cloud.servers['a'] = volumes.Server(state)
+
+    def test_an_orphan_stays_unless_nova_proves_the_server_gone(self):
+        for state in (volumes.GONE, volumes.UNSEEN):
+            self.cloud = Model()
+            self.orphan(state)
+            self.assertRaisesRegex(errors.Blocked, 'not visible', self.detach)
+            self.assertEqual({'a': 'attached'}, self.cloud.in_cinder)
+
+    def test_the_orphan_of_a_deleted_server_is_removed(self):
+        self.orphan(volumes.GONE)
+        self.cloud.deleted.add('a')
+        self.assertTrue(self.detach())
+        self.assertEqual({}, self.cloud.in_cinder)
 
 
 class Attach(MachineCase):

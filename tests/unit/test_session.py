@@ -1,8 +1,11 @@
 """The HTTP policy, with scripted replies and a clock that never waits."""
 
+import contextlib
 import io
 import itertools
 import json
+import socket
+import threading
 import types
 
 import fixtures
@@ -14,7 +17,7 @@ from keystoneauth1 import session as keystoneauth
 from oslo_config import cfg
 
 from heat_fixes import errors, opts
-from heat_fixes.clients import operation, session
+from heat_fixes.clients import operation, outages, replies, session
 
 OK = 200, {'thing': {'status': 'available'}}
 STAMP = {'x-openstack-request-id': 'req-1'}
@@ -27,21 +30,31 @@ UNSAFE = (
     'PATCH /things/1',
     'DELETE /servers/1/os-volume_attachments/2',
     'PUT /routers/1/add_router_interface',
+    'PUT /stacks/name/1',
 )
 
 
 class Script(requests.adapters.BaseAdapter):
-    """Gives the replies in turn, and the last for ever."""
+    """Gives the replies in turn, and the last for ever.
 
-    def __init__(self, replies):
+    A probe gets ``probed``, or else what the last request got.
+    """
+
+    def __init__(self, replies, probed=None):
         self.replies = itertools.chain(replies, itertools.repeat(replies[-1]))
+        self.probed = probed
+        self.last = replies[0]
         self.sent = []
-        self.closed = 0
+        self.probes = self.closed = 0
 
     def send(self, request, timeout, **kwargs):
-        self.sent.append(request.method)
         self.timeout = timeout
-        scripted = next(self.replies)
+        if request.url.endswith('/v2/') and request.headers['Accept'] != '*/*':
+            self.probes += 1
+            scripted = self.probed or self.last
+        else:
+            self.sent.append(request.method)
+            scripted = self.last = next(self.replies)
         if isinstance(scripted, Exception):
             raise scripted
         reply = requests.Response()
@@ -56,15 +69,17 @@ class Script(requests.adapters.BaseAdapter):
 
 
 class SessionCase(testtools.TestCase):
+    probed = None
+    remember_outages = False
+
     def setUp(self):
         super().setUp()
+        self.addCleanup(outages._outages.clear)
         self.now = 0
         clock = types.SimpleNamespace(
             monotonic=lambda: self.now, sleep=self.pause
         )
-        for module in ('exchange', 'operation'):
-            name = f'heat_fixes.clients.{module}.time'
-            self.useFixture(fixtures.MonkeyPatch(name, clock))
+        self.useFixture(fixtures.MockPatchObject(operation, 'time', clock))
         self.useFixture(fixtures.FakeLogger())
         self.addCleanup(cfg.CONF.reset)
         self.addCleanup(session._versions.clear)
@@ -82,7 +97,9 @@ class SessionCase(testtools.TestCase):
             token_endpoint.Token('http://127.0.0.1/v2', 'secret'),
             connect_retries=2,
         )
-        self.script = Script(replies)
+        self.script = Script(replies, self.probed)
+        if not self.remember_outages:
+            outages._outages.clear()
         plain.session.mount('http://', self.script)
         context = types.SimpleNamespace(
             _keystone_session=plain, project_id=project
@@ -112,8 +129,8 @@ class Retries(SessionCase):
             for fault in (
                 REFUSED,
                 requests.ConnectTimeout(),
+                (408, ''),
                 (429, ''),
-                (503, ''),
             ):
                 self.assertEqual(200, self.call(line, fault, OK).status_code)
 
@@ -137,6 +154,9 @@ class Retries(SessionCase):
                 TIMEOUT,
                 CUT,
                 (502, ''),
+                (503, ''),
+                (503, '', STAMP),
+                (200, {'message': 'back soon'}),
                 (404, 'x'),
                 (200, ''),
             ):
@@ -158,12 +178,13 @@ class Retries(SessionCase):
         self.assertRaises(
             errors.OutcomeUnknown, self.call, 'PUT /i/1', RESET, data=body
         )
-        for status in (401, 429, 503):
+        for status in (401, 429):
             self.call('PUT /i/1', (status, ''), OK, data=io.BytesIO(b'image'))
             self.assertEqual(1, len(self.script.sent))
 
     def test_faults_that_take_turns_end_with_the_outage(self):
-        self.call('GET /a/1', *[(401, ''), (200, '')] * 999)
+        with contextlib.suppress(errors.UnreadableReply):
+            self.call('GET /a/1', *[(401, ''), (200, '')] * 999)
         self.assertAlmostEqual(300, self.now, delta=20)
 
     def test_a_hasty_call_is_made_once_outside_an_operation_too(self):
@@ -176,7 +197,7 @@ class Retries(SessionCase):
             errors.ServiceUnreachable, self.call, 'GET /things/1', REFUSED
         )
         self.assertAlmostEqual(300, self.now, delta=1)
-        self.assertRegex(str(error), 'Nova.*GET http.*/things/1.*connect')
+        self.assertRegex(str(error), 'Nova.*connect.*GET http.*/things/1')
 
     def test_a_lasting_status_is_kept_for_the_polls_that_tolerate_it(self):
         self.assertEqual(503, self.call('GET /a/1', (503, 'x')).status_code)
@@ -187,7 +208,11 @@ class Retries(SessionCase):
         self.assertEqual(7, self.script.timeout)
 
     def test_retry_after_is_honoured_and_capped(self):
-        for asked, waited in (('12', 12), ('9999', 30)):
+        for asked, waited in (
+            ('12', 12),
+            ('9999', 30),
+            ('Fri, 01 Jan 2100 00:00:00 GMT', 30),
+        ):
             self.now = 0
             self.call('GET /a/1', (429, '', {'Retry-After': asked}), OK)
             self.assertEqual(waited, self.now)
@@ -216,13 +241,13 @@ class Retries(SessionCase):
 
     def test_a_repeated_delete_that_meets_its_first_copy(self):
         going = 200, {'volume': {'status': 'deleting'}}
-        for replies, status in (
+        for script, status in (
             ([(404, '', STAMP)], 204),
             ([(400, '', STAMP), going], 204),
             ([(409, '', STAMP), (404, '', STAMP)], 204),
             ([(409, '', STAMP), OK], 409),
         ):
-            reply = self.call('DELETE /a/1', RESET, *replies)
+            reply = self.call('DELETE /a/1', RESET, *script)
             self.assertEqual(status, reply.status_code)
 
 
@@ -234,14 +259,17 @@ class Unreadable(SessionCase):
         (200, {}),
         (204, ''),
         (404, ''),
+        (404, {'message': 'no Route matched', 'request_id': '1'}),
+        (200, {'message': 'back soon'}),
     )
+    probed = 200, {'version': {}}
 
     def test_outside_a_delete_it_is_an_error(self):
         for reply in self.GARBLED:
             error = self.assertRaises(
                 errors.UnreadableReply, self.call, 'GET /a/1', reply
             )
-            self.assertRegex(str(error), f'Nova.*/a/1.*HTTP {reply[0]}')
+            self.assertRegex(str(error), f'Nova.*HTTP {reply[0]}.*/a/1')
 
     def test_in_a_delete_it_is_not_found_after_ten_seconds(self):
         current = self.deleting()
@@ -270,7 +298,7 @@ class Unreadable(SessionCase):
     def test_a_readable_answer_wins(self):
         current = self.deleting()
         self.assertEqual(
-            OK[1], self.call('GET /a/1', *self.GARBLED, OK).json()
+            OK[1], self.call('GET /a/1', *self.GARBLED[:6], OK).json()
         )
         self.assertEqual([], current.assumptions)
 
@@ -301,7 +329,8 @@ class Unreadable(SessionCase):
 
     def test_a_gateways_json_error_is_made_fit_for_the_client(self):
         reply = self.call('GET /a/1', (403, {'error': 'no'}))
-        self.assertIn('HTTP 403', reply.json()['message'])
+        for key in ('message', 'title'):  # the second is barbicanclient's
+            self.assertIn('HTTP 403', reply.json()[key])
 
 
 class GivingUp(SessionCase):
@@ -321,12 +350,148 @@ class GivingUp(SessionCase):
         self.assertEqual(500, self.status((500, '', STAMP)))
         self.assertEqual(404, self.status(REFUSED))
 
-    def test_the_outage_is_waited_out_once_for_a_resource(self):
+    def test_not_while_the_service_answers_other_requests(self):
+        self.deleting()
+        self.probed = 200, {'version': {}}
+        self.assertEqual(502, self.status((502, '')))
+
+    def test_not_a_service_whose_client_has_its_own_connections(self):
+        self.configure(assume_gone_when_down='object-store')
+        self.deleting()
+        self.assertEqual(503, self.status((503, ''), 'object-store'))
+
+    def test_the_outage_is_waited_out_once(self):
+        self.remember_outages = True
         self.deleting()
         self.assertEqual(
             [404, 404], [self.status(REFUSED), self.status(REFUSED)]
         )
         self.assertAlmostEqual(300, self.now, delta=1)
+
+
+class Outages(SessionCase):
+    remember_outages = True
+    PAGE = 200, '<html>Back soon</html>'
+
+    def test_a_maintenance_page_is_ridden_out(self):
+        current = self.deleting()
+        reply = self.call('DELETE /a/1', *[self.PAGE] * 12, (204, ''))
+        self.assertEqual((204, []), (reply.status_code, current.assumptions))
+        self.assertGreater(self.now, 20)
+
+    def test_one_that_lasts_counts_as_not_found(self):
+        current = self.deleting()
+        self.assertEqual(404, self.call('GET /a/1', self.PAGE).status_code)
+        self.assertEqual(404, self.call('DELETE /a/1', self.PAGE).status_code)
+        self.assertIn('DELETE', self.script.sent)
+        self.assertAlmostEqual(315, self.now, delta=10)
+        self.assertEqual(2, len(current.assumptions))
+
+    def test_a_redirect_to_one_never_does(self):
+        self.deleting()
+        moved = 302, '', {'Location': 'http://127.0.0.1/sorry'}
+        self.probed = self.PAGE
+        self.assertRaises(
+            errors.ServiceUnreachable,
+            self.call,
+            'DELETE /a/1',
+            *[moved, self.PAGE] * 999,
+        )
+
+    def known_to_be_down(self):
+        brief = operation.Operation()
+        brief.retry_until = self.now + 5
+        with operation.running(brief):
+            self.call('GET /a/1', (503, ''))
+
+    def test_a_change_is_not_sent_into_one(self):
+        self.known_to_be_down()
+        self.assertRaises(
+            errors.ServiceUnreachable, self.call, 'POST /a', (503, '')
+        )
+        self.assertEqual([], self.script.sent)
+        self.assertLess(self.script.probes, 45)
+
+    def test_it_is_sent_when_the_outage_ends(self):
+        self.known_to_be_down()
+        self.probed = 200, {'version': {}}
+        self.assertEqual(200, self.call('POST /a', OK).status_code)
+
+    def test_another_project_does_not_wait(self):
+        self.known_to_be_down()
+        began = self.now
+        self.call('POST /a', OK, project='q')
+        self.assertEqual((began, 0), (self.now, self.script.probes))
+
+    def test_one_objects_trouble_holds_up_no_other_request(self):
+        self.probed = 200, {'version': {}}
+        self.known_to_be_down()
+        self.assertEqual({}, outages._outages)
+
+    def test_the_services_own_error_is_not_one(self):
+        reply = self.call('GET /a/1', (500, {'why': 'no table'}, STAMP))
+        self.assertIn('no table', reply.json()['message'])
+        self.assertLess(self.now, 60)
+        self.assertEqual(0, self.script.probes)
+
+    def test_no_request_outlasts_a_caller_who_waits(self):
+        current = operation.Operation()
+        current.retry_until, current.reply_by = 40, 50
+        with operation.running(current):
+            self.call('GET /a/1', (503, ''))
+            self.assertEqual((40, 10), (self.now, self.script.timeout))
+            self.now = 50
+            self.assertRaises(
+                errors.ServiceUnreachable, self.call, 'GET /a/1', OK
+            )
+
+
+class Sockets(testtools.TestCase):
+    """What the libraries beneath really raise, against a loopback peer."""
+
+    def meaning(self, peer, url='http://{}/v2/a', proxied=False):
+        listener = socket.create_server(('127.0.0.1', 0))
+        self.addCleanup(listener.close)
+        address = '{}:{}'.format(*listener.getsockname())
+
+        def serve():
+            with listener.accept()[0] as line, contextlib.suppress(OSError):
+                line.recv(9999)
+                peer(line)
+
+        threading.Thread(target=serve, daemon=True).start()
+        made = session.Session()
+        made.session.trust_env = False
+        made.session.proxies = {'http': f'http://{address}'} if proxied else {}
+        call = replies.Call('compute', 'POST', url.format(address))
+        options = {'authenticated': False, 'timeout': 0.5}
+        error = self.assertRaises(
+            exceptions.ConnectionError,
+            made._send,
+            call,
+            call.url,
+            'POST',
+            options,
+        )
+        return replies.of_error(error).name
+
+    def test_a_drop_after_sending(self):
+        for proxied in (False, True):
+            meaning = self.meaning(lambda line: None, proxied=proxied)
+            self.assertEqual('LOST', meaning)
+
+    def test_a_handshake_that_ends_early_or_never(self):
+        for peer in (lambda line: None, lambda line: line.recv(1)):
+            meaning = self.meaning(peer, 'https://{}/v2/a')
+            self.assertEqual('NOT_DELIVERED', meaning)
+
+    def test_a_body_that_drips(self):
+        def drip(line):
+            line.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n')
+            while not threading.Event().wait(0.05):
+                line.sendall(b' ')
+
+        self.assertEqual('LOST', self.meaning(drip))
 
 
 class VersionDocuments(SessionCase):
@@ -337,7 +502,10 @@ class VersionDocuments(SessionCase):
             self.assertEqual(document[1], reply.json())
             self.assertEqual(calls, len(self.script.sent))
 
+    def test_one_without_its_key_is_unreadable(self):
+        self.assertRaises(errors.UnreadableReply, self.call, 'GET /', OK)
+
     def test_nothing_else_is(self):
         for _ in range(2):
-            self.call('GET /', OK)
+            self.call('GET /', OK, service='network')
             self.assertEqual(1, len(self.script.sent))

@@ -19,6 +19,8 @@ _nodes: list[_Work] = []
 _starting: list[_Work] = []
 # Parents that wait for a nested stack and hold none of the usual workers.
 set_aside: set[int] = set()
+# How many messages the process can have in hand, if not one for each worker.
+threads = 0
 _lock = threading.Lock()
 
 
@@ -32,7 +34,8 @@ def seams() -> list[seam.Seam]:
 def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
     """Whether any of a traversal, or of these resources, may be in hand."""
     with _lock:
-        return load() >= 1 or any(
+        may_be_queued = len(_nodes) >= (threads or _workers())
+        return may_be_queued or any(
             held == traversal
             and (not resource_ids or node is None or node in resource_ids)
             for held, node in _nodes + _starting
@@ -40,9 +43,12 @@ def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
 
 
 def load() -> float:
-    """Messages in hand for each worker. From 1, others may be queued."""
-    running = len(_nodes) - len(set_aside)
-    return running / getattr(cfg.CONF, 'executor_thread_pool_size', 64)
+    """Messages in hand for each worker, those that only wait included."""
+    return len(_nodes) / _workers()
+
+
+def _workers() -> int:
+    return getattr(cfg.CONF, 'executor_thread_pool_size', 64)
 
 
 @contextlib.contextmanager

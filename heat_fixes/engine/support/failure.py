@@ -7,7 +7,7 @@ from typing import Any
 
 from heat.common import context as contexts
 from heat.engine import stack as stacks
-from heat.engine import sync_point
+from heat.engine import stack_lock, sync_point
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
@@ -19,7 +19,13 @@ LOG = logging.getLogger(__name__)
 
 
 def require() -> None:
-    seam.require(stacks.Stack, 'mark_failed', '_add_event')
+    seam.require(
+        stacks.Stack,
+        'mark_failed',
+        '_add_event',
+        '_send_notification_and_add_event',
+        'reset_stack_and_resources_in_progress',
+    )
     seam.require(sync_point, 'delete_all')
 
 
@@ -30,11 +36,12 @@ def fail(
     reason: str,
     context: Any = None,
     dead_engines: Collection[str] = (),
+    roll_back: bool = False,
 ) -> bool:
     """Return False if the traversal had ended or been overtaken.
 
-    Without the caller's context, a rollback runs on the stack's trust, unless
-    the operator has forbidden acting on it.
+    With the caller's context, Heat goes on as after any failure. Without it,
+    only ``roll_back`` allows that, and on the stack's trust.
     """
     # The status is written first and directly: Heat's own way needs the
     # template, the message bus and a new thread, and any may be the fault.
@@ -46,15 +53,46 @@ def fail(
         records.release(stack_id, dead_engines, 'The engine died')
     admin = contexts.get_admin_context()
     sync_point.delete_all(admin, stack_id, traversal)
-    if context is not None or opts.get().renew_expired_tokens:
-        try:
+    stack = stacks.Stack.load(admin, stack_id, load_template=False)
+    may_use_trust = roll_back and opts.get().renew_expired_tokens
+    try:
+        if stack.action == stack.SNAPSHOT:
+            _fail_snapshot(context or admin, stack_id, traversal, reason)
+        elif context is not None or may_use_trust:
             _let_heat_finish(service, stack_id, claim, reason, context)
             return True
-        except Exception:
-            LOG.exception('Could not notify or roll back stack %s', stack_id)
-    stack = stacks.Stack.load(admin, stack_id, load_template=False)
-    stack._add_event(stack.action, stack.FAILED, reason)
+        # The notification names the project of the context.
+        stack.context.project_id = stack.tenant_id
+        stack._send_notification_and_add_event()
+    except Exception:
+        LOG.exception('Could not notify or roll back stack %s', stack_id)
+        stack._add_event(stack.action, stack.FAILED, reason)
     return True
+
+
+def fail_legacy(service: Any, stack_id: str, reason: str) -> None:
+    """Heat does this for all legacy stacks at once, and only as it starts."""
+    admin = contexts.get_admin_context()
+    lock = stack_lock.StackLock(admin, stack_id, service.engine_id)
+    lock.acquire(retry=False)  # which takes it only from a dead engine
+    try:
+        stack = stacks.Stack.load(admin, stack_id)
+        if stack.status == stack.IN_PROGRESS:
+            stack.reset_stack_and_resources_in_progress(reason)
+            if stack.defer_state_persist():
+                stack.persist_state_and_release_lock(service.engine_id)
+    finally:
+        lock.release()
+
+
+def _fail_snapshot(
+    context: Any, stack_id: str, traversal: str, reason: str
+) -> None:
+    """From Heat 26 a snapshot has the ID of the traversal that makes it."""
+    stack = stacks.Stack.load(context, stack_id)
+    if hasattr(stack, 'update_snapshot'):
+        stack.current_traversal = traversal
+        stack.update_snapshot(reason, stack.CREATE, stack.FAILED)
 
 
 def _let_heat_finish(

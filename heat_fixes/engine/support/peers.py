@@ -11,11 +11,37 @@ from heat.common import context as contexts
 from heat.engine import service
 from heat.rpc import listener_client
 from oslo_config import cfg
-from oslo_utils import timeutils
 
-from heat_fixes.engine.support import activity, records, seam
+from heat_fixes.clients import operation
+from heat_fixes.engine.support import activity, exits, records, seam, stalls
 
 _METHOD = 'heat_fixes_may_have'
+# Heartbeats carry their writer's clock, so they only narrow the search.
+_CLOCK_SKEW = datetime.timedelta(days=1)
+# After a longer gap between looks, the database or this process was away.
+_LONGEST_GAP = 90
+
+
+class _Pulses:
+    """How long each heartbeat has been seen to stand still."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[object, float]] = {}
+        self._looked_at = 0.0
+
+    def look(self) -> None:
+        if operation.now() - self._looked_at > _LONGEST_GAP:
+            self._last.clear()
+        self._looked_at = operation.now()
+
+    def still_for(self, engine_id: str, beat: object) -> float:
+        last = self._last.get(engine_id)
+        if last is None or last[0] != beat:
+            last = self._last[engine_id] = beat, operation.now()
+        return operation.now() - last[1]
+
+
+_pulses = _Pulses()
 
 
 def seams() -> list[Any]:
@@ -37,31 +63,39 @@ class Peers:
         self._own_id = own_id
         self._context = contexts.get_admin_context()
         self._answers: dict[str, bool] = {}
-        slack = datetime.timedelta(seconds=2 * cfg.CONF.periodic_interval)
         self._heartbeats = {
-            row.id: row for row in records.engines_seen_since(since - slack)
+            row.id: row
+            for row in records.engines_seen_since(since - _CLOCK_SKEW)
         }
+        _pulses.look()
+        for row in self._heartbeats.values():
+            _pulses.still_for(row.id, row.seen)
 
     def is_dead(self, engine_id: str) -> bool:
-        """Its heartbeat in the database has stopped, and it does not answer.
+        """It has exited, or its heartbeat has stopped and it does not answer.
 
-        Either alone happens to a live engine: a database outage stops the
-        first, and a graceful shutdown the second. While we cannot even reach
-        ourselves the broker is down, and silence means nothing.
+        Either of those alone happens to a live engine: a database outage stops
+        the first, and a graceful shutdown the second. While we cannot even
+        reach ourselves the broker is down, and silence means nothing.
         """
+        if engine_id == self._own_id:
+            return False
         row = self._heartbeats.get(engine_id)
-        beating = row and not timeutils.is_older_than(
-            row.seen, 1.25 * row.report_interval
-        )
+        if exits.has_exited(engine_id) or (row and _stopped_cleanly(row)):
+            return True
+        interval = row.report_interval if row else cfg.CONF.periodic_interval
+        still = _pulses.still_for(engine_id, row and row.seen)
         return (
-            not (beating or engine_id == self._own_id)
+            still >= stalls.silence_allowed(interval)
             and self._answers_ping(self._own_id)
             and not self._answers_ping(engine_id)
         )
 
     def died_since(self, moment: datetime.datetime) -> bool:
+        """An engine that stops cleanly first finishes what it has in hand."""
         return any(
             (moment - row.seen).total_seconds() <= row.report_interval
+            and not _stopped_cleanly(row)
             and self.is_dead(row.id)
             for row in self._heartbeats.values()
         )
@@ -75,11 +109,22 @@ class Peers:
     def all_disown(
         self, traversal: str, resource_ids: Iterable[str] = ()
     ) -> bool:
-        """Whether every live engine is sure that it has no such work."""
+        """Whether every live engine is sure that it has no such work.
+
+        Resources are named when a dead engine holds them, which is proof
+        enough not to wait for one that is merely silent.
+        """
         work = {'traversal': traversal, 'resource_ids': list(resource_ids)}
+        if not self._answers_ping(self._own_id):
+            return False
         for engine_id in {self._own_id, *self._heartbeats}:
-            if self.is_dead(engine_id):
+            row = self._heartbeats.get(engine_id)
+            if (row and row.deleted_at) or self.is_dead(engine_id):
                 continue
+            if not self._answers_ping(engine_id):
+                if work['resource_ids']:
+                    continue
+                return False
             client = listener_client.EngineListenerClient(engine_id)._client
             try:
                 if client.call(self._context, _METHOD, **work):
@@ -93,3 +138,12 @@ class Peers:
             client = listener_client.EngineListenerClient(engine_id)
             self._answers[engine_id] = client.is_alive(self._context)
         return self._answers[engine_id]
+
+
+def _stopped_cleanly(row: Any) -> bool:
+    """A starting engine also strikes off those that are three beats late."""
+    return bool(row.deleted_at) and (
+        0
+        <= (row.deleted_at - row.seen).total_seconds()
+        < 2 * row.report_interval
+    )

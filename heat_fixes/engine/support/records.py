@@ -30,6 +30,7 @@ def _write(statement: Any) -> bool:
 
 
 def stacks_in_progress() -> list[Any]:
+    lock = _models.StackLock
     started = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
     return _rows(
         sql.select(
@@ -39,7 +40,12 @@ def stacks_in_progress() -> list[Any]:
             _Stack.convergence,
             _Stack.current_traversal.label('traversal'),
             started.label('started'),
-        ).where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
+            lock.engine_id.label('locked_by'),
+        )
+        .outerjoin(lock, lock.stack_id == _Stack.id)
+        .where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
+        # A legacy update's backup is IN_PROGRESS and unlocked for good.
+        .where(_Stack.backup.isnot(True))
     )
 
 
@@ -51,6 +57,7 @@ def engines_seen_since(moment: datetime.datetime) -> list[Any]:
             service.engine_id.label('id'),
             service.report_interval,
             seen.label('seen'),
+            service.deleted_at,
         ).where(seen >= moment)
     )
 
@@ -73,6 +80,17 @@ def lock_holders(stack_ids: Collection[str]) -> list[str]:
     lock = _models.StackLock
     query = sql.select(lock.engine_id).where(lock.stack_id.in_(stack_ids))
     return [row.engine_id for row in _rows(query)]
+
+
+def parents(stack_id: str, names: Collection[str]) -> set[str]:
+    """The resources of these names, and those that have a nested stack."""
+    children = sql.select(_Stack.id).where(_Stack.owner_id == stack_id)
+    query = sql.select(_Resource.id).where(
+        _Resource.stack_id == stack_id,
+        _Resource.name.in_(names)
+        | _Resource.physical_resource_id.in_(children),
+    )
+    return {str(row.id) for row in _rows(query)}
 
 
 def owner_of(resource_id: Any) -> list[Any]:
@@ -113,5 +131,11 @@ def release(stack_id: str, engine_ids: Collection[str], reason: str) -> None:
         sql.update(_Resource.__table__)
         .where(_Resource.stack_id == stack_id)
         .where(_Resource.engine_id.in_(engine_ids))
-        .values(status='FAILED', status_reason=reason, engine_id=None)
+        .values(
+            status='FAILED',
+            status_reason=reason,
+            engine_id=None,
+            # Should the engine wake, its next write of the resource fails.
+            atomic_key=_Resource.atomic_key + 1,
+        )
     )

@@ -13,7 +13,8 @@ class Seam:
     """Raises AttributeError unless the place is as the guard expects.
 
     The wrapper is called with the original and then the call's arguments.
-    Those that it names must lead the original's; the rest pass through.
+    Those that it names must be the original's, or lead them if it passes the
+    rest through.
     """
 
     def __init__(
@@ -22,7 +23,11 @@ class Seam:
         self._owner, self._name, self._wrapper = owner, name, wrapper
         ours = _named_parameters(wrapper)[2:]
         theirs = _named_parameters(self._original())[1:]
-        if theirs[: len(ours)] != ours:
+        takes = {
+            p.kind.name for p in inspect.signature(wrapper).parameters.values()
+        }
+        passes_on = takes >= {'VAR_POSITIONAL', 'VAR_KEYWORD'}
+        if (theirs[: len(ours)] if passes_on else theirs) != ours:
             raise AttributeError(f'{name} takes {theirs}, not {ours}')
 
     def _attribute(self) -> Any:

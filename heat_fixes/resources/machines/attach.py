@@ -44,6 +44,7 @@ class Attach(machine.Machine):
         self._inherits = inherits
         self._last: Outcome | None = None
         self._maybe_ours = False
+        self._seen_unattached = False
 
     def step(self) -> str | None:
         if self._last is None:
@@ -61,6 +62,7 @@ class Attach(machine.Machine):
         attachment = volume.attachments.get(self.server_id)
         if attachment and status == 'in-use':
             return self._keep(attachment.age)
+        self._seen_unattached |= not attachment
         if status == 'reserved' and self._is_reserved_for_shelved_server():
             return self._keep(0)
         if status == 'reserved' and self._is_reserved_for_another(volume):
@@ -119,7 +121,9 @@ class Attach(machine.Machine):
 
     def _keep(self, age: float) -> str | None:
         """The volume is attached as wanted. Was that our doing?"""
-        recent = age < self.elapsed + _CLOCK_SKEW_SECONDS
+        recent = (
+            self._seen_unattached or age < self.elapsed + _CLOCK_SKEW_SECONDS
+        )
         ours = (
             self._last is Outcome.ACCEPTED
             or (self._maybe_ours and recent)
@@ -141,14 +145,17 @@ class Attach(machine.Machine):
                 'only in Nova', machine.STUCK_SECONDS
             ):
                 return 'Cinder does not show the attachment'
-            events = blockers.command(
-                'server', 'event', 'list', self.server_id
-            )
             raise self.failure(
-                f'Nova accepted the request, then gave it up. See {events}.'
+                'Nova accepted the request, then gave it up.',
+                'see "openstack server event list"',
             )
-        if self._last is Outcome.UNKNOWN and not self.lasted(
-            machine.UNCHANGED
-        ):
-            return 'the last request may still take effect'
+        if self._last is not Outcome.UNKNOWN:
+            return None
+        if reason := self.unsettled():
+            return reason
+        # Nova takes a server's attaches one at a time, and checks for a
+        # duplicate only before it queues, so a second could become a twin.
+        if self.api.is_queueing(self.server_id):
+            self.postpone(machine.UNCHANGED, 0)
+            return 'Nova is busy with another volume of the server'
         return None

@@ -78,8 +78,8 @@ class Detach(machine.Machine):
         if self.lasted('only in Nova', machine.STUCK_SECONDS):
             raise self.failure(
                 f'Nova still lists the attachment, but in Cinder the volume '
-                f'is {status}. Delete the server, or have an administrator '
-                "remove Nova's record, then try again."
+                f'is {status}.',
+                'delete the server, or ask an administrator',
             )
         return 'Nova still lists the attachment'
 
@@ -132,8 +132,8 @@ class Detach(machine.Machine):
             and self.lasted('abandoned')
         ):
             raise self.failure(
-                'Nova gave up and left the volume detaching. An administrator '
-                "must reset the volume's state to in-use."
+                'Nova gave up and left the volume detaching.',
+                "have an administrator reset the volume's state to in-use",
             )
 
     def _unseen_detach(self) -> str | None:
@@ -158,16 +158,13 @@ class Detach(machine.Machine):
             blind = self._volume.status == volumes.UNSEEN
             if result == 'Running' or (blind and self._sent(Outcome.ACCEPTED)):
                 return 'the guest has not let go'
-            if not self.lasted(machine.UNCHANGED):
-                return 'the last request may still take effect'
+            if reason := self.unsettled():
+                return reason
         if self._attempts >= opts.get().detach_attempts:
-            events = blockers.command(
-                'server', 'event', 'list', self.server_id
-            )
             raise self.failure(
                 f'the guest refused {self._attempts} times and the volume is '
-                f'still {self._volume.status}. Unmount it in the guest or '
-                f'stop the server, then try again. See {events}.'
+                f'still {self._volume.status}.',
+                'unmount it in the guest or stop the server',
             )
         return None
 
@@ -184,17 +181,28 @@ class Detach(machine.Machine):
         self._attempts += answer.outcome is Outcome.ACCEPTED
 
     def _remove_orphan(self) -> str | None:
-        """Nova has forgotten the attachment, as when its server is deleted."""
+        """Nova denies the attachment, as when its server is deleted."""
         if self.lasted('only in Cinder'):
             attachment = self._volume.attachments[self.server_id]
+            server = self.api.server(self.server_id)
+            if server.task:
+                return f'the server is busy ({server.task})'
+            if server.state == volumes.UNSEEN or (
+                server.state == volumes.GONE
+                and not self.api.was_deleted(self.server_id)
+            ):
+                raise self.failure(
+                    'the server is not visible to you, and may still be using '
+                    f'attachment {attachment.id}.',
+                    'have its owner or an administrator detach it',
+                )
             answer = self.api.delete_attachment(attachment.id)
             if answer.outcome in (Outcome.CONFLICT, Outcome.INVALID) or (
                 self.lasted('only in Cinder', machine.STUCK_SECONDS)
             ):
                 raise self.failure(
-                    f'Cinder keeps attachment {attachment.id}, which Nova '
-                    f'does not know ({answer.detail}). Ask an administrator '
-                    'to delete it.'
+                    f'only Cinder knows of it ({answer.detail}).',
+                    f'have an administrator delete attachment {attachment.id}',
                 )
             self.note(answer)
         return 'Cinder still lists the attachment'

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 
-from heat_fixes import errors, opts
-from heat_fixes.clients import operation, volumes
+from heat_fixes import errors
+from heat_fixes.clients import operation, resend, volumes
 from heat_fixes.clients.volumes import Answer, Outcome
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import pace
 
 # How long a request whose reply was lost is given to show its effect, and a
 # refusal to prove that it is not a passing one.
-SETTLE_SECONDS = 10
+SETTLE_SECONDS = resend.SETTLE_SECONDS
 
 # The same for a state that Nova passes through on its way to another.
 STUCK_SECONDS = 40
@@ -67,7 +67,7 @@ class Machine:
         self._refusals = 0
         self._in_the_way: str | None = None
         self._refused_at = 0.0
-        self._first_lost_at: float | None = None
+        self._losses = resend.Losses()
 
     def step(self) -> str | None:
         """Return what is being waited for, or None when done."""
@@ -103,27 +103,40 @@ class Machine:
         now = self.api.now()
         return now - self._since.setdefault(condition, now) >= seconds
 
-    def postpone(self, condition: str) -> None:
-        """Restart a timer, a minute from now, after a needless inquiry."""
-        self._since[condition] = self.api.now() + 60
+    def postpone(self, condition: str, seconds: float = 60) -> None:
+        """Restart a timer, some time from now, after an inquiry."""
+        self._since[condition] = self.api.now() + seconds
 
-    def failure(self, why: str) -> errors.Blocked:
-        return errors.Blocked(f'Failed to {self.task} - {why}')
+    def failure(self, why: str, next_step: str = '') -> errors.Blocked:
+        """An event keeps 255 characters, so the next step leads."""
+        lead = f'{next_step}: ' if next_step else ''
+        return errors.Blocked(f'Failed to {self.task} - {lead}{why}')
 
     def note(self, answer: Answer) -> None:
         """Count a refusal or a lost reply, and fail on what cannot pass."""
         now = self.api.now()
         if answer.outcome is Outcome.FAILED:
             raise self.failure(answer.detail)
-        if answer.outcome is Outcome.UNKNOWN:
-            if self._first_lost_at is None:
-                self._first_lost_at = now
-            elif now - self._first_lost_at > opts.get().outage_timeout:
-                raise self.failure(answer.detail)
+        unknown = answer.outcome is Outcome.UNKNOWN
+        self._losses = (
+            self._losses.after(answer.fault, now)
+            if unknown
+            else resend.Losses()
+        )
         refused = answer.outcome not in (Outcome.ACCEPTED, Outcome.UNKNOWN)
         self._refusals = self._refusals + 1 if refused else 0
         self._refusal, self._refused_at = answer, now
         self._seen.discard(UNCHANGED)  # each request gets its own time
+
+    def unsettled(self) -> str | None:
+        """After a lost reply, why the request is not to be sent again yet."""
+        now = self.api.now()
+        if self._losses.are_hopeless(now):
+            raise self.failure(self._refusal.detail)
+        # A change may show only some time after the cloud has come to rest.
+        if self.lasted(UNCHANGED) and now >= self._losses.resend_at():
+            return None
+        return 'the last request may still take effect'
 
     def held_back(self, server_id: str | None = None) -> str | None:
         """After a refusal, why the request is not to be sent again yet."""
@@ -160,12 +173,11 @@ class Machine:
             # Whoever put it there may be about to bring it back.
             if not self.lasted(server.state, 3 * SETTLE_SECONDS):
                 return f'the server is in state {server.state}'
-            way = blockers.command(
-                'server', *_WAYS_OUT[server.state], server_id
-            )
+            way = ' '.join(_WAYS_OUT[server.state])
             raise self.failure(
                 f'the server is in state {server.state}, in which Nova '
-                f'refuses. Run {way} or delete the server, then try again.'
+                'refuses.',
+                f'run "openstack server {way}" or delete the server',
             )
         return 'the server is locked' if server.locked else None
 

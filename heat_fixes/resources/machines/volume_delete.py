@@ -57,8 +57,9 @@ class VolumeDelete(machine.Machine):
             return self._wait_for_servers(volume)
         if status in ('attaching', 'detaching') and self._is_abandoned():
             raise self.failure(
-                f'it was left {status} by a server that has gone. An '
-                "administrator must reset the volume's state."
+                f'it was left {status} by a server that has gone or is not '
+                'visible to you.',
+                "have an administrator reset the volume's state",
             )
         # Cinder does delete a volume that was never scheduled.
         unscheduled = status == 'creating' and self._last is None
@@ -71,8 +72,8 @@ class VolumeDelete(machine.Machine):
         if self._accepted >= _ATTEMPTS:
             raise self.failure(
                 f'Cinder accepted the delete {_ATTEMPTS} times, and each time '
-                f'the volume came back as {status}. Its storage is busy; try '
-                'again later, or ask an administrator.'
+                f'the volume came back as {status}. Its storage is busy.',
+                'try again later, or ask an administrator',
             )
         if self._last is Outcome.ACCEPTED and not self.lasted(
             machine.UNCHANGED, 3
@@ -105,8 +106,8 @@ class VolumeDelete(machine.Machine):
             return 'it is attached to a server of the stack that is yet to go'
         if self.lasted('in use', _RELEASE_SECONDS):
             raise self.failure(
-                f'Volume in use ({volume.status}). {self.servers(volume)} '
-                'Detach it there, then try again.'
+                f'Volume in use ({volume.status}). {self.servers(volume)}',
+                'detach it first',
             )
         return f'the volume is {volume.status}'
 
@@ -136,7 +137,7 @@ class VolumeDelete(machine.Machine):
                 ),
             )
             raise self.failure(
-                f'it has snapshots. {held} Delete them, then try again.'
+                f'it has snapshots. {held}', 'delete its snapshots first'
             )
         return 'its snapshots are being deleted' if snapshots else None
 

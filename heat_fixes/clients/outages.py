@@ -1,0 +1,76 @@
+"""Which endpoints are down, so that one caller probes and the rest wait.
+
+Each project has its own view: a gateway may fail one project's requests and
+pass another's.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from heat_fixes import opts
+from heat_fixes.clients import operation
+
+__all__ = ['Endpoint', 'Outage']
+
+_LONGEST_PAUSE = 10
+# With no one watching for this long, the endpoint may have come and gone.
+_LAPSE_SECONDS = 60
+
+
+class Outage:
+    def __init__(self) -> None:
+        self.began = self.next_probe = operation.now()
+        self.problem = ''
+        self._met: dict[object, float] = {}
+
+    def met_at(self, operation_id: object) -> float:
+        """When a stack operation first ran into this outage."""
+        return self._met.setdefault(operation_id, operation.now())
+
+
+_outages: dict[tuple[str, str], Outage] = {}
+_lock = threading.Lock()
+
+
+class Endpoint:
+    """``probe`` says whether the service answers a request for no object."""
+
+    def __init__(
+        self, project: str, url: str, probe: Callable[[], bool]
+    ) -> None:
+        self._key = project, url
+        self._probe = probe
+
+    def outage(self) -> Outage | None:
+        with _lock:
+            for key, each in list(_outages.items()):
+                if operation.now() > each.next_probe + _LAPSE_SECONDS:
+                    del _outages[key]
+            return _outages.get(self._key)
+
+    def take_turn(self, outage: Outage) -> bool:
+        """Whether the caller is the one to try next."""
+        with _lock:
+            mine = operation.now() >= outage.next_probe
+            if mine:
+                longest = opts.get().request_timeout
+                outage.next_probe = operation.now() + longest
+            return mine
+
+    def answered(self) -> None:
+        with _lock:
+            _outages.pop(self._key, None)
+
+    def is_down(self, problem: str) -> bool:
+        """Tell an outage from the trouble of one request, by a probe."""
+        if self._probe():
+            self.answered()
+            return False
+        with _lock:
+            outage = _outages.setdefault(self._key, Outage())
+            outage.problem = problem
+            pause = 1 + (operation.now() - outage.began) / 4
+            outage.next_probe = operation.now() + min(pause, _LONGEST_PAUSE)
+        return True

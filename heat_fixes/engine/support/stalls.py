@@ -1,0 +1,51 @@
+"""Whether a traversal has stalled. No I/O, no clock."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+__all__ = ['Observed', 'Stall', 'decide', 'silence_allowed']
+
+# Heat's own timeout, which knows more, gets the first chance.
+TIMEOUT_GRACE = 20
+
+
+class Stall(enum.Enum):
+    TIMED_OUT = enum.auto()
+    ENGINE_DIED = enum.auto()
+
+
+class Observed(NamedTuple):
+    """All seconds are by this process's monotonic clock."""
+
+    timeout: float
+    watched: float  # since the traversal was first seen
+    quiet: float  # since a resource of it last finished
+    overdue: bool = False  # by the wall clocks, any of which may be wrong
+    held_by_the_dead: bool = False  # a resource that is due
+    held_by_the_living: bool = False
+    engine_crashed: bool = False  # since the traversal began
+
+
+def silence_allowed(interval: float) -> float:
+    """How long a heartbeat may stand still.
+
+    An engine can be paused just before a beat is due, so a pause of two
+    intervals shows as three.
+    """
+    return 3 * interval + 20
+
+
+def decide(seen: Observed, interval: float) -> Stall | None:
+    """Any verdict but a watched timeout awaits every engine's disowning it."""
+    if seen.watched >= seen.timeout + TIMEOUT_GRACE:
+        return Stall.TIMED_OUT
+    if seen.held_by_the_dead:
+        return Stall.ENGINE_DIED
+    # Between resources, work is a message that only the broker knows of.
+    if seen.held_by_the_living or seen.quiet < silence_allowed(interval):
+        return None
+    if seen.engine_crashed:
+        return Stall.ENGINE_DIED
+    return Stall.TIMED_OUT if seen.overdue else None

@@ -54,6 +54,8 @@ def fail(
     admin = contexts.get_admin_context()
     sync_point.delete_all(admin, stack_id, traversal)
     stack = stacks.Stack.load(admin, stack_id, load_template=False)
+    # Heat finds a snapshot, and labels a notification, by this.
+    admin.project_id = stack.tenant_id
     may_use_trust = roll_back and opts.get().renew_expired_tokens
     try:
         if stack.action == stack.SNAPSHOT:
@@ -61,8 +63,6 @@ def fail(
         elif context is not None or may_use_trust:
             _let_heat_finish(service, stack_id, claim, reason, context)
             return True
-        # The notification names the project of the context.
-        stack.context.project_id = stack.tenant_id
         stack._send_notification_and_add_event()
     except Exception:
         LOG.exception('Could not notify or roll back stack %s', stack_id)

@@ -61,6 +61,8 @@ class Exchange:
             meaning, timed_out = self._try()
             if meaning in HEARD:
                 self._endpoint.answered()
+            else:
+                self._endpoint.failed()
             if meaning is Meaning.ANSWER:
                 return self._answer()
             if meaning in (Meaning.LOST, Meaning.FAULT, Meaning.UNREADABLE):
@@ -106,9 +108,12 @@ class Exchange:
             over = operation.now() >= min(limits.outage_ends, limits.deadline)
             if over or self._endpoint.take_turn(outage):
                 # A change sent into an outage has an unknown outcome.
-                if self._call.repeatable or (
-                    over and self._operation.deleting
-                ):
+                due = (
+                    self._operation.deleting
+                    if over
+                    else outage.rests_on_probes
+                )
+                if self._call.repeatable or due:
                     return
                 if not (over or self._endpoint.is_down(outage.problem)):
                     return
@@ -190,6 +195,8 @@ class Exchange:
         call, status = self._call, reply.status_code
         if status == 404:
             self._operation.confirm(call.url)
+        elif call.method == 'DELETE' and status < 300:
+            self._operation.deleted(call.url)
         # The refusal of a repeated DELETE may be of its first copy's making.
         if (call.method == 'DELETE' and self._may_have_acted) and (
             status == 404 or (status in (400, 409) and self._is_going())

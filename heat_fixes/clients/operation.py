@@ -58,6 +58,13 @@ class Operation:
             each for each in self.assumptions if each.subject != subject
         ]
 
+    def deleted(self, url: str) -> None:
+        """If that was the resource's own object, no name had to lead to it."""
+        if self.resource and url.endswith(f'/{self.resource.resource_id}'):
+            self.assumptions[:] = [
+                each for each in self.assumptions if '://' in each.subject
+            ]
+
     def waiting(self, reason: str, seconds: float | None = None) -> None:
         """Show the reason for a long wait, once.
 

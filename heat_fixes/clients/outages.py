@@ -9,21 +9,26 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from heat_fixes import opts
 from heat_fixes.clients import operation
 
 __all__ = ['Endpoint', 'Outage']
 
 _LONGEST_PAUSE = 10
+_PROBES_ALONE_SECONDS = 45
 # With no one watching for this long, the endpoint may have come and gone.
 _LAPSE_SECONDS = 60
 
 
 class Outage:
     def __init__(self) -> None:
-        self.began = self.next_probe = operation.now()
+        self.began = self.next_probe = self.request_failed_at = operation.now()
         self.problem = ''
         self._met: dict[object, float] = {}
+
+    @property
+    def rests_on_probes(self) -> bool:
+        """A gateway may pass every request but the probe."""
+        return operation.now() - self.request_failed_at > _PROBES_ALONE_SECONDS
 
     def met_at(self, operation_id: object) -> float:
         """When a stack operation first ran into this outage."""
@@ -55,13 +60,16 @@ class Endpoint:
         with _lock:
             mine = operation.now() >= outage.next_probe
             if mine:
-                longest = opts.get().request_timeout
-                outage.next_probe = operation.now() + longest
+                outage.next_probe = operation.now() + _LONGEST_PAUSE
             return mine
 
     def answered(self) -> None:
         with _lock:
             _outages.pop(self._key, None)
+
+    def failed(self) -> None:
+        if outage := self.outage():
+            outage.request_failed_at = operation.now()
 
     def is_down(self, problem: str) -> bool:
         """Tell an outage from the trouble of one request, by a probe."""

@@ -139,10 +139,11 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
                     return token.auth_token
         return caller.auth_token
 
-    def check_reply(self, url: str, status: int) -> None:
+    def check_reply(self, method: str, url: str, status: int) -> None:
         """Raise if the reply is a result of the token's expiry."""
         current = operation.current()
-        if status < 300 and current.deleting:
+        proved = self._renewing or method == 'DELETE'
+        if status < 300 and current.deleting and proved:
             current.seen.add(url)
         if self._renewing:
             hidden = status == 404 and url not in current.seen

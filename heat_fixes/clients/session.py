@@ -147,7 +147,7 @@ class Session(session.Session):
         reply = loop.complete()
         auth = kwargs.get('auth') or self.auth
         if authenticated and isinstance(auth, renewal.RenewingAuth):
-            auth.check_reply(call.url, reply.status_code)
+            auth.check_reply(call.method, call.url, reply.status_code)
         return reply
 
     def _send(

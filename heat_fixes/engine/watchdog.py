@@ -140,6 +140,8 @@ def _examine(
     timeout = cfg.CONF.stack_action_timeout
     if stack.timeout is not None:
         timeout = stack.timeout * 60
+    if busy:  # Heat times out, and rolls back, once its request has returned
+        timeout += 2 * opts.get().request_timeout
     watched_out = now - watch.since >= timeout + TIMEOUT_GRACE
     if busy and not (stale or watched_out):
         watch.due_since = None

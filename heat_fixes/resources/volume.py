@@ -6,10 +6,12 @@ import functools
 import time
 from typing import Any
 
+from cinderclient import exceptions as cinder_errors
 from heat.engine import resource
 from heat.engine.resources.aws.ec2 import volume as aws_volume
 from heat.engine.resources.openstack.cinder import volume as cinder_volume
 
+from heat_fixes import errors
 from heat_fixes.clients import operation, volumes
 from heat_fixes.resources import (
     relatives,
@@ -41,7 +43,7 @@ class VolumeMixin(resource.Resource):
                 # Heat makes two more calls before it records this volume.
                 restore = self.client().restores.restore
                 volume_id = creation.once(lambda: restore(backup_id).volume_id)
-        except BaseException:
+        except (cinder_errors.ClientException, errors.ServiceUnreachable):
             if not creation.lost:  # so the delete has nothing to look for
                 self.data_delete(stored.CREATING)
             raise

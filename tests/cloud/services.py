@@ -19,16 +19,16 @@ def _fingerprint(*paths):
     return hashlib.sha256(sys.version.encode() + content).hexdigest()[:10]
 
 
-def install(supervisor):
-    """Return a virtual environment that holds every service but Heat."""
-    venv = RIG / f'venv-{_fingerprint(PINS)}'
+def install(supervisor, pins=PINS, what='the OpenStack services'):
+    """Return a virtual environment: by default, of every service but Heat."""
+    venv = RIG / f'venv-{_fingerprint(pins)}'
     if not (venv / 'complete').exists():
-        say('installing the OpenStack services (first run only)')
+        say(f'installing {what} (first run only)')
         python = venv / 'bin/python'
         uv = [sys.executable, '-m', 'uv']
         for command in (
             [*uv, 'venv', '--clear', '--python', sys.executable, venv],
-            [*uv, 'pip', 'install', '--python', python, '-r', PINS],
+            [*uv, 'pip', 'install', '--python', python, '-r', pins],
         ):
             # Only the installer may use the caller's HTTP proxy.
             proxies = {

@@ -348,6 +348,18 @@ class Watchdog(EngineCase):
 
         self.assertEqual('IN_PROGRESS', self.patrol(each_round=beat))
 
+    def test_a_live_engine_that_another_has_struck_off(self):
+        self.register('other', deleted_at=timeutils.utcnow())
+        self.lock('first', 'other')
+        self.alive.add('other')
+        self.assertEqual('IN_PROGRESS', self.patrol())
+
+    def test_heat_has_time_to_end_a_slow_request_itself(self):
+        self.write(timeout=1)
+        self.lock('first', 'me')
+        self.assertEqual('IN_PROGRESS', self.patrol(300))
+        self.assertEqual('FAILED', self.patrol(40))
+
     def test_a_broker_outage(self):
         self.lock('first', 'other')
         self.alive.clear()

@@ -73,17 +73,26 @@ class Switching(unittest.TestCase):
         auth = self.auth(-5, 'admin')
         self.assertEqual('trust', self.token_for(auth))
         with operation.running(operation.Operation(deleting=True)):
-            auth.check_reply('/seen', 204)
-            auth.check_reply('/seen', 404)
+            auth.check_reply('GET', '/seen', 200)
+            auth.check_reply('GET', '/seen', 404)
             with self.assertRaisesRegex(errors.TokenExpired, 'fewer roles'):
-                auth.check_reply('/unseen', 404)
+                auth.check_reply('GET', '/unseen', 404)
+
+    def test_nor_for_what_only_the_caller_has_seen(self):
+        auth = self.auth(-5, 'admin')
+        with operation.running(operation.Operation(deleting=True)):
+            auth.check_reply('GET', '/a', 200)
+            self.token_for(auth)
+            self.assertRaises(
+                errors.TokenExpired, auth.check_reply, 'GET', '/a', 404
+            )
 
     def test_too_late_to_ask_keystone_or_this_clock_is_fast(self):
         auth = self.auth(-1900)
         self.assertEqual('caller', self.token_for(auth))
-        auth.check_reply('/a', 200)
+        auth.check_reply('GET', '/a', 200)
         with self.assertRaisesRegex(errors.TokenExpired, 'no longer knows'):
-            auth.check_reply('/a', 401)
+            auth.check_reply('GET', '/a', 401)
 
     def test_a_check_in_time_holds_for_the_whole_operation(self):
         self.token_for(self.auth(-5))

@@ -404,13 +404,20 @@ class Outages(SessionCase):
         with operation.running(brief):
             self.call('GET /a/1', (503, ''))
 
+    def test_a_probe_that_can_never_pass_holds_a_change_only_briefly(self):
+        self.known_to_be_down()
+        self.probed = 502, ''
+        self.assertEqual(200, self.call('POST /a', OK).status_code)
+        self.assertLess(self.now, 70)
+
     def test_a_change_is_not_sent_into_one(self):
+        self.configure(outage_timeout=40)
         self.known_to_be_down()
         self.assertRaises(
             errors.ServiceUnreachable, self.call, 'POST /a', (503, '')
         )
         self.assertEqual([], self.script.sent)
-        self.assertLess(self.script.probes, 45)
+        self.assertLess(self.script.probes, 15)
 
     def test_it_is_sent_when_the_outage_ends(self):
         self.known_to_be_down()

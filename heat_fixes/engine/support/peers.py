@@ -28,6 +28,8 @@ class _Pulses:
     def __init__(self) -> None:
         self._last: dict[str, tuple[object, float]] = {}
         self._looked_at = 0.0
+        # Those not worth another ping until their heartbeat moves.
+        self.written_off: set[tuple[str, object]] = set()
 
     def look(self) -> None:
         if operation.now() - self._looked_at > _LONGEST_GAP:
@@ -81,21 +83,29 @@ class Peers:
         if engine_id == self._own_id:
             return False
         row = self._heartbeats.get(engine_id)
-        if exits.has_exited(engine_id) or (row and _stopped_cleanly(row)):
-            return True
         interval = row.report_interval if row else cfg.CONF.periodic_interval
         still = _pulses.still_for(engine_id, row and row.seen)
-        return (
+        return exits.has_exited(engine_id) or (
             still >= stalls.silence_allowed(interval)
+            and self._is_silent(engine_id)
+        )
+
+    def _is_silent(self, engine_id: str) -> bool:
+        row = self._heartbeats.get(engine_id)
+        key = engine_id, row and row.seen
+        if (
+            key not in _pulses.written_off
             and self._answers_ping(self._own_id)
             and not self._answers_ping(engine_id)
-        )
+        ):
+            _pulses.written_off.add(key)
+        return key in _pulses.written_off
 
     def died_since(self, moment: datetime.datetime) -> bool:
         """An engine that stops cleanly first finishes what it has in hand."""
         return any(
             (moment - row.seen).total_seconds() <= row.report_interval
-            and not _stopped_cleanly(row)
+            and not row.deleted_at
             and self.is_dead(row.id)
             for row in self._heartbeats.values()
         )
@@ -119,7 +129,10 @@ class Peers:
             return False
         for engine_id in {self._own_id, *self._heartbeats}:
             row = self._heartbeats.get(engine_id)
-            if (row and row.deleted_at) or self.is_dead(engine_id):
+            # A starting engine also strikes off live ones that are late.
+            if self.is_dead(engine_id) or (
+                row and row.deleted_at and self._is_silent(engine_id)
+            ):
                 continue
             if not self._answers_ping(engine_id):
                 if work['resource_ids']:
@@ -138,12 +151,3 @@ class Peers:
             client = listener_client.EngineListenerClient(engine_id)
             self._answers[engine_id] = client.is_alive(self._context)
         return self._answers[engine_id]
-
-
-def _stopped_cleanly(row: Any) -> bool:
-    """A starting engine also strikes off those that are three beats late."""
-    return bool(row.deleted_at) and (
-        0
-        <= (row.deleted_at - row.seen).total_seconds()
-        < 2 * row.report_interval
-    )

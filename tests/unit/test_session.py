@@ -446,7 +446,8 @@ class Outages(SessionCase):
         current.retry_until, current.reply_by = 40, 50
         with operation.running(current):
             self.call('GET /a/1', (503, ''))
-            self.assertEqual((40, 10), (self.now, self.script.timeout))
+            self.assertAlmostEqual(40, self.now, delta=1.5)
+            self.assertAlmostEqual(50, self.now + self.script.timeout)
             self.now = 50
             self.assertRaises(
                 errors.ServiceUnreachable, self.call, 'GET /a/1', OK

@@ -116,7 +116,7 @@ class Checks(upgradecheck.UpgradeCommands):
     def _backend(self) -> Result:
         if not self._loaded:
             return _NOT_LOADED
-        if not session.Session.adopt(context.RequestContext(is_admin=False)):
+        if not session.Session.install(context.RequestContext(is_admin=False)):
             return Result(Code.WARNING, session.NOT_ADOPTED)
         details = 'Every call has a timeout and safe retries'
         if backend.Extended is not backend.Clients:

@@ -1,11 +1,12 @@
-"""The plugin's exceptions, and how outside text gets into their messages."""
+"""The plugin's exceptions."""
 
 from __future__ import annotations
 
-import re
-
 from heat.common import exception
 from keystoneauth1 import exceptions as keystoneauth
+
+from heat_fixes import compat
+from heat_fixes.diagnosis import sanitize as sanitize
 
 
 class BadConfiguration(exception.Error):
@@ -45,8 +46,4 @@ class InUse(exception.PhysicalResourceExists):
     msg_fmt = '%(message)s'
 
 
-def inert(text: object, limit: int = 300) -> str:
-    """One bounded line that means nothing to a terminal, a shell or HTML."""
-    line = re.sub(r'[^\w .,:/=@()\[\]+-]', ' ', str(text))
-    line = ' '.join(line.split())
-    return line if len(line) <= limit else line[:limit] + '...'
+__getattr__ = compat.aliases(__name__)

@@ -1,1 +1,15 @@
-"""How Heat talks to the services: the backend, its session, its tokens."""
+"""How Heat talks to the services, and nothing of its resource types.
+
+backend, cinder, nova, microversions
+    The ``cloud_backend`` and its client plugins.
+session, exchange, replies, retry, outages, services
+    The HTTP policy.
+resend, answers, identity
+    Changes whose outcome is unknown.
+renewal, trusts
+    Tokens.
+cloud, volumes
+    The reads and requests that the resource types make.
+operation
+    What the thread is doing, for all of these.
+"""

@@ -23,7 +23,7 @@ _PLUGINS: dict[str, Any] = {
 
 class Clients(clients.OpenStackClients):
     def __init__(self, context: Any) -> None:
-        if not session.Session.adopt(context):
+        if not session.Session.install(context):
             _warn_once(session.NOT_ADOPTED)
         super().__init__(context)
 

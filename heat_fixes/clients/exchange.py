@@ -1,7 +1,8 @@
 """One call under the HTTP policy, from the first try to the last.
 
 Heat 18 to 27 set no timeout, retry no status, resend any method after a reset
-and pass a gateway's replies straight to the clients.
+and pass a gateway's replies straight to the clients. The resending came with
+the fix for https://bugs.launchpad.net/bugs/1840235.
 """
 
 from __future__ import annotations
@@ -15,9 +16,9 @@ import urllib3
 from keystoneauth1 import exceptions
 from oslo_log import log as logging
 
-from heat_fixes import errors, opts
+from heat_fixes import compat, errors, opts
 from heat_fixes.clients import operation, outages, replies, retry, services
-from heat_fixes.clients.replies import Meaning
+from heat_fixes.clients.replies import Verdict
 from heat_fixes.clients.retry import Next
 
 LOG = logging.getLogger(__name__)
@@ -28,15 +29,15 @@ LONGEST_PAUSE = 8
 LONGEST_RETRY_AFTER = 30
 
 # The service has shown that it is up.
-HEARD = Meaning.ANSWER, Meaning.FAULT, Meaning.UNAUTHORIZED
+HEARD = Verdict.ANSWER, Verdict.FAULT, Verdict.UNAUTHORIZED
 
 
-class Exchange:
+class RetryLoop:
     """``send`` makes one try, with the HTTP method that it is given."""
 
     def __init__(
         self,
-        call: replies.Call,
+        call: replies.Request,
         send: Callable[[str], requests.Response],
         authenticated: bool,
         endpoint: outages.Endpoint | None = None,
@@ -58,19 +59,19 @@ class Exchange:
     def complete(self) -> requests.Response:
         while True:
             self._await_turn()
-            meaning, timed_out = self._try()
-            if meaning in HEARD:
+            verdict, timed_out = self._try()
+            if verdict in HEARD:
                 self._endpoint.answered()
             else:
                 self._endpoint.failed()
-            if meaning is Meaning.ANSWER:
+            if verdict is Verdict.ANSWER:
                 return self._answer()
-            if meaning in (Meaning.LOST, Meaning.FAULT, Meaning.UNREADABLE):
+            if verdict in (Verdict.LOST, Verdict.FAULT, Verdict.UNREADABLE):
                 self._may_have_acted = True
-                if not self._call.repeatable:
-                    raise self._outcome_unknown(meaning)
+                if not self._call.idempotent:
+                    raise self._outcome_unknown(verdict)
             self._tries = self._tries.after(
-                meaning, self._is_down(meaning), timed_out, operation.now()
+                verdict, self._is_down(verdict), timed_out, operation.now()
             )
             step = retry.decide(self._tries, self._limits(), operation.now())
             if step is not Next.RETRY or (
@@ -113,7 +114,7 @@ class Exchange:
                     if over
                     else outage.rests_on_probes
                 )
-                if self._call.repeatable or due:
+                if self._call.idempotent or due:
                     return
                 if not (over or self._endpoint.is_down(outage.problem)):
                     return
@@ -127,7 +128,7 @@ class Exchange:
             self._operation.waiting(f'{self._service} is down', waited)
             operation.sleep(1)
 
-    def _try(self) -> tuple[Meaning, bool]:
+    def _try(self) -> tuple[Verdict, bool]:
         """What the try means, and whether it timed out."""
         self._reply = None
         try:
@@ -135,31 +136,30 @@ class Exchange:
         except errors.ServiceUnreachable:
             raise  # from the token request, which has had its own retries
         except exceptions.ConnectionError as error:
-            meaning = replies.of_error(error)
-            if meaning is None:
+            verdict = replies.classify_error(error)
+            if verdict is None:
                 raise
             timed_out = isinstance(error, exceptions.ConnectTimeout)
             if timed_out:
                 self._trouble = 'a timeout'
-            elif meaning is Meaning.LOST:
+            elif verdict is Verdict.LOST:
                 self._trouble = 'a dropped connection'
             else:
                 self._trouble = 'a failure to connect'
-            return meaning, timed_out
+            return verdict, timed_out
         status = self._reply.status_code
-        meaning = replies.of_reply(self._call, self._reply)
+        verdict = replies.classify_response(self._call, self._reply)
         self._trouble = f'HTTP {status}'
-        if meaning is Meaning.LOST and status < 500:
+        if verdict is Verdict.LOST and status < 500:
             self._trouble = 'a redirect to some other page'
             if self._is_discovery:  # a host's root often leads to a dashboard
-                meaning = Meaning.UNREADABLE
-        elif meaning is Meaning.UNREADABLE:
+                verdict = Verdict.UNREADABLE
+        elif verdict is Verdict.UNREADABLE:
             self._trouble = f'an unreadable reply (HTTP {status})'
-        return meaning, False
+        return verdict, False
 
-    def _is_down(self, meaning: Meaning) -> bool:
-        hasty = operation.now() >= self._operation.retry_until
-        if meaning in HEARD or hasty or self._is_discovery:
+    def _is_down(self, verdict: Verdict) -> bool:
+        if verdict in HEARD or self._operation.is_hasty or self._is_discovery:
             return False
         spent = operation.now() >= self._limits().outage_ends
         if spent and not self._operation.deleting:
@@ -171,10 +171,10 @@ class Exchange:
         )
 
     def _pause(self) -> None:
-        meaning, now = self._tries.meaning, operation.now()
+        verdict, now = self._tries.verdict, operation.now()
         limits = self._limits()
-        pause = _back_off(self._tries.total, meaning, self._reply)
-        if meaning in (Meaning.LOST, Meaning.NOT_DELIVERED, Meaning.FAULT):
+        pause = _back_off(self._tries.total, verdict, self._reply)
+        if verdict in (Verdict.LOST, Verdict.NOT_DELIVERED, Verdict.FAULT):
             pause = min(pause, limits.outage_ends - now)
         pause = max(0.1, min(pause, limits.deadline - now))
         LOG.warning('%s; trying again in %.1f s', self._problem, pause)
@@ -182,8 +182,8 @@ class Exchange:
         self._operation.waiting(down or self._problem, now - self._started)
         operation.sleep(pause)
 
-    def _outcome_unknown(self, meaning: Meaning) -> errors.OutcomeUnknown:
-        own = meaning is Meaning.FAULT
+    def _outcome_unknown(self, verdict: Verdict) -> errors.OutcomeUnknown:
+        own = verdict is Verdict.FAULT
         return (errors.ServiceFault if own else errors.OutcomeUnknown)(
             f'The call may have taken effect, but {self._service} ended it in '
             f'{self._trouble}{self._what_it_said()}: {self._call}'
@@ -201,7 +201,7 @@ class Exchange:
         if (call.method == 'DELETE' and self._may_have_acted) and (
             status == 404 or (status in (400, 409) and self._is_going())
         ):
-            return replies.made_up(call, 204)
+            return replies.synthetic_response(call, 204)
         if (
             status >= 400
             and call.speaks_json
@@ -214,7 +214,7 @@ class Exchange:
     def _is_going(self) -> bool:
         call = self._call._replace(method='GET')
         with operation.assuming_nothing():
-            look = Exchange(
+            look = RetryLoop(
                 call, self._send, self._authenticated, self._endpoint
             )
             try:
@@ -223,15 +223,19 @@ class Exchange:
                 return False
 
     def _give_up(self, confirmed: bool) -> requests.Response:
-        reply, meaning = self._reply, self._tries.meaning
-        unreadable = meaning is Meaning.UNREADABLE
+        reply, verdict = self._reply, self._tries.verdict
+        unreadable = verdict is Verdict.UNREADABLE
         if reply is not None and (
             (unreadable and self._is_discovery)
-            or (meaning is Meaning.UNAUTHORIZED and not self._authenticated)
+            or (verdict is Verdict.UNAUTHORIZED and not self._authenticated)
         ):
             return reply
         # A token or a version document is not an object that can be gone.
-        if confirmed and self._operation.deleting and self._authenticated:
+        if (
+            confirmed
+            and self._operation.may_assume_gone
+            and self._authenticated
+        ):
             if unreadable and opts.get().unreadable_on_delete == 'not_found':
                 return assume_gone(self._call, self._problem)
             if not unreadable and services.may_give_up_on(self._call.service):
@@ -240,7 +244,7 @@ class Exchange:
         self._operation.unanswered += 1
         if unreadable:
             raise errors.UnreadableReply(f'{self._problem}, each time')
-        if meaning is Meaning.UNAUTHORIZED:
+        if verdict is Verdict.UNAUTHORIZED:
             return self._error(
                 401,
                 'The token may have been revoked, or its user or project '
@@ -262,16 +266,16 @@ class Exchange:
         if reply is None or reply.ok or not replies.is_from_service(reply):
             return ''
         request_id = reply.headers.get('x-openstack-request-id', '')
-        return f' ({errors.inert(f"{request_id} {reply.text}")})'
+        return f' ({errors.sanitize(f"{request_id} {reply.text}")})'
 
     def _error(self, status: int, message: str) -> requests.Response:
-        return replies.made_up_error(self._call, status, message)
+        return replies.synthetic_error(self._call, status, message)
 
 
 def _back_off(
-    tries: int, meaning: Meaning, reply: requests.Response | None
+    tries: int, verdict: Verdict, reply: requests.Response | None
 ) -> float:
-    longest = 2 if meaning is Meaning.UNREADABLE else LONGEST_PAUSE
+    longest = 2 if verdict is Verdict.UNREADABLE else LONGEST_PAUSE
     pause = min(2.0 ** min(tries - 2, 8), longest) * random.uniform(0.5, 1)
     asked = '' if reply is None else reply.headers.get('Retry-After', '')
     with contextlib.suppress(urllib3.exceptions.InvalidHeader):
@@ -280,7 +284,10 @@ def _back_off(
     return pause
 
 
-def assume_gone(call: replies.Call, why: str) -> requests.Response:
+def assume_gone(call: replies.Request, why: str) -> requests.Response:
     """Answer as the service would for an object that it does not have."""
     operation.current().assume(call.url, why)
-    return replies.made_up_error(call, 404, why)
+    return replies.synthetic_error(call, 404, why)
+
+
+__getattr__ = compat.aliases(__name__)

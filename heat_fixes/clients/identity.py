@@ -26,7 +26,7 @@ _IDENTITY = {
 }
 
 
-def is_heats_own_create(call: replies.Call, kwargs: dict[str, Any]) -> bool:
+def is_heats_own_create(call: replies.Request, kwargs: dict[str, Any]) -> bool:
     if (call.service, call.method) != ('identity', 'POST'):
         return False
     # Only the stack domain's admin brings an auth plugin of its own.
@@ -38,7 +38,7 @@ def is_heats_own_create(call: replies.Call, kwargs: dict[str, Any]) -> bool:
 
 
 def create_once(
-    call: replies.Call,
+    call: replies.Request,
     kwargs: dict[str, Any],
     post: Callable[[dict[str, Any]], requests.Response],
     get: Callable[..., requests.Response],
@@ -62,7 +62,7 @@ def create_once(
         listing = get(**{**kwargs, 'json': None, 'params': query})
         for found in listing.json()[f'{kind}s']:
             if wanted.items() <= found.items():
-                return replies.made_up(call, 201, {kind: found})
+                return replies.synthetic_response(call, 201, {kind: found})
         return None
 
     return resend.until_settled(send, look, settle=2)

@@ -14,13 +14,12 @@ def discover(plugin: Any, ask: Callable[[], str], fallback: str) -> str:
     The made-up 404 for that document says nothing about the object, whose
     DELETE must still be sent.
     """
-    assumptions = operation.current().assumptions
-    before = len(assumptions)
-    try:
-        return ask()
-    except Exception as error:
-        if len(assumptions) == before or not plugin.is_not_found(error):
-            raise
-    del assumptions[before:]
+    with operation.assumptions_made() as assumed:
+        try:
+            return ask()
+        except Exception as error:
+            if not (assumed() and plugin.is_not_found(error)):
+                raise
+        operation.withdraw(assumed())
     plugin.max_microversion = fallback
     return fallback

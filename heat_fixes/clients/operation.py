@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 from oslo_log import log as logging
 
+from heat_fixes import compat
+
 LOG = logging.getLogger(__name__)
 
 QUIET_SECONDS = 30
@@ -29,12 +31,13 @@ def now() -> float:
     return time.monotonic()
 
 
-class Operation:
+class Scope:
     """One action on one resource, or one request to the engine."""
 
     def __init__(self, resource: Any = None, deleting: bool = False) -> None:
         self.resource = resource
         self.deleting = deleting
+        self.assumes = True
         self.retry_until = math.inf  # by now()
         self.reply_by = math.inf  # after which no request may be pending
         self.assumptions: list[Assumption] = []
@@ -48,6 +51,15 @@ class Operation:
     def id(self) -> object:
         """The same throughout a stack operation, nested stacks included."""
         return self.resource.context.request_id if self.resource else self
+
+    @property
+    def may_assume_gone(self) -> bool:
+        return self.deleting and self.assumes
+
+    @property
+    def is_hasty(self) -> bool:
+        """Whether there is no time left to try anything again."""
+        return now() >= self.retry_until
 
     def assume(self, subject: str, why: str) -> None:
         self.assumptions.append(Assumption(subject, why))
@@ -84,7 +96,7 @@ class Operation:
 
 
 class _State(threading.local):
-    operation: Operation | None = None
+    operation: Scope | None = None
     interrupts: tuple[Callable[[], None], ...] = ()
     waiting_room: Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -105,24 +117,40 @@ def _changed(target: object, **values: object) -> Iterator[None]:
         vars(target).update(before)
 
 
-def current() -> Operation:
-    return _state.operation or Operation()
+def current() -> Scope:
+    return _state.operation or Scope()
 
 
-def running(operation: Operation) -> contextlib.AbstractContextManager[None]:
+def running(operation: Scope) -> contextlib.AbstractContextManager[None]:
     return _changed(_state, operation=operation)
 
 
 def assuming_nothing() -> contextlib.AbstractContextManager[None]:
     """Within a delete, make calls whose failure must not pass for a 404."""
-    return _changed(current(), deleting=False)
+    return _changed(current(), assumes=False)
+
+
+@contextlib.contextmanager
+def assumptions_made() -> Iterator[Callable[[], list[Assumption]]]:
+    """Give a function that lists what has been assumed within the block."""
+    assumptions = current().assumptions
+    before = list(assumptions)
+    yield lambda: [
+        each for each in assumptions if not any(each is old for old in before)
+    ]
+
+
+def withdraw(assumptions: list[Assumption]) -> None:
+    """They were about something other than the object."""
+    for each in assumptions:
+        current().assumptions.remove(each)
 
 
 @contextlib.contextmanager
 def without_retries() -> Iterator[None]:
     """Make calls that are not worth waiting out an outage for."""
     hasty = current()
-    changes = _changed(hasty, deleting=False, retry_until=-math.inf)
+    changes = _changed(hasty, assumes=False, retry_until=-math.inf)
     with running(hasty), changes:
         yield
 
@@ -148,3 +176,6 @@ def sleep(seconds: float) -> None:
             seconds -= 1
             for check in _state.interrupts:
                 check()
+
+
+__getattr__ = compat.aliases(__name__)

@@ -150,7 +150,7 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
             if hidden and self._narrower and current.deleting:
                 raise self._expired(
                     "the stack's trust has fewer roles, and may not see "
-                    f'{errors.inert(url)}'
+                    f'{errors.sanitize(url)}'
                 )
         elif status == 401 and self._refused:
             expired = self.auth_ref.will_expire_soon(_MARGIN_SECONDS)

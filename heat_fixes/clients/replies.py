@@ -13,11 +13,11 @@ import requests
 import urllib3
 from keystoneauth1 import exceptions
 
-from heat_fixes import errors
+from heat_fixes import compat, errors
 from heat_fixes.clients import services
 
 
-class Meaning(enum.Enum):
+class Verdict(enum.Enum):
     ANSWER = enum.auto()
     NOT_DELIVERED = enum.auto()  # the service did nothing
     LOST = enum.auto()  # the service may have acted
@@ -27,7 +27,7 @@ class Meaning(enum.Enum):
 
 
 _NOT_JSON_PATH = re.compile(r'/images/[^/]+/(file|stage)$')
-_NOT_REPEATABLE = re.compile(
+_NOT_IDEMPOTENT = re.compile(
     r'DELETE .*/os-volume_attachments/[^/]+$'
     r'|PUT .*/((add|remove|insert|onboard)_\w+|failover)$'
     r'|PUT .*/stacks/'  # each starts an update, and moves the rollback target
@@ -57,7 +57,7 @@ _OTHER_ERROR_KEYS = {
 }
 
 
-class Call(NamedTuple):
+class Request(NamedTuple):
     service: str
     method: str
     url: str  # without its query
@@ -65,7 +65,7 @@ class Call(NamedTuple):
     uploads: bool = False  # from a stream, which cannot be read twice
 
     def __str__(self) -> str:
-        return f'{self.method} {errors.inert(self.url)}'
+        return f'{self.method} {errors.sanitize(self.url)}'
 
     @property
     def root(self) -> str:
@@ -78,8 +78,12 @@ class Call(NamedTuple):
         return bool(pattern.match(f'{self.method} {path}'))
 
     @property
+    def idempotent(self) -> bool:
+        return not (self.uploads or self._is(_NOT_IDEMPOTENT))
+
+    @property
     def repeatable(self) -> bool:
-        return not (self.uploads or self._is(_NOT_REPEATABLE))
+        return self.idempotent
 
     @property
     def asks_for_versions(self) -> bool:
@@ -98,25 +102,25 @@ class Call(NamedTuple):
         return 'json' in self.accept
 
 
-def of_reply(call: Call, reply: requests.Response) -> Meaning:
+def classify_response(call: Request, reply: requests.Response) -> Verdict:
     status, own = reply.status_code, is_from_service(reply)
     if status in (408, 429):
-        return Meaning.NOT_DELIVERED
+        return Verdict.NOT_DELIVERED
     if status in (500, 502, 503, 504):
         # A gateway says 503 too when the service hangs up after a request.
-        return Meaning.FAULT if own else Meaning.LOST
+        return Verdict.FAULT if own else Verdict.LOST
     if status == 401:
-        return Meaning.UNAUTHORIZED
+        return Verdict.UNAUTHORIZED
     if not call.speaks_json:
-        return Meaning.ANSWER
+        return Verdict.ANSWER
     unreadable = _is_unreadable(call, reply)
     diverted = not own and (reply.history or status == 300)
     if diverted and (unreadable or (status > 300 and not document(reply))):
-        return Meaning.LOST  # a sign-in or maintenance page
-    return Meaning.UNREADABLE if unreadable else Meaning.ANSWER
+        return Verdict.LOST  # a sign-in or maintenance page
+    return Verdict.UNREADABLE if unreadable else Verdict.ANSWER
 
 
-def of_error(error: exceptions.ConnectionError) -> Meaning | None:
+def classify_error(error: exceptions.ConnectionError) -> Verdict | None:
     """None if trying again cannot help, as with a bad certificate."""
     if isinstance(error, exceptions.SSLError) and re.search(
         'certificate|hostname|unknown.ca', str(error), re.IGNORECASE
@@ -125,8 +129,8 @@ def of_error(error: exceptions.ConnectionError) -> Meaning | None:
     cause = error.__context__
     if isinstance(error, exceptions.UnknownConnectionError):
         cut_short = isinstance(cause, requests.exceptions.ChunkedEncodingError)
-        return Meaning.LOST if cut_short else None
-    return Meaning.NOT_DELIVERED if _never_connected(cause) else Meaning.LOST
+        return Verdict.LOST if cut_short else None
+    return Verdict.NOT_DELIVERED if _never_connected(cause) else Verdict.LOST
 
 
 def _never_connected(cause: BaseException | None) -> bool:
@@ -173,7 +177,7 @@ def is_from_service(reply: requests.Response) -> bool:
     )
 
 
-def _is_unreadable(call: Call, reply: requests.Response) -> bool:
+def _is_unreadable(call: Request, reply: requests.Response) -> bool:
     if reply.status_code == 404:
         # Glance, and Octavia for a missing pool, send real 404s as HTML.
         return not (is_from_service(reply) or _is_own_404(call, reply))
@@ -190,7 +194,7 @@ def _is_unreadable(call: Call, reply: requests.Response) -> bool:
     return not (meant_empty or is_from_service(reply))
 
 
-def _is_own_404(call: Call, reply: requests.Response) -> bool:
+def _is_own_404(call: Request, reply: requests.Response) -> bool:
     body = document(reply)
     if not isinstance(body, dict):
         return False
@@ -200,7 +204,7 @@ def _is_own_404(call: Call, reply: requests.Response) -> bool:
     return bool(body.keys() & _ERROR_KEYS.get(service, _OTHER_ERROR_KEYS))
 
 
-def _is_own_document(call: Call, body: object) -> bool:
+def _is_own_document(call: Request, body: object) -> bool:
     """These services wrap what they show; a gateway's notice is flat."""
     service = services.official(call.service)
     if service not in _ERROR_KEYS:
@@ -216,7 +220,7 @@ def _is_own_document(call: Call, body: object) -> bool:
     )
 
 
-def _body_is_due(call: Call, reply: requests.Response) -> bool:
+def _body_is_due(call: Request, reply: requests.Response) -> bool:
     if call.method == 'GET':
         return reply.status_code != 204
     cut_short = call.method != 'DELETE' and reply.content.startswith(b'{"')
@@ -224,7 +228,7 @@ def _body_is_due(call: Call, reply: requests.Response) -> bool:
     return cut_short or created or call._is(_CREATES_WITH_202)
 
 
-def is_error_document(call: Call, reply: requests.Response) -> bool:
+def is_error_document(call: Request, reply: requests.Response) -> bool:
     """Whether the service's client can parse this error's body."""
     body = document(reply)
     if not (body and isinstance(body, dict)):
@@ -251,7 +255,9 @@ def shows_deletion(reply: requests.Response) -> bool:
     )
 
 
-def made_up(call: Call, status: int, body: object = None) -> requests.Response:
+def synthetic_response(
+    call: Request, status: int, body: object = None
+) -> requests.Response:
     reply = requests.Response()
     reply.status_code = status
     reply.url = call.url
@@ -264,7 +270,9 @@ def made_up(call: Call, status: int, body: object = None) -> requests.Response:
     return reply
 
 
-def made_up_error(call: Call, status: int, message: str) -> requests.Response:
+def synthetic_error(
+    call: Request, status: int, message: str
+) -> requests.Response:
     """An error in which every client finds the message where it looks."""
     body: dict[str, object] = {
         'message': message,
@@ -273,4 +281,7 @@ def made_up_error(call: Call, status: int, message: str) -> requests.Response:
         'faultstring': message,
         'error': {'code': status, 'title': message, 'message': message},
     }
-    return made_up(call, status, body)
+    return synthetic_response(call, status, body)
+
+
+__getattr__ = compat.aliases(__name__)

@@ -66,7 +66,7 @@ def until_settled(
                 if (found := look()) is not None:
                     return found
             now = operation.now()
-            if losses.are_hopeless(now) or now >= current.retry_until:
+            if losses.are_hopeless(now) or current.is_hasty:
                 raise lost
             current.waiting(
                 f'for the effect of a request. {lost}', now - began

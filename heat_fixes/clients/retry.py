@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from heat_fixes.clients.replies import Meaning
+from heat_fixes.clients.replies import Verdict
 
 __all__ = ['Limits', 'Next', 'Tries', 'decide']
 
@@ -25,18 +25,18 @@ class Tries(NamedTuple):
     """A request's tries. A run is the last of them that ended alike."""
 
     total: int = 0
-    meaning: Meaning = Meaning.ANSWER
+    verdict: Verdict = Verdict.ANSWER
     down: bool = False  # the service answers no other request either
     timed_out: bool = False
     run_began: float = 0
     run_length: int = 0
 
     def after(
-        self, meaning: Meaning, down: bool, timed_out: bool, now: float
+        self, verdict: Verdict, down: bool, timed_out: bool, now: float
     ) -> Tries:
-        alike = (meaning, down) == (self.meaning, self.down)
+        alike = (verdict, down) == (self.verdict, self.down)
         run = (self.run_began, self.run_length + 1) if alike else (now, 1)
-        return Tries(self.total + 1, meaning, down, timed_out, *run)
+        return Tries(self.total + 1, verdict, down, timed_out, *run)
 
 
 class Limits(NamedTuple):
@@ -52,13 +52,13 @@ def decide(tries: Tries, limits: Limits, now: float) -> Next:
     spent = now >= limits.outage_ends
     quick = tries.run_length < QUICK_TRIES
     lasted = now - tries.run_began
-    if tries.meaning is Meaning.UNAUTHORIZED:
+    if tries.verdict is Verdict.UNAUTHORIZED:
         # A service says 401 too when it cannot reach Keystone.
         endless = spent and tries.total >= QUICK_TRIES
         again = limits.authenticated and quick and not endless
-    elif tries.meaning is Meaning.FAULT:
+    elif tries.verdict is Verdict.FAULT:
         again = not spent and lasted < FAULT_SECONDS
-    elif tries.meaning is not Meaning.UNREADABLE:
+    elif tries.verdict is not Verdict.UNREADABLE:
         again = not spent or (tries.timed_out and tries.total == 1)
         if not again and tries.down:
             return Next.CONFIRMED

@@ -35,7 +35,7 @@ NOT_ADOPTED = (
     'session.'
 )
 
-# Heat asks for the same version documents again for every resource.
+# Heat 18 to 27 ask for the same version documents again for every resource.
 _versions: cachetools.TTLCache[tuple[str, ...], tuple[int, object]]
 _versions = cachetools.TTLCache(maxsize=512, ttl=60)
 _versions_lock = threading.Lock()
@@ -46,7 +46,7 @@ class Session(session.Session):
     _services: dict[str, str]  # by endpoint, for clients that give only a URL
 
     @classmethod
-    def adopt(cls, context: Any) -> bool:
+    def install(cls, context: Any) -> bool:
         """Convert the context's session in place, since others may hold it.
 
         The public ``keystone_session`` would demand credentials, which the
@@ -57,6 +57,8 @@ class Session(session.Session):
             vars(existing).update(_project=context.project_id, _services={})
             existing.__class__ = cls
         return isinstance(existing, cls)
+
+    adopt = install
 
     def get_endpoint(self, auth: Any = None, **kwargs: Any) -> str | None:
         service = kwargs.get('service_type') or ''
@@ -97,7 +99,7 @@ class Session(session.Session):
 
     def _describe(
         self, url: str, method: str, kwargs: dict[str, Any]
-    ) -> replies.Call:
+    ) -> replies.Request:
         wanted = kwargs.get('endpoint_filter') or {}
         if '://' not in url:
             base = kwargs.get('endpoint_override') or (
@@ -112,7 +114,7 @@ class Session(session.Session):
             kwargs.get('headers')
         )
         data = kwargs.get('data')
-        return replies.Call(
+        return replies.Request(
             wanted.get('service_type') or self._service_at(url),
             method,
             url,
@@ -127,12 +129,12 @@ class Session(session.Session):
         return self._services[max(bases, key=len)] if bases else ''
 
     def _exchange(
-        self, call: replies.Call, url: str, kwargs: dict[str, Any]
+        self, call: replies.Request, url: str, kwargs: dict[str, Any]
     ) -> requests.Response:
         options = {**kwargs, 'connect_retries': 0, 'raise_exc': False}
 
         def send(method: str) -> requests.Response:
-            if not call.repeatable:
+            if not call.idempotent:
                 # A kept-alive connection may be closing as we write to it.
                 self.session.close()
             reply = self._send(call, url, method, options)
@@ -143,7 +145,7 @@ class Session(session.Session):
         probe = functools.partial(self._probe, call, options)
         endpoint = outages.Endpoint(self._project, call.root, probe)
         authenticated = kwargs.get('authenticated') is not False
-        loop = exchange.Exchange(call, send, authenticated, endpoint)
+        loop = exchange.RetryLoop(call, send, authenticated, endpoint)
         reply = loop.complete()
         auth = kwargs.get('auth') or self.auth
         if authenticated and isinstance(auth, renewal.RenewingAuth):
@@ -152,7 +154,7 @@ class Session(session.Session):
 
     def _send(
         self,
-        call: replies.Call,
+        call: replies.Request,
         url: str,
         method: str,
         options: dict[str, Any],
@@ -182,9 +184,9 @@ class Session(session.Session):
                 f'Keystone gave no token for {call}: {error}'
             ) from error
 
-    def _probe(self, failed: replies.Call, options: dict[str, Any]) -> bool:
+    def _probe(self, failed: replies.Request, options: dict[str, Any]) -> bool:
         """Whether the service answers a request that is about no object."""
-        call = replies.Call(failed.service, 'GET', failed.root, _JSON)
+        call = replies.Request(failed.service, 'GET', failed.root, _JSON)
         same = 'auth', 'authenticated', 'connect_retries', 'raise_exc'
         options = {key: options[key] for key in same if key in options}
         options['headers'] = {'Accept': _JSON}
@@ -195,17 +197,17 @@ class Session(session.Session):
             ),
         ):
             reply = self._send(call, call.url, 'GET', options)
-            return replies.of_reply(call, reply) in exchange.HEARD
+            return replies.classify_response(call, reply) in exchange.HEARD
         return False
 
     def _version_document(
-        self, call: replies.Call, url: str, kwargs: dict[str, Any]
+        self, call: replies.Request, url: str, kwargs: dict[str, Any]
     ) -> requests.Response:
         key = (self._project, call.url, repr(kwargs.get('headers')))
         with _versions_lock:
             known = _versions.get(key)
         if known:
-            return replies.made_up(call, *known)
+            return replies.synthetic_response(call, *known)
         reply = self._exchange(call, url, kwargs)
         body = replies.document(reply) if call.speaks_json else None
         if isinstance(body, dict) and set(body) in ({'version'}, {'versions'}):
@@ -242,4 +244,6 @@ def _read_within(seconds: float, reply: Any, **kwargs: Any) -> None:
 
 
 def _may_give_up_on(service: str) -> bool:
-    return operation.current().deleting and services.may_give_up_on(service)
+    return operation.current().may_assume_gone and services.may_give_up_on(
+        service
+    )

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import threading
-import time
 from typing import Any
 
 import cachetools
@@ -31,14 +30,14 @@ class TrustAuth(base.BaseIdentityPlugin):
         self.vouched_for: set[object] = set()  # see renewal.py
 
     def get_auth_ref(self, session: Any, **kwargs: Any) -> access.AccessInfo:
-        age = time.monotonic() - self._failed_at
+        age = operation.now() - self._failed_at
         if self._failure and age < _REMEMBER_FAILURE_SECONDS:
             raise self._failure
         try:
             token = self._login.get_auth_ref(session)
         except (exceptions.ClientException, errors.UnreadableReply) as error:
             if operation.current().retry_until == math.inf:
-                self._failure, self._failed_at = error, time.monotonic()
+                self._failure, self._failed_at = error, operation.now()
             raise
         self._failure = None
         # keystoneauth's fixed 120 s would mean a login for every request

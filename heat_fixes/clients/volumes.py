@@ -7,20 +7,21 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cinderclient import exceptions as cinder_errors
 from novaclient import exceptions as nova_errors
 from oslo_utils import timeutils
 
-from heat_fixes import errors
+from heat_fixes import compat, errors
 from heat_fixes.clients import operation
+from heat_fixes.clients.answers import Answer as Answer
+from heat_fixes.clients.answers import Outcome as Outcome
 
 # Beside the services' own states: a real 404, and one that was only assumed.
 GONE = 'gone'
-UNSEEN = 'unreadable'
+UNREADABLE = 'unreadable'
 
 # libvirt gives up after 160 s; an older record is a crashed host's.
 _LONGEST_DETACH_SECONDS = 900
@@ -45,23 +46,6 @@ class Server(NamedTuple):
     task: str | None = None
     locked: bool = False
     project: str = ''
-
-
-class Outcome(enum.Enum):
-    ACCEPTED = enum.auto()
-    UNKNOWN = enum.auto()
-    INVALID = enum.auto()
-    NOT_FOUND = enum.auto()
-    CONFLICT = enum.auto()
-    GIVEN_UP = enum.auto()  # see assume_gone_when_down
-    FAILED = enum.auto()
-
-
-class Answer(NamedTuple):
-    outcome: Outcome
-    detail: str = ''
-    request_id: str | None = None
-    fault: bool = False  # the outcome is unknown after the service's own error
 
 
 class VolumeApi:
@@ -128,7 +112,7 @@ class VolumeApi:
         found = _read(
             lambda: self._nova.volumes.get_server_volume(server_id, volume_id)
         )
-        return None if found == UNSEEN else found != GONE
+        return None if found == UNREADABLE else found != GONE
 
     def detach_result(self, server_id: str, request_id: str) -> str:
         """'Error', 'Success', 'Running', or '' if Nova does not show it."""
@@ -219,23 +203,16 @@ class VolumeApi:
         )
 
 
-@contextlib.contextmanager
-def _assumptions_made() -> Iterator[Callable[[], bool]]:
-    assumptions = operation.current().assumptions
-    before = len(assumptions)
-    yield lambda: len(assumptions) > before
-
-
 def _read(get: Callable[[], Any]) -> Any:
-    with _assumptions_made() as assumed:
+    with operation.assumptions_made() as assumed:
         try:
             return get()
         except _NOT_FOUND:
-            return UNSEEN if assumed() else GONE
+            return UNREADABLE if assumed() else GONE
 
 
 def _act(service: str, send: Callable[[], Any]) -> Answer:
-    with _assumptions_made() as assumed:
+    with operation.assumptions_made() as assumed:
         try:
             request_ids = getattr(send(), 'request_ids', None)
         except errors.OutcomeUnknown as error:
@@ -247,7 +224,7 @@ def _act(service: str, send: Callable[[], Any]) -> Answer:
                 404: Outcome.GIVEN_UP if assumed() else Outcome.NOT_FOUND,
                 409: Outcome.CONFLICT,
             }.get(int(error.code), Outcome.FAILED)
-            said = errors.inert(error.message)
+            said = errors.sanitize(error.message)
             detail = f'{service} answered HTTP {error.code} ({said})'
             return Answer(outcome, detail)
     known = isinstance(request_ids, list) and request_ids
@@ -259,3 +236,6 @@ def _age(timestamp: str | None) -> float:
         return 0
     now = datetime.datetime.now(datetime.timezone.utc)
     return (now - timeutils.parse_isotime(timestamp)).total_seconds()
+
+
+__getattr__ = compat.aliases(__name__)

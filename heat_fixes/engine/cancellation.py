@@ -1,6 +1,6 @@
 """Guard: a call that is being retried gives way to a cancel or a timeout.
 
-Heat looks for either only between the steps of a task.
+Heat 18 to 27 look for either only between the steps of a task.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Guard: gives each context a token that renews, and shares trust tokens."""
+"""Guard: gives each context a token that renews, and shares trust tokens.
+
+Heat 18 to 27 fail on an expired token, and log in anew for each resource.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +46,7 @@ def _trusts_auth_plugin(original: Any, context: Any) -> Any:
 
 def _keystone_session(original: Any, context: Any) -> Any:
     """A stored context logs in before it has built a client backend."""
-    session.Session.adopt(context)
+    session.Session.install(context)
     return original(context)
 
 

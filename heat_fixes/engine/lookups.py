@@ -2,6 +2,8 @@
 
 On delete, Heat 18 to 27 ignore any error in turning a name into an ID. The
 name then goes into the URL, and the 404 for it is taken as "already gone".
+The errors have been ignored since
+https://storyboard.openstack.org/#!/story/1747836.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ def _resolve(
     ignore_resolve_error: bool = False,
 ) -> Any:
     current = operation.current()
-    name = function.resolve(value) if current.deleting else None
+    name = function.resolve(value) if current.may_assume_gone else None
     # Heat comes back here for each item of a list.
     if not (ignore_resolve_error and name and isinstance(name, str)):
         return original(value, cplugin, finder, entity, ignore_resolve_error)
@@ -51,8 +53,7 @@ def _resolve(
             raise
     # The service has answered: the name has gone, is shared or is hidden. Heat
     # then goes on with it, and no later delete could do better.
-    why = (
-        f'nothing is named "{errors.inert(name, 60)}" any more, or several are'
-    )
+    shown = errors.sanitize(name, 60)
+    why = f'nothing is named "{shown}" any more, or several are'
     current.assume(name, why)
     return name

@@ -1,6 +1,7 @@
 """Guard: tells the session which resource or query each call is for.
 
-Without it nothing is ever assumed gone, and waits reach only the log.
+Without it nothing is ever assumed gone, and waits reach only the log. Heat
+18 to 27 also go on with a request after its caller has stopped waiting.
 """
 
 from __future__ import annotations
@@ -51,7 +52,7 @@ def seams() -> list[seam.Seam]:
 
 def _request(original: Any, *args: Any, **kwargs: Any) -> Any:
     """Work that outlasts its caller's wait would start unknown to anyone."""
-    outer, current = operation.current(), operation.Operation()
+    outer, current = operation.current(), operation.Scope()
     timeout = getattr(cfg.CONF, 'rpc_response_timeout', 60)
     retries = _RETRY_SHARE * timeout
     if original.__name__ in _QUERIES:
@@ -85,7 +86,7 @@ def _handler_waits() -> Iterator[None]:
 def _handle(
     original: Any, rsrc: Any, action: str, *args: Any, **kwargs: Any
 ) -> Generator[Any, None, None]:
-    current = operation.Operation(rsrc, deleting=action == rsrc.DELETE)
+    current = operation.Scope(rsrc, deleting=action == rsrc.DELETE)
     task = original(rsrc, action, *args, **kwargs)
     physical_id = rsrc.resource_id
 
@@ -103,7 +104,7 @@ def _handle(
             _record(current, physical_id, why)
 
 
-def _record(current: operation.Operation, physical_id: str, why: str) -> None:
+def _record(current: operation.Scope, physical_id: str, why: str) -> None:
     rsrc = current.resource
     message = (
         f'Assumed gone: {rsrc.type()} {physical_id}, which may still exist. '

@@ -1,7 +1,8 @@
 """Guard: starts a stack's first resources sooner while the engine has room.
 
 Heat 18 to 27 sleep for a second after starting each leaf of the graph, to
-spare the database and the services a stampede.
+spare the database and the services a stampede
+(https://bugs.launchpad.net/bugs/1566845).
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """Guard: fails the stacks that nothing will ever finish.
 
 In Heat 18 to 27 a convergence stack has no timer of its own. If its engine
-dies or one message is lost, it stays IN_PROGRESS for good.
+dies or one message is lost, it stays IN_PROGRESS for good. Only a later
+operation frees its resources (https://bugs.launchpad.net/bugs/1501161).
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes import opts
+from heat_fixes import compat, opts
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import (
     exits,
@@ -39,7 +40,7 @@ TIMEOUT_GRACE = stalls.TIMEOUT_GRACE
 LOOKS, SECONDS_BETWEEN_LOOKS = 3, 2
 
 
-class Orphan(NamedTuple):
+class StalledStack(NamedTuple):
     stack: Any
     due: frozenset[str]
     dead_engines: frozenset[str]
@@ -92,27 +93,29 @@ def _start(original: Any, engine: Any) -> None:
 def _tick(engine: Any) -> None:
     try:
         exits.refresh(engine.engine_id)
-        patrol(engine)
+        scan(engine)
     except Exception:  # which would end the timer
         LOG.exception('The watchdog could not finish its round')
 
 
-def patrol(engine: Any) -> None:
+def scan(engine: Any) -> None:
     stacks = records.stacks_in_progress()
     _memory.update(stacks)
-    orphans = set(_orphans(engine, stacks))
+    stalled = set(_find_stalled(engine, stacks))
     for _ in range(LOOKS - 1):
-        if orphans:
+        if stalled:
             time.sleep(SECONDS_BETWEEN_LOOKS)
-            orphans &= set(_orphans(engine, [each.stack for each in orphans]))
-    for orphan in orphans:
+            stalled &= set(
+                _find_stalled(engine, [each.stack for each in stalled])
+            )
+    for found in stalled:
         try:
-            _fail(engine, orphan)
+            _fail(engine, found)
         except Exception:  # one stack must not shield the rest
-            LOG.exception('The watchdog could not fail %s', orphan.stack.id)
+            LOG.exception('The watchdog could not fail %s', found.stack.id)
 
 
-def _orphans(engine: Any, stacks: list[Any]) -> Iterator[Orphan]:
+def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
     if not stacks:
         return
     others = peers.Peers(engine.engine_id, min(s.started for s in stacks))
@@ -123,19 +126,21 @@ def _orphans(engine: Any, stacks: list[Any]) -> Iterator[Orphan]:
     for stack in stacks:
         if not stack.convergence:
             if stack.locked_by and is_dead(stack.locked_by):
-                yield Orphan(stack, frozenset(), frozenset([stack.locked_by]))
+                yield StalledStack(
+                    stack, frozenset(), frozenset([stack.locked_by])
+                )
         # Before Heat 26 an abandon, a check or a suspend runs under the
         # stack's lock, with no traversal and no start time.
         elif not stack.locked_by:
             stale = [row for row in held[stack.id] if is_dead(row.engine_id)]
             busy = len(stale) < len(held[stack.id])
-            if orphan := _examine(others, stack, stale, busy):
-                yield orphan
+            if found := _examine(others, stack, stale, busy):
+                yield found
 
 
 def _examine(
     others: peers.Peers, stack: Any, stale: list[Any], busy: bool
-) -> Orphan | None:
+) -> StalledStack | None:
     watch, now = _memory.of(stack), operation.now()
     timeout = cfg.CONF.stack_action_timeout
     if stack.timeout is not None:
@@ -146,7 +151,7 @@ def _examine(
     if busy and not (stale or watched_out):
         watch.due_since = None
         return None
-    due = traversal.due(stack)
+    due = traversal.ready(stack)
     if watch.due_since is None or due != watch.due:
         watch.due, watch.due_since = due, now
     # A lock from before the traversal is no harm: Heat will take it over.
@@ -169,21 +174,23 @@ def _examine(
     )
     stall = stalls.decide(seen, cfg.CONF.periodic_interval)
     stuck |= {str(row.id) for row in stale if str(row.replaces) in stuck}
-    if stall and (watched_out or others.all_disown(stack.traversal, stuck)):
+    if stall and (
+        watched_out or others.no_engine_owns(stack.traversal, stuck)
+    ):
         dead = frozenset(row.engine_id for row in stale)
-        return Orphan(stack, frozenset(due or ()), dead, stall)
+        return StalledStack(stack, frozenset(due or ()), dead, stall)
     return None
 
 
-def _fail(engine: Any, orphan: Orphan) -> None:
-    stack, reason = orphan.stack, 'Timed out'
-    if orphan.stall is Stall.ENGINE_DIED:
+def _fail(engine: Any, found: StalledStack) -> None:
+    stack, reason = found.stack, 'Timed out'
+    if found.stall is Stall.ENGINE_DIED:
         reason = f'Its engine died during stack {stack.action}'
     if not stack.convergence:
         failure.fail_legacy(engine, stack.id, reason)
         return
     rows = records.resources([stack.id], locked_only=False)
-    if names := sorted({r.name for r in rows if str(r.id) in orphan.due}):
+    if names := sorted({r.name for r in rows if str(r.id) in found.due}):
         more = f' and {len(names) - 10} more' if names[10:] else ''
         reason += f' while waiting for {", ".join(names[:10])}{more}'
     failure.fail(
@@ -191,7 +198,10 @@ def _fail(engine: Any, orphan: Orphan) -> None:
         stack.id,
         stack.traversal,
         reason,
-        dead_engines=orphan.dead_engines,
+        dead_engines=found.dead_engines,
         roll_back=opts.get().watchdog_rollback
         and _memory.of(stack).from_its_start,
     )
+
+
+__getattr__ = compat.aliases(__name__)

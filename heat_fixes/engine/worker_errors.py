@@ -1,7 +1,8 @@
 """Guard: an exception that escapes the worker fails the stack.
 
 Heat 18 to 27 load the stack and the resource outside the handler that would
-do so. An error there is logged, and the stack stays IN_PROGRESS.
+do so. An error there is logged, and the stack stays IN_PROGRESS. That
+handler was the fix for https://bugs.launchpad.net/bugs/1703043.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ def _check_resource(
             for stack_id, name in records.owner_of(resource_id):
                 reason = (
                     f'The engine could not process resource {name}: '
-                    f'{type(cause).__name__}: {errors.inert(cause)}'
+                    f'{type(cause).__name__}: {errors.sanitize(cause)}'
                 )
                 failure.fail(
                     service, stack_id, current_traversal, reason, cnxt

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import time
 from collections.abc import Generator, Iterator
 from concurrent import futures
 from typing import Any
@@ -30,8 +29,8 @@ _SIZE = 'executor_thread_pool_size'
 _THREADS_FOR_EACH_WORKER = 8
 
 
-class _Places:
-    """The places of the resources that are running, one to a thread."""
+class _Slots:
+    """The slots of the resources that are running, one to a thread."""
 
     def __init__(self) -> None:
         self.free: threading.Semaphore | None = None
@@ -50,7 +49,7 @@ class _Places:
             self.free.release()
 
 
-_places = _Places()
+_slots = _Slots()
 
 
 def seams() -> list[seam.Seam]:
@@ -68,9 +67,9 @@ def _start(original: Any, service: Any) -> None:
         return
     workers, chosen = cfg.CONF[_SIZE], opts.set_by_operator(_SIZE)
     threads = activity.threads = workers * _THREADS_FOR_EACH_WORKER
-    _places.free = threading.Semaphore(workers)
-    _places.parents_count = chosen
-    _places.for_parents = workers if chosen else threads
+    _slots.free = threading.Semaphore(workers)
+    _slots.parents_count = chosen
+    _slots.for_parents = workers if chosen else threads
     # Only for this server: the option also sizes the database pool.
     cfg.CONF.set_override(_SIZE, threads)
     try:
@@ -88,31 +87,31 @@ def _start(original: Any, service: Any) -> None:
 
 
 def _check_resource(original: Any, *args: Any, **kwargs: Any) -> Any:
-    _places.take()
+    _slots.take()
     try:
         with operation.waiting_in(_rest):
             return original(*args, **kwargs)
     finally:
-        _places.give_back()
+        _slots.give_back()
 
 
 @contextlib.contextmanager
 def _rest() -> Iterator[None]:
-    if 0 < activity.threads * 3 / 4 <= len(_places.resting):
+    if 0 < activity.threads * 3 / 4 <= len(_slots.resting):
         raise errors.ServiceUnreachable(
             'A service is not answering, and too many resources wait for it'
         )
-    had_one = getattr(_places.own, 'taken', False)
-    _places.give_back()
-    _places.resting.add(threading.get_ident())
+    had_one = getattr(_slots.own, 'taken', False)
+    _slots.give_back()
+    _slots.resting.add(threading.get_ident())
     try:
         yield
     finally:
-        _places.resting.discard(threading.get_ident())
+        _slots.resting.discard(threading.get_ident())
         if had_one:
-            # Not for good: those who hold the places may be waiting for a
+            # Not for good: those who hold the slots may be waiting for a
             # login that this thread is making.
-            _places.take(timeout=5)
+            _slots.take(timeout=5)
 
 
 def _handle(original: Any, rsrc: Any, *args: Any, **kwargs: Any) -> Any:
@@ -126,28 +125,28 @@ def _handle(original: Any, rsrc: Any, *args: Any, **kwargs: Any) -> Any:
 def _wait_for_children(
     rsrc: Any, task: Generator[Any, None, None]
 ) -> Generator[Any, None, None]:
-    report = operation.Operation(rsrc)
-    room_seen_at = time.monotonic()
+    report = operation.Scope(rsrc)
+    room_seen_at = operation.now()
 
     @contextlib.contextmanager
     def then_step_aside() -> Iterator[None]:
         nonlocal room_seen_at
         yield  # the first step starts the children
-        _places.parents.add(id(task))
-        if not _places.parents_count:
-            _places.give_back()
+        _slots.parents.add(id(task))
+        if not _slots.parents_count:
+            _slots.give_back()
             activity.set_aside.add(id(task))
-        if not 0 < _places.for_parents <= len(_places.parents):
-            room_seen_at = time.monotonic()
+        if not 0 < _slots.for_parents <= len(_slots.parents):
+            room_seen_at = operation.now()
         report.waiting(
-            f'all {_places.for_parents} workers of this engine process are '
+            f'all {_slots.for_parents} workers of this engine process are '
             f'held by parents of nested stacks. Raise {_SIZE}, or run more '
             'engines',
-            time.monotonic() - room_seen_at,
+            operation.now() - room_seen_at,
         )
 
     try:
         yield from seam.around_steps(task, then_step_aside)
     finally:
-        _places.parents.discard(id(task))
+        _slots.parents.discard(id(task))
         activity.set_aside.discard(id(task))

@@ -14,7 +14,7 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
-from heat_fixes.resources import relatives, stored
+from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import attach, detach, machine
 
 
@@ -79,7 +79,7 @@ class AttachmentMixin(resource.Resource):
         )
 
     def _replaces_failed_move(self, row: Any) -> bool:
-        if row.name != self.name or not relatives.data(row, stored.MOVING_TO):
+        if row.name != self.name or not ownership.data(row, stored.MOVING_TO):
             return False
         # A legacy update keeps what it replaces in a backup stack.
         home = stacks.Stack.get_by_id(self.context, row.stack_id)
@@ -88,15 +88,14 @@ class AttachmentMixin(resource.Resource):
     def _other_holders(self, volume_id: str) -> list[tuple[Any, str]]:
         """The stack's other attachments of a volume, with their servers."""
         holders = []
-        for row in relatives.find(self, physical_resource_id=volume_id):
+        for row in ownership.holders(self, volume_id):
             properties = row.properties_data or {}
             server_id = (
-                relatives.data(row, stored.MOVING_TO)
+                ownership.data(row, stored.MOVING_TO)
                 or properties.get(CinderVolumeAttachment.INSTANCE_ID)
                 or properties.get(VolumeAttachment.INSTANCE_ID)
             )
-            gone = (row.action, row.status) == (self.DELETE, self.COMPLETE)
-            if server_id and not gone:
+            if server_id:
                 holders.append((row, server_id))
         return holders
 

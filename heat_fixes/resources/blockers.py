@@ -1,53 +1,43 @@
-"""The status reason for a delete that something is in the way of.
-
-Objects are named by ID, never by the names that users gave them.
-"""
+"""The status reason for a delete that something is in the way of."""
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any
 
 from oslo_log import log as logging
 
-from heat_fixes import errors
-from heat_fixes.clients import operation
+from heat_fixes.clients import cloud, operation
+from heat_fixes.diagnosis import Blocker, Diagnosis, command, sanitize
+from heat_fixes.kinds.kind import Kind
+
+__all__ = ['Blocker', 'command', 'diagnose', 'explain']
 
 LOG = logging.getLogger(__name__)
 
-_NAMED = 5
 
+def diagnose(resource: Any, kind: Kind) -> Diagnosis:
+    """What holds a resource's object."""
+    object_id = resource.resource_id
 
-class Blocker(NamedTuple):
-    kind: str
-    id: str
-    owner: str = ''
+    def find() -> Iterable[Blocker]:
+        assert kind.blockers
+        return kind.blockers(cloud.of(resource.context), object_id)
 
-    def __str__(self) -> str:
-        owner = f' ({errors.inert(self.owner, 150)})' if self.owner else ''
-        return f'{self.kind} {errors.inert(self.id, 64)}{owner}'
-
-
-def command(*words: str) -> str:
-    line = shlex.join(errors.inert(word, 64) for word in words)
-    return f'"openstack {line}"'
+    # A router interface's ID starts with its router's.
+    see = kind.see.format(object_id.partition(':')[0])
+    return _look(find, command(*see.split()))
 
 
 def explain(find: Callable[[], Iterable[Blocker]], see: str) -> str:
+    return _look(find, see).reason()
+
+
+def _look(find: Callable[[], Iterable[Blocker]], see: str) -> Diagnosis:
     """Look once, with the caller's rights, and never raise."""
     try:
         with operation.without_retries():
-            found = list(find())
+            return Diagnosis(tuple(find()), see)
     except Exception as error:
-        LOG.warning('Could not look for blockers: %s', errors.inert(error))
-        return f'What is in the way could not be looked up. See {see}.'
-    if not found:
-        return (
-            'What is in the way is not visible to you, and may belong to '
-            f'another project. An administrator can see it with {see}.'
-        )
-    named = ', '.join(map(str, found[:_NAMED]))
-    if len(found) > _NAMED:
-        named += f' and {len(found) - _NAMED} more ({len(found)} in all)'
-    return f'It is held by {named}. See {see}.'
+        LOG.warning('Could not look for blockers: %s', sanitize(error))
+        return Diagnosis(None, see)

@@ -1,4 +1,7 @@
-"""``OS::Heat::Stack``, which calls through a context of its own."""
+"""``OS::Heat::Stack``, which calls through a context of its own.
+
+In Heat 18 to 27 that context knows nothing of its stack, and so of its trust.
+"""
 
 from __future__ import annotations
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from typing import Any
 
 from cinderclient import exceptions as cinder_errors
@@ -14,7 +13,7 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat_fixes import errors
 from heat_fixes.clients import operation, volumes
 from heat_fixes.resources import (
-    relatives,
+    ownership,
     stored,
     volume_create,
     volume_update,
@@ -24,12 +23,12 @@ from heat_fixes.resources.machines import machine, pace, volume_delete
 
 class VolumeMixin(resource.Resource):
     _skip_poll = False
-    _stray_deletes: list[machine.Machine] | None = None
+    _duplicate_deletes: list[machine.Machine] | None = None
 
     def handle_create(self) -> str:
         with self._pace.looking():
             volume_id = self._request()
-        self._skip_poll, self._stray_deletes = True, None
+        self._skip_poll, self._duplicate_deletes = True, None
         return volume_id
 
     def _request(self) -> str:
@@ -67,9 +66,9 @@ class VolumeMixin(resource.Resource):
         if not made:
             operation.current().waiting(f'Cinder is making volume {volume_id}')
             return False
-        if self._stray_deletes is None:
-            self._stray_deletes = list(self._strays())
-        if not machine.poll_in_turn(self._stray_deletes):
+        if self._duplicate_deletes is None:
+            self._duplicate_deletes = list(self._duplicates())
+        if not machine.poll_in_turn(self._duplicate_deletes):
             return False
         self.data_delete(stored.CREATING)
         if self.properties.get(self.BACKUP_ID) is None:
@@ -95,8 +94,8 @@ class VolumeMixin(resource.Resource):
         return not deletes
 
     @functools.cached_property
-    def _pace(self) -> pace.Pace:
-        return pace.Pace(time.monotonic)
+    def _pace(self) -> pace.PollInterval:
+        return pace.PollInterval(operation.now)
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
@@ -104,7 +103,7 @@ class VolumeMixin(resource.Resource):
     def _creation(self) -> volume_create.Creation:
         return volume_create.Creation(self.client(), self.uuid, self._name())
 
-    def _strays(self) -> list[volume_delete.VolumeDelete]:
+    def _duplicates(self) -> list[volume_delete.VolumeDelete]:
         """Deletes for volumes made by requests that we had taken for lost."""
         found: list[str] = []
         if stored.CREATING in self.data():
@@ -117,9 +116,9 @@ class VolumeMixin(resource.Resource):
         ]
 
     def _deletes(self, back_up: Any) -> list[volume_delete.VolumeDelete]:
-        deletes = self._strays()
+        deletes = self._duplicates()
         if self.resource_id is not None:
-            going = functools.partial(relatives.are_going, self)
+            going = functools.partial(ownership.deletion_pending, self)
             deletes.append(
                 volume_delete.VolumeDelete(
                     self._api(), self.resource_id, going, back_up

@@ -258,7 +258,7 @@ class Watchdog(EngineCase):
     def patrol(self, seconds=230, each_round=lambda: None):
         for _ in range(seconds // 10):
             each_round()
-            watchdog.patrol(self.engine)
+            watchdog.scan(self.engine)
             self.now += 10
         row = stack_rows.Stack.get_by_id(self.stack.context, self.stack.id)
         self.reason = row.status_reason

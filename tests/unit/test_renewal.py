@@ -72,7 +72,7 @@ class Switching(unittest.TestCase):
     def test_a_404_under_a_narrower_trust_is_no_proof(self):
         auth = self.auth(-5, 'admin')
         self.assertEqual('trust', self.token_for(auth))
-        with operation.running(operation.Operation(deleting=True)):
+        with operation.running(operation.Scope(deleting=True)):
             auth.check_reply('GET', '/seen', 200)
             auth.check_reply('GET', '/seen', 404)
             with self.assertRaisesRegex(errors.TokenExpired, 'fewer roles'):
@@ -80,7 +80,7 @@ class Switching(unittest.TestCase):
 
     def test_nor_for_what_only_the_caller_has_seen(self):
         auth = self.auth(-5, 'admin')
-        with operation.running(operation.Operation(deleting=True)):
+        with operation.running(operation.Scope(deleting=True)):
             auth.check_reply('GET', '/a', 200)
             self.token_for(auth)
             self.assertRaises(

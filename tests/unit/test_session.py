@@ -104,7 +104,7 @@ class SessionCase(testtools.TestCase):
         context = types.SimpleNamespace(
             _keystone_session=plain, project_id=project
         )
-        session.Session.adopt(context)
+        session.Session.install(context)
         method, path = line.split()
         return plain.request(
             path,
@@ -116,7 +116,7 @@ class SessionCase(testtools.TestCase):
         )
 
     def deleting(self):
-        current = operation.Operation(deleting=True)
+        current = operation.Scope(deleting=True)
         scope = operation.running(current)
         scope.__enter__()
         self.addCleanup(scope.__exit__, None, None, None)
@@ -399,7 +399,7 @@ class Outages(SessionCase):
         )
 
     def known_to_be_down(self):
-        brief = operation.Operation()
+        brief = operation.Scope()
         brief.retry_until = self.now + 5
         with operation.running(brief):
             self.call('GET /a/1', (503, ''))
@@ -442,7 +442,7 @@ class Outages(SessionCase):
         self.assertEqual(0, self.script.probes)
 
     def test_no_request_outlasts_a_caller_who_waits(self):
-        current = operation.Operation()
+        current = operation.Scope()
         current.retry_until, current.reply_by = 40, 50
         with operation.running(current):
             self.call('GET /a/1', (503, ''))
@@ -471,7 +471,7 @@ class Sockets(testtools.TestCase):
         made = session.Session()
         made.session.trust_env = False
         made.session.proxies = {'http': f'http://{address}'} if proxied else {}
-        call = replies.Call('compute', 'POST', url.format(address))
+        call = replies.Request('compute', 'POST', url.format(address))
         options = {'authenticated': False, 'timeout': 0.5}
         error = self.assertRaises(
             exceptions.ConnectionError,
@@ -481,7 +481,7 @@ class Sockets(testtools.TestCase):
             'POST',
             options,
         )
-        return replies.of_error(error).name
+        return replies.classify_error(error).name
 
     def test_a_drop_after_sending(self):
         for proxied in (False, True):

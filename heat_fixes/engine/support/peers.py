@@ -116,7 +116,7 @@ class Peers:
         row = self._heartbeats.get(engine_id)
         return row is not None and row.seen > moment
 
-    def all_disown(
+    def no_engine_owns(
         self, traversal: str, resource_ids: Iterable[str] = ()
     ) -> bool:
         """Whether every live engine is sure that it has no such work.
@@ -145,6 +145,8 @@ class Peers:
             except oslo_messaging.MessagingException:
                 return False  # busy, or without the plugin
         return True
+
+    all_disown = no_engine_owns
 
     def _answers_ping(self, engine_id: str) -> bool:
         if engine_id not in self._answers:

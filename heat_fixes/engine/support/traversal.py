@@ -6,12 +6,13 @@ from typing import Any
 
 from heat.engine import sync_point
 
+from heat_fixes import compat
 from heat_fixes.engine.support import records
 
 _Node = tuple[str, bool]  # an entity's ID, and whether it is being updated
 
 
-def due(stack: Any) -> set[str] | None:
+def ready(stack: Any) -> set[str] | None:
     """The IDs of the resources that may start and have not finished.
 
     None until the traversal has sync points.
@@ -44,3 +45,6 @@ def frontier(edges: list[Any], heard: dict[_Node, set[_Node]]) -> set[str]:
 
 def _node(key: Any) -> _Node:
     return str(key[0]), bool(key[1])
+
+
+__getattr__ = compat.aliases(__name__)

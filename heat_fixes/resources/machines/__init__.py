@@ -1,1 +1,1 @@
-"""The state machines that the volume, attachment and server types share."""
+"""The reconcilers: each sees one change through, a poll at a time."""

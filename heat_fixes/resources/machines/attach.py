@@ -42,12 +42,11 @@ class Attach(machine.Machine):
         self._device = device or None
         self._claim = claim
         self._inherits = inherits
-        self._last: Outcome | None = None
         self._maybe_ours = False
         self._seen_unattached = False
 
     def step(self) -> str | None:
-        if self._last is None:
+        if not self.history.sent:
             return self._send()
         volume = self.api.volume(self.volume_id)
         status = volume.status
@@ -78,7 +77,7 @@ class Attach(machine.Machine):
                 self._claim(False)
                 raise self.failure(f'it is in use. {self.servers(volume)}')
             return 'it is in use on another server'
-        return self.held_back(self.server_id) or self._send()
+        return self.backoff(self.server_id) or self._send()
 
     def advice(self) -> str:
         return f'See {blockers.command("server", "show", self.server_id)}.'
@@ -98,7 +97,6 @@ class Attach(machine.Machine):
         if answer.outcome is Outcome.NOT_FOUND:
             raise self.failure(answer.detail)
         self.note(answer)
-        self._last = answer.outcome
         return answer.detail or 'the volume is attaching'
 
     def _is_reserved_for_shelved_server(self) -> bool:
@@ -125,7 +123,7 @@ class Attach(machine.Machine):
             self._seen_unattached or age < self.elapsed + _CLOCK_SKEW_SECONDS
         )
         ours = (
-            self._last is Outcome.ACCEPTED
+            self.history.ended(Outcome.ACCEPTED)
             or (self._maybe_ours and recent)
             or self._inherits()
         )
@@ -138,7 +136,7 @@ class Attach(machine.Machine):
 
     def _in_flight(self) -> str | None:
         """Cinder shows nothing of our last request. May it be at work?"""
-        if self._last is Outcome.ACCEPTED:
+        if self.history.ended(Outcome.ACCEPTED):
             # Nova makes its mapping before it accepts; a failure drops it.
             mapped = self.api.is_mapped(self.server_id, self.volume_id)
             if mapped and not self.lasted(
@@ -149,7 +147,7 @@ class Attach(machine.Machine):
                 'Nova accepted the request, then gave it up.',
                 'see "openstack server event list"',
             )
-        if self._last is not Outcome.UNKNOWN:
+        if not self.history.ended(Outcome.UNKNOWN):
             return None
         if reason := self.unsettled():
             return reason

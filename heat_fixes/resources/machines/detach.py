@@ -2,7 +2,7 @@
 
 Nova's detach is not idempotent. Heat 18 to 27 send it without looking, send it
 again after a reset, take any 400 for success and never notice a guest that
-refuses.
+refuses. An older form is https://bugs.launchpad.net/bugs/1311533.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import enum
 
 from heat.common import exception
 
-from heat_fixes import opts
+from heat_fixes import compat, opts
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
 from heat_fixes.resources import blockers
@@ -27,12 +27,16 @@ class State(enum.Enum):
     ONLY_IN_NOVA = enum.auto()
 
 
-def judge(status: str, listed: bool, mapped: bool, shelved: bool) -> State:
+def decide(status: str, listed: bool, mapped: bool, shelved: bool) -> State:
     """From the volume's status, and which services have the attachment."""
     if not mapped:
         return State.ONLY_IN_CINDER if listed else State.DETACHED
     # A shelved server's volumes stay reserved, and unlisted.
-    if shelved or status == volumes.UNSEEN or (listed and status == 'in-use'):
+    if (
+        shelved
+        or status == volumes.UNREADABLE
+        or (listed and status == 'in-use')
+    ):
         return State.ATTACHED
     if status in machine.BUSY_STATUSES:
         return State.BUSY
@@ -47,8 +51,6 @@ class Detach(machine.Machine):
         self.server_id = server_id
         self.task = f'detach volume {volume_id} from server {server_id}'
         self._volume = volumes.Volume('')
-        self._last: volumes.Answer | None = None
-        self._attempts = 0
 
     def step(self) -> str | None:
         state = self._look()
@@ -58,7 +60,7 @@ class Detach(machine.Machine):
         if state is State.ATTACHED:
             return (
                 self._in_flight()
-                or self.held_back(self.server_id)
+                or self.backoff(self.server_id)
                 or self._unseen_detach()
                 or self._send()
             )
@@ -85,28 +87,29 @@ class Detach(machine.Machine):
 
     def advice(self) -> str:
         show = blockers.command('server', 'show', self.server_id)
-        if 'root device' in self._refusal.detail:
+        if 'root device' in self.history.last.detail:
             return f'It goes only with its server. See {show}.'
         return f'See {show}.'
 
-    def _sent(self, *outcomes: Outcome) -> bool:
-        return self._last is not None and self._last.outcome in outcomes
-
     def _look(self) -> State:
         # Once Cinder has let go of an accepted detach, only Nova is awaited.
-        let_go = self._volume.status == 'available' and self._attempts
+        let_go = self._volume.status == 'available' and self.history.accepted
         if not let_go:
             self._volume = self.api.volume(self.volume_id)
         status = self._volume.status
         listed = self.server_id in self._volume.attachments
         # While Cinder lists it, only an orphan makes Nova worth asking.
-        doubt = self._sent(Outcome.NOT_FOUND) or status.startswith('error')
+        doubt = self.history.ended(Outcome.NOT_FOUND) or status.startswith(
+            'error'
+        )
         if listed and not doubt and not self.lasted('listed'):
-            return judge(status, listed, mapped=True, shelved=False)
+            return decide(status, listed, mapped=True, shelved=False)
 
         mapped = self.api.is_mapped(self.server_id, self.volume_id)
         if mapped is None:
-            nothing_known = status == volumes.UNSEEN and self._last is None
+            nothing_known = (
+                status == volumes.UNREADABLE and not self.history.sent
+            )
             mapped = listed or nothing_known
         if not mapped and not listed and status in ('reserved', 'attaching'):
             held = self.api.reservations(self.volume_id)
@@ -118,12 +121,12 @@ class Detach(machine.Machine):
             and status in ('reserved', 'in-use')
             and self.api.server(self.server_id).state == 'shelved_offloaded'
         )
-        return judge(status, listed, mapped, shelved)
+        return decide(status, listed, mapped, shelved)
 
     def _follow_our_detach(self) -> None:
-        if self._sent(Outcome.UNKNOWN):  # so it did arrive
-            self._accept(volumes.Answer(Outcome.ACCEPTED))
-        request_id = self._last and self._last.request_id
+        if self.history.ended(Outcome.UNKNOWN):  # so it did arrive
+            self.note(volumes.Answer(Outcome.ACCEPTED))
+        request_id = self.history.last.request_id
         if (
             request_id
             and len(self._volume.attachments) == 1
@@ -144,26 +147,26 @@ class Detach(machine.Machine):
 
     def _in_flight(self) -> str | None:
         """With the volume attached still, may our last detach be at work?"""
-        if self._last is None or not self._sent(
-            Outcome.ACCEPTED, Outcome.UNKNOWN
-        ):
+        if not self.history.ended(Outcome.ACCEPTED, Outcome.UNKNOWN):
             return None
         # The volume's status is shared by all its servers, so only Nova's
         # record of the request can prove a rollback at once.
-        request_id = self._last.request_id
+        request_id = self.history.last.request_id
         result = request_id and self.api.detach_result(
             self.server_id, request_id
         )
         if result != 'Error':
-            blind = self._volume.status == volumes.UNSEEN
-            if result == 'Running' or (blind and self._sent(Outcome.ACCEPTED)):
+            blind = self._volume.status == volumes.UNREADABLE
+            if result == 'Running' or (
+                blind and self.history.ended(Outcome.ACCEPTED)
+            ):
                 return 'the guest has not let go'
             if reason := self.unsettled():
                 return reason
-        if self._attempts >= opts.get().detach_attempts:
+        if self.history.accepted >= opts.get().detach_attempts:
             raise self.failure(
-                f'the guest refused {self._attempts} times and the volume is '
-                f'still {self._volume.status}.',
+                f'the guest refused {self.history.accepted} times and the '
+                f'volume is still {self._volume.status}.',
                 'unmount it in the guest or stop the server',
             )
         return None
@@ -173,12 +176,7 @@ class Detach(machine.Machine):
         if answer.outcome is Outcome.GIVEN_UP:
             return None
         self.note(answer)
-        self._accept(answer)
         return answer.detail or 'the volume is detaching'
-
-    def _accept(self, answer: volumes.Answer) -> None:
-        self._last = answer
-        self._attempts += answer.outcome is Outcome.ACCEPTED
 
     def _remove_orphan(self) -> str | None:
         """Nova denies the attachment, as when its server is deleted."""
@@ -187,7 +185,7 @@ class Detach(machine.Machine):
             server = self.api.server(self.server_id)
             if server.task:
                 return f'the server is busy ({server.task})'
-            if server.state == volumes.UNSEEN or (
+            if server.state == volumes.UNREADABLE or (
                 server.state == volumes.GONE
                 and not self.api.was_deleted(self.server_id)
             ):
@@ -204,5 +202,9 @@ class Detach(machine.Machine):
                     f'only Cinder knows of it ({answer.detail}).',
                     f'have an administrator delete attachment {attachment.id}',
                 )
-            self.note(answer)
+            if answer.outcome is Outcome.FAILED:
+                raise self.failure(answer.detail)
         return 'Cinder still lists the attachment'
+
+
+__getattr__ = compat.aliases(__name__)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 
-from heat_fixes import errors
-from heat_fixes.clients import operation, resend, volumes
+from heat_fixes.clients import resend, volumes
 from heat_fixes.clients.volumes import Answer, Outcome
 from heat_fixes.resources import blockers
-from heat_fixes.resources.machines import pace
+from heat_fixes.resources.machines import reconciler
+from heat_fixes.resources.machines.reconciler import (
+    poll_in_turn as poll_in_turn,
+)
 
 # How long a request whose reply was lost is given to show its effect, and a
 # refusal to prove that it is not a passing one.
@@ -48,51 +50,29 @@ _WAYS_OUT = {
 }
 
 
-class Machine:
-    """Looks at the cloud and takes at most one action for each poll."""
+class Machine(reconciler.Reconciler):
+    """What it asks of Nova and Cinder depends on what they last said."""
 
-    task: str  # such as 'detach volume V from server S'
     # How long to bear with a 409 that the server's state cannot explain.
     conflict_seconds = math.inf
 
     def __init__(self, api: volumes.VolumeApi, volume_id: str) -> None:
+        super().__init__(api.now)
         self.api = api
         self.volume_id = volume_id
-        self._started: float | None = None
-        self._pace = pace.Pace(api.now)
-        self._reason: str | None = None
         self._since: dict[str, float] = {}
         self._seen: set[str] = set()
-        self._refusal = Answer(Outcome.ACCEPTED)
-        self._refusals = 0
         self._in_the_way: str | None = None
-        self._refused_at = 0.0
-        self._losses = resend.Losses()
 
     def step(self) -> str | None:
         """Return what is being waited for, or None when done."""
         raise NotImplementedError
 
-    def poll(self) -> bool:
-        if self._pace.resting:
-            return False
-        if self._started is None:
-            self._started = self.api.now()
+    def reconcile(self) -> str | None:
         self._seen = set()
-        with self._pace.looking():
-            reason = self.step()
+        reason = self.step()
         self._since = {key: self._since[key] for key in self._seen}
-        # A reason that lasts for only one poll is not worth an event.
-        previous, self._reason = self._reason, reason
-        if reason is not None and reason == previous:
-            operation.current().waiting(
-                f'to {self.task}, since {reason}', self.elapsed
-            )
-        return reason is None
-
-    @property
-    def elapsed(self) -> float:
-        return self.api.now() - (self._started or 0)
+        return reason
 
     def lasted(self, condition: str, seconds: float = SETTLE_SECONDS) -> bool:
         """Start or continue a condition's timer, and say if it has run out.
@@ -100,54 +80,41 @@ class Machine:
         A poll that does not ask about a condition resets its timer.
         """
         self._seen.add(condition)
-        now = self.api.now()
+        now = self.now()
         return now - self._since.setdefault(condition, now) >= seconds
 
     def postpone(self, condition: str, seconds: float = 60) -> None:
         """Restart a timer, some time from now, after an inquiry."""
-        self._since[condition] = self.api.now() + seconds
-
-    def failure(self, why: str, next_step: str = '') -> errors.Blocked:
-        """An event keeps 255 characters, so the next step leads."""
-        lead = f'{next_step}: ' if next_step else ''
-        return errors.Blocked(f'Failed to {self.task} - {lead}{why}')
+        self._since[condition] = self.now() + seconds
 
     def note(self, answer: Answer) -> None:
-        """Count a refusal or a lost reply, and fail on what cannot pass."""
-        now = self.api.now()
-        if answer.outcome is Outcome.FAILED:
-            raise self.failure(answer.detail)
-        unknown = answer.outcome is Outcome.UNKNOWN
-        self._losses = (
-            self._losses.after(answer.fault, now)
-            if unknown
-            else resend.Losses()
-        )
-        refused = answer.outcome not in (Outcome.ACCEPTED, Outcome.UNKNOWN)
-        self._refusals = self._refusals + 1 if refused else 0
-        self._refusal, self._refused_at = answer, now
+        super().note(answer)
         self._seen.discard(UNCHANGED)  # each request gets its own time
 
     def unsettled(self) -> str | None:
         """After a lost reply, why the request is not to be sent again yet."""
-        now = self.api.now()
-        if self._losses.are_hopeless(now):
-            raise self.failure(self._refusal.detail)
+        now = self.now()
+        if self.history.losses.are_hopeless(now):
+            raise self.failure(self.history.last.detail)
         # A change may show only some time after the cloud has come to rest.
-        if self.lasted(UNCHANGED) and now >= self._losses.resend_at():
+        if self.lasted(UNCHANGED) and now >= self.history.losses.resend_at():
             return None
         return 'the last request may still take effect'
 
-    def held_back(self, server_id: str | None = None) -> str | None:
+    def backoff(self, server_id: str | None = None) -> str | None:
         """After a refusal, why the request is not to be sent again yet."""
-        if not self._refusals:
+        if not self.history.refusals:
             return None
-        detail = self._refusal.detail
-        conflict = self._refusal.outcome is Outcome.CONFLICT
-        if not conflict and self.lasted('refused') and self._refusals > 2:
+        detail = self.history.last.detail
+        conflict = self.history.last.outcome is Outcome.CONFLICT
+        if (
+            not conflict
+            and self.lasted('refused')
+            and self.history.refusals > 2
+        ):
             raise self.failure(f'{detail}. {self.advice()}')
-        pause = _PAUSES[min(self._refusals, len(_PAUSES)) - 1]
-        if conflict and server_id and self._refusals > 1:
+        pause = _PAUSES[min(self.history.refusals, len(_PAUSES)) - 1]
+        if conflict and server_id and self.history.refusals > 1:
             before, self._in_the_way = (
                 self._in_the_way,
                 self._obstacle(server_id),
@@ -159,7 +126,9 @@ class Machine:
                 return None
             elif self.lasted('conflict', self.conflict_seconds):
                 raise self.failure(f'{detail}. {self.advice()}')
-        return detail if self.api.now() - self._refused_at < pause else None
+        return detail if self.now() - self.history.last_at < pause else None
+
+    held_back = backoff
 
     def advice(self) -> str:
         """The user's next step after a lasting refusal."""
@@ -196,10 +165,3 @@ class Machine:
             lambda: map(blocker, volume.attachments),
             blockers.command('volume', 'show', self.volume_id),
         )
-
-
-def poll_in_turn(machines: list[Machine]) -> bool:
-    """Drop each machine as it finishes, and start the next at once."""
-    while machines and machines[0].poll():
-        del machines[0]
-    return not machines

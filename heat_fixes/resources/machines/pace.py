@@ -10,12 +10,14 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
+from heat_fixes import compat
+
 _POLL_SECONDS = 1
 _SHORT_REST = 4
 _LONGEST_REST = 10
 
 
-class Pace:
+class PollInterval:
     """After a look, rests for twice as long as the look took."""
 
     def __init__(self, now: Callable[[], float]) -> None:
@@ -38,3 +40,6 @@ class Pace:
         rest = min(2 * (ended - began), earned, _LONGEST_REST)
         if rest > _POLL_SECONDS:
             self._until = ended + rest
+
+
+__getattr__ = compat.aliases(__name__)

@@ -37,15 +37,13 @@ class VolumeDelete(machine.Machine):
         self.task = f'delete volume {volume_id}'
         self._going = going
         self._back_up = back_up
-        self._last: Outcome | None = None
-        self._accepted = 0
 
     def step(self) -> str | None:
         volume = self.api.volume(self.volume_id)
         status = volume.status
         if status == volumes.GONE:
             return None
-        if status == volumes.UNSEEN:
+        if status == volumes.UNREADABLE:
             return self._delete_blind()
         if status == 'error_deleting':
             raise exception.ResourceInError(
@@ -62,41 +60,39 @@ class VolumeDelete(machine.Machine):
                 "have an administrator reset the volume's state",
             )
         # Cinder does delete a volume that was never scheduled.
-        unscheduled = status == 'creating' and self._last is None
+        unscheduled = status == 'creating' and not self.history.sent
         if status in machine.BUSY_STATUSES and not unscheduled:
             return f'the volume is {status}'
         if self._back_up:
             if not self._back_up():
                 return 'it is being backed up'
             self._back_up = None
-        if self._accepted >= _ATTEMPTS:
+        if self.history.accepted >= _ATTEMPTS:
             raise self.failure(
                 f'Cinder accepted the delete {_ATTEMPTS} times, and each time '
                 f'the volume came back as {status}. Its storage is busy.',
                 'try again later, or ask an administrator',
             )
-        if self._last is Outcome.ACCEPTED and not self.lasted(
+        if self.history.ended(Outcome.ACCEPTED) and not self.lasted(
             machine.UNCHANGED, 3
         ):
             return 'its storage is busy'
-        return self._wait_for_snapshots() or self.held_back() or self._send()
+        return self._wait_for_snapshots() or self.backoff() or self._send()
 
     def _send(self) -> str | None:
         answer = self.api.delete(self.volume_id)
         if answer.outcome in (Outcome.NOT_FOUND, Outcome.GIVEN_UP):
             return None
         self.note(answer)
-        self._last = answer.outcome
-        self._accepted += answer.outcome is Outcome.ACCEPTED
         return answer.detail or 'the volume is deleting'
 
     def _delete_blind(self) -> str | None:
         """No read succeeds, but Cinder may yet answer the DELETE."""
-        if self._last is Outcome.ACCEPTED:
+        if self.history.ended(Outcome.ACCEPTED):
             return None
         if self._back_up:
             return None  # never deleted without its backup
-        return self._wait_for_snapshots() or self.held_back() or self._send()
+        return self._wait_for_snapshots() or self.backoff() or self._send()
 
     def _wait_for_servers(self, volume: volumes.Volume) -> str:
         if volume.status == 'reserved':
@@ -122,7 +118,7 @@ class VolumeDelete(machine.Machine):
 
     def _wait_for_snapshots(self) -> str | None:
         """Cinder gives one and the same 400 for every obstacle."""
-        if self._last is not Outcome.INVALID:
+        if not self.history.ended(Outcome.INVALID):
             return None
         try:
             snapshots = self.api.snapshots(self.volume_id)

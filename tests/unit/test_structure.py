@@ -1,0 +1,155 @@
+"""The import rules, and the surface that earlier releases made public."""
+
+import ast
+import importlib
+import inspect
+import pathlib
+import unittest
+
+import heat_fixes
+from heat_fixes import opts, resources
+from heat_fixes.resources import stored
+
+PACKAGE = pathlib.Path(heat_fixes.__file__).parent
+RELEASED = pathlib.Path(__file__).with_name('released-1.0.0.txt')
+# Each may import only those after it.
+LAYERS = ['commands', 'engine', 'resources', 'clients', 'kinds', 'diagnosis']
+
+
+def modules():
+    """The name and the syntax tree of each."""
+    for path in sorted(PACKAGE.rglob('*.py')):
+        parts = path.relative_to(PACKAGE.parent).with_suffix('').parts
+        yield (
+            '.'.join(parts).removesuffix('.__init__'),
+            ast.parse(path.read_text()),
+        )
+
+
+def imports(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f'{node.module}.{each.name}' for each in node.names)
+
+
+def layer(name):
+    package, part, *_ = f'{name}.'.split('.')
+    known = package == 'heat_fixes' and part in LAYERS
+    return LAYERS.index(part) if known else None
+
+
+def released():
+    """Each module, with its names and their leading parameters."""
+    found = {}
+    for line in RELEASED.read_text().splitlines():
+        if line[0] == ' ':
+            name, _, parameters = line.strip(' )').partition('(')
+            found[next(reversed(found))][name] = parameters.split()
+        elif line[0] != '#':
+            found[line] = {}
+    return found
+
+
+class Imports(unittest.TestCase):
+    def test_they_run_one_way(self):
+        for name, tree in modules():
+            for other in imports(tree):
+                if None not in (layer(name), layer(other)):
+                    self.assertLessEqual(
+                        layer(name), layer(other), (name, other)
+                    )
+
+    def test_what_a_client_uses_needs_no_heat(self):
+        free = 'heat_fixes.diagnosis', 'heat_fixes.kinds'
+        for name, tree in modules():
+            if name == 'heat_fixes' or name.startswith(free):
+                for other in imports(tree):
+                    if not other.startswith(free):
+                        self.assertNotRegex(other, '^(heat|oslo)', name)
+
+    def test_only_guards_patch_heat(self):
+        for name, tree in modules():
+            if any(each.endswith('.seam') for each in imports(tree)):
+                self.assertTrue(name.startswith('heat_fixes.engine.'), name)
+
+    def test_new_modules_say_what_is_public(self):
+        for name, tree in modules():
+            if name not in released() and len(tree.body) > 1:
+                self.assertIn(
+                    '__all__', vars(importlib.import_module(name)), name
+                )
+
+
+class Released(unittest.TestCase):
+    def test_names_and_parameters(self):
+        for module, names in released().items():
+            for name, parameters in names.items():
+                found = importlib.import_module(module)
+                for part in name.split('.'):
+                    found = getattr(found, part)
+                if parameters:
+                    now = inspect.signature(found).parameters
+                    now = [each for each in now if each != 'self']
+                    self.assertEqual(parameters, now[: len(parameters)], name)
+
+    def test_options(self):
+        defaults = {option.name: option.default for option in opts.OPTS}
+        for name, default in {
+            'request_timeout': 120,
+            'outage_timeout': 300,
+            'detach_attempts': 3,
+            'renew_expired_tokens': True,
+            'unreadable_on_delete': 'not_found',
+            'assume_gone_when_down': [],
+            'leaf_interval': 0.1,
+            'disabled_guards': [],
+        }.items():
+            self.assertEqual(default, defaults[name])
+
+    def test_guards(self):
+        guards = (
+            'operations cancellation credentials lookups threads sync_points '
+            'worker_pool worker_errors watchdog pacing extensions'
+        )
+        self.assertLessEqual(set(guards.split()), set(opts.GUARDS))
+
+    def test_types(self):
+        types = {
+            'AWS::EC2': 'Instance SecurityGroup Subnet VPC Volume '
+            'VolumeAttachment',
+            'OS::Cinder': 'Volume VolumeAttachment',
+            'OS::Heat': 'Stack',
+            'OS::Neutron': 'Net ProviderNet Router RouterInterface '
+            'SecurityGroup SecurityGroupRule Subnet',
+            'OS::Nova': 'Server',
+            'OS::Octavia': 'HealthMonitor L7Policy L7Rule Listener '
+            'LoadBalancer Pool PoolMember',
+        }
+        for prefix, names in types.items():
+            for name in names.split():
+                self.assertIn(f'{prefix}::{name}', resources.replacements())
+
+    def test_stored_keys_and_what_engines_and_people_search_for(self):
+        self.assertEqual(
+            (
+                'heat_fixes_creating',
+                'heat_fixes_waiting',
+                'heat_fixes_moving_to',
+            ),
+            (stored.CREATING, stored.WAITING, stored.MOVING_TO),
+        )
+        source = ''.join(path.read_text() for path in PACKAGE.rglob('*.py'))
+        for text in (
+            "'heat_fixes_resource'",
+            "'heat_fixes_request'",
+            "'heat_fixes_may_have'",
+            'heat-restore-',
+            'heat_fixes loaded',
+            'Assumed gone:',
+            'Waiting:',
+            "'plugin-dir'",
+            "'check'",
+        ):
+            self.assertIn(text, source)

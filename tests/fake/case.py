@@ -1,0 +1,128 @@
+"""A scenario like those of tests/functional, on the fake and in no time."""
+
+import random
+
+from heat.tests import common
+from keystoneauth1 import loading
+from oslo_config import cfg
+
+from heat_fixes import opts
+from tests import heat_case
+from tests.cloud.proxy import Lasting
+from tests.fake.cloud import Cloud, Tenant
+from tests.fake.engine import Engine
+from tests.fake.stacks import Stack
+
+ALWAYS = float('inf')
+
+
+class StackCase(common.HeatTestCase):
+    """``me`` is a tenant, and ``cloud.nova`` and the like hold the state."""
+
+    convergence = True
+
+    def setUp(self):
+        self.useFixture(heat_case.Plugin())
+        super().setUp(mock_keystone=False)
+        self.addCleanup(random.setstate, random.getstate())
+        random.seed(27)  # for the jitter of retries
+        self.cloud = self.useFixture(Cloud())
+        self.clock = self.cloud.clock
+        self._configure_heat()
+        self.engine = self.useFixture(Engine(self.clock))
+        self.me = Tenant(self.cloud)
+
+    def _configure_heat(self):
+        cfg.CONF.clear_override('outage_timeout', opts.GROUP)
+        self.configure(
+            None,
+            convergence_engine=self.convergence,
+            error_wait_time=10,
+            heat_metadata_server_url='http://heat.invalid',
+            stack_domain_admin='heat_admin',
+            stack_domain_admin_password='any',
+            stack_user_domain_id='heat',
+        )
+        login = loading.get_auth_plugin_conf_options('v3password')
+        cfg.CONF.register_opts(login, 'trustee')
+        self.addCleanup(cfg.CONF.unregister_opts, login, 'trustee')
+        self.addCleanup(cfg.CONF.reset)  # which must come first
+        self.configure(
+            'trustee',
+            auth_type='v3password',
+            auth_url=self.cloud.urls['keystone'],
+            username='service',
+            password='any',
+            user_domain_id='default',
+        )
+
+    def configure(self, group=opts.GROUP, /, **options):
+        for name, value in options.items():
+            cfg.CONF.set_override(name, value, group)
+
+    def fault(self, pattern, fault, times=1):
+        """A fault of tests/cloud/proxy.py or wire.py, or a function.
+
+        The function is given the call before the service is, and may return
+        a fault. The test fails if no call meets the pattern.
+        """
+        met = []
+
+        def meet(call):
+            met.append(call)
+            if len(met) > times:
+                return None
+            return fault(call) if callable(fault) else fault
+
+        self.addCleanup(lambda: self.assertTrue(met, f'no {pattern}'))
+        return self.me.inject(pattern, meet, ALWAYS)
+
+    def outage(self, pattern, fault, seconds):
+        return self.fault(pattern, Lasting(fault, seconds), ALWAYS)
+
+    def start(self, resources, **arguments):
+        return Stack(self.engine, self.me.api, resources, **arguments)
+
+    def create(self, resources, **arguments):
+        return self.completes(self.start(resources, **arguments))
+
+    def ends(self, stack, status):
+        result = stack.wait()
+        self.assertTrue(result.endswith(status), f'{result}: {stack.reason}')
+        return stack
+
+    def completes(self, stack):
+        return self.ends(stack, 'COMPLETE')
+
+    def fails(self, stack, *naming):
+        self.ends(stack, 'FAILED')
+        self.assertNotRegex(stack.reason, 'NoneType|(Type|Key|Attribute)Error')
+        for words in naming:
+            self.assertIn(words, stack.reason)
+        return stack
+
+    def deletes_cleanly(self, stack, leaving=None, api=None):
+        self.completes(stack.delete(api))
+        self.leaves(leaving)
+
+    def leaves(self, expected=None):
+        self.assertEqual(expected or {}, self.holdings())
+
+    def holdings(self):
+        """Count all that the tenant has in the cloud, by plural."""
+        cloud = self.cloud
+        counts = {
+            plural: len(service.find(kind, project_id=self.me.id))
+            for service in (
+                cloud.cinder,
+                cloud.keystone,
+                cloud.neutron,
+                cloud.nova,
+                cloud.octavia,
+            )
+            for plural, kind in service.kinds.items()
+        }
+        for kind in ('project', 'user'):  # which Heat makes for itself
+            made = cloud.keystone.find(kind, domain_id='heat')
+            counts[f'{kind}s'] = len(made)
+        return {plural: count for plural, count in counts.items() if count}

@@ -1,0 +1,171 @@
+"""Cinder: volumes, their attachments, snapshots and backups."""
+
+from tests.fake.service import Refusal, Service, fill, route
+from tests.fake.volume import GONE, VolumeState
+
+
+def wrapped_error(status, message):
+    """Nova's errors have this shape too."""
+    names = {400: 'badRequest', 404: 'itemNotFound', 409: 'conflictingRequest'}
+    fault = {'code': status, 'message': message}
+    return {names.get(status, 'computeFault'): fault}
+
+
+class Cinder(Service):
+    prefix = '(/v3(/[^/]+)?)?'
+    kinds = {'backups': 'backup', 'snapshots': 'snapshot', 'volumes': 'volume'}
+    created = deleted = 202
+    error = staticmethod(wrapped_error)
+
+    def __init__(self, cloud):
+        super().__init__(cloud)
+        self.states = {}  # by volume
+
+    @route('GET ')
+    def versions(self, request):
+        version = {'id': 'v3.0', 'min_version': '3.0', 'version': '3.70'}
+        return 200, {'versions': [{**version, 'status': 'CURRENT'}]}
+
+    @route('GET /types')
+    def types(self, request):
+        shared = {'id': 'multiattach', 'name': 'multiattach'}
+        return 200, {'volume_types': [shared]}
+
+    def work_on(self, volume_id):
+        """Take a step of the volume's jobs each second, until they end."""
+        state = self.states[volume_id]
+
+        def step():
+            state.advance()
+            if state.status == GONE:
+                self.objects['volume'].pop(volume_id, None)
+            elif state.jobs:
+                self.clock.after(1, step)
+
+        if len(state.jobs) == 1:
+            self.clock.after(1, step)
+
+    def _pass_through(self, volume, status, **changes):
+        state = self.states[volume['id']]
+        if state.status != 'available':
+            raise Refusal(400, 'Invalid volume: status must be available')
+
+        def end():
+            state.status = 'available'
+            volume.update(changes)
+
+        state.status = status
+        self.clock.after(2, end)
+
+    def creating_volume(self, request, volume):
+        if volume['size'] > 1000:
+            raise Refusal(413, 'VolumeSizeExceedsAvailableQuota')
+        volume['name'] = volume['name'].strip()
+        fill(volume, metadata={}, description=None, bootable='false')
+        shared = volume.get('volume_type') == 'multiattach'
+        self.states[volume['id']] = VolumeState(shared)
+        self._pass_through(volume, 'creating')
+
+    def showing_volume(self, volume):
+        state = self.states[volume['id']]
+        attachments = [
+            {
+                'id': volume['id'],
+                'attachment_id': f'{volume["id"]}_{server_id}',
+                'server_id': server_id,
+                'device': '/dev/vdb',
+            }
+            for server_id, status in state.in_cinder.items()
+            if status == 'attached'
+        ]
+        return {
+            'status': state.status,
+            'multiattach': state.multiattach,
+            'attachments': attachments,
+        }
+
+    def deleting_volume(self, request, volume):
+        snapshots = self.find('snapshot', volume_id=volume['id'])
+        self.states[volume['id']].start_delete(bool(snapshots))
+        self.work_on(volume['id'])
+        return True
+
+    @route('POST /volumes/{}/action')
+    def act(self, request, volume_id):
+        volume = self.get(request, 'volume', volume_id)
+        ((action, given),) = request.body.items()
+        if action == 'os-extend':
+            if given['new_size'] <= volume['size']:
+                raise Refusal(400, 'New size must be greater than the current')
+            if given['new_size'] > 1000:
+                raise Refusal(413, 'VolumeSizeExceedsAvailableQuota')
+            self._pass_through(volume, 'extending', size=given['new_size'])
+        elif action == 'os-update_readonly_flag':
+            if self.states[volume_id].status != 'available':
+                raise Refusal(400, 'Invalid volume: status must be available')
+            volume['metadata']['readonly'] = str(given['readonly'])
+        else:
+            raise NotImplementedError(action)
+        return (202,)
+
+    @route('(?:POST|PUT) /volumes/{}/metadata')
+    def set_metadata(self, request, volume_id):
+        metadata = self.get(request, 'volume', volume_id)['metadata']
+        if request.method == 'PUT':
+            metadata.clear()
+        metadata.update(request.body['metadata'])
+        return 200, {'metadata': metadata}
+
+    @route('DELETE /volumes/{}/metadata/{}')
+    def delete_metadata(self, request, volume_id, key):
+        metadata = self.get(request, 'volume', volume_id)['metadata']
+        if metadata.pop(key, None) is None:
+            raise Refusal(404, f'Volume has no metadata with key {key}.')
+        return (200,)
+
+    @route('GET /attachments')
+    def attachments(self, request):
+        volume_id = request.query['volume_id']
+        listed = [
+            {'id': f'{key}_{server}', 'instance': server, 'volume_id': key}
+            for key in self.objects['volume'].keys() & {volume_id}
+            for server in self.states[key].in_cinder
+        ]
+        return 200, {'attachments': listed}
+
+    @route('DELETE /attachments/{}_{}')
+    def delete_attachment(self, request, volume_id, server_id):
+        self.get(request, 'volume', volume_id)
+        self.states[volume_id].drop_attachment(server_id)
+        return 200, {'attachments': []}
+
+    def creating_snapshot(self, request, copy):
+        volume = self.get(request, 'volume', copy['volume_id'])
+        copy.update(status='creating', size=volume['size'])
+        self.clock.after(2, copy.update, {'status': 'available'})
+
+    def creating_backup(self, request, backup):
+        volume = self.get(request, 'volume', backup['volume_id'])
+        self._pass_through(volume, 'backing-up')
+        self.creating_snapshot(request, backup)
+
+    @route('POST /backups/{}/restore')
+    def restore(self, request, backup_id):
+        backup = self.get(request, 'backup', backup_id)
+        given = request.body['restore']
+        if given.get('volume_id'):
+            volume = self.get(request, 'volume', given['volume_id'])
+        else:
+            name = given.get('name') or f'restore_backup_{backup_id}'
+            volume = self.add(
+                'volume',
+                request.project,
+                name=name,
+                size=backup['size'],
+                metadata={},
+            )
+            self.states[volume['id']] = VolumeState()
+        metadata = {**volume['metadata'], 'src_backup_id': backup_id}
+        self._pass_through(volume, 'restoring-backup', metadata=metadata)
+        restore = {'backup_id': backup_id, 'volume_id': volume['id']}
+        return 202, {'restore': restore}

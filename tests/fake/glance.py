@@ -1,0 +1,23 @@
+"""Glance, as far as looking an image up."""
+
+from tests.fake.service import Service, route
+
+
+class Glance(Service):
+    prefix = '/v2'
+    kinds = {'images': 'image'}
+
+    def __init__(self, cloud):
+        super().__init__(cloud)
+        self.add('image', name='tiny', status='active', min_ram=0, min_disk=0)
+
+    def error(self, status, message):
+        return f'<html><h1>{status}</h1>{message}</html>'
+
+    @route('GET /images/{}')
+    def image(self, request, image_id):
+        return 200, self.get(request, 'image', image_id)
+
+    @route('GET /schemas/image')
+    def schema(self, request):
+        return 200, {'name': 'image', 'properties': {}}

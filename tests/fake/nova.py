@@ -1,0 +1,247 @@
+"""Nova: servers, what is attached to them, key pairs and server groups."""
+
+import re
+
+from tests.fake import cinder
+from tests.fake.service import Refusal, Service, fill, route, timestamp
+
+STATE, TASK = 'OS-EXT-STS:vm_state', 'OS-EXT-STS:task_state'
+
+
+class Nova(Service):
+    prefix = r'/v2\.1'
+    kinds = {
+        f'{kind}s': kind
+        for kind in ('flavor', 'keypair', 'server', 'server_group')
+    }
+    created = 200
+    error = staticmethod(cinder.wrapped_error)
+
+    def __init__(self, cloud):
+        super().__init__(cloud)
+        self.add('flavor', name='tiny', vcpus=1, ram=16, disk=1)
+        self.actions = []  # which outlive their server, newest first
+        self.guest_refusals = {}  # of detaches, by server
+        self._own_ports = set()
+
+    def matches(self, item, key, wanted):
+        if key == 'name':
+            return re.search(wanted, item['name'])
+        return super().matches(item, key, wanted)
+
+    @route('GET ')
+    def version(self, request):
+        version = {'id': 'v2.1', 'min_version': '2.1', 'version': '2.96'}
+        return 200, {'version': {**version, 'status': 'CURRENT'}}
+
+    @route('GET /limits')
+    def limits(self, request):
+        absolute = {'maxServerMeta': 128, 'maxPersonality': 5}
+        return 200, {'limits': {'absolute': absolute, 'rate': []}}
+
+    def creating_keypair(self, request, pair):
+        pair['id'] = pair['name']
+        if pair['id'] in self.objects['keypair']:
+            raise Refusal(409, f'Key pair {pair["name"]} already exists.')
+
+    @route('GET /os-keypairs')
+    def keypairs(self, request):
+        pairs = self.listing(request, 'keypair')
+        return 200, {'keypairs': [{'keypair': pair} for pair in pairs]}
+
+    @route('POST /servers')
+    def boot(self, request):
+        server = self.create(request, 'server', request.body['server'])
+        return 202, {'server': {'id': server['id'], 'links': []}}
+
+    def creating_server(self, request, server):
+        fill(server, description=None, metadata={}, addresses={}, locked=False)
+        server.update({'status': 'BUILD', STATE: 'building', TASK: None})
+        server['flavor'] = {'id': server['flavorRef'], 'original_name': 'tiny'}
+        server['image'] = {'id': server['imageRef']}
+        networks = server.pop('networks', 'none')
+        for each in () if isinstance(networks, str) else networks:
+            self._plug(request, server, each.get('port'), each.get('uuid'))
+        for each in server.pop('block_device_mapping_v2', ()):
+            self._attach(request, server, each['uuid'], False)
+        self._record(server, 'create', request.id)
+        self.clock.after(
+            2, server.update, {'status': 'ACTIVE', STATE: 'active'}
+        )
+
+    def showing_server(self, server):
+        attached = [{'id': key} for key in self._volumes(server)]
+        return {'os-extended-volumes:volumes_attached': attached}
+
+    def deleting_server(self, request, server):
+        def end():
+            for port in self._ports(server):
+                self._unplug(port)
+            for state in self._volumes(server).values():
+                state.finish()
+                state.lose_server(server['id'])
+            self.remove('server', server)
+
+        if server['locked']:
+            raise Refusal(409, f'Instance {server["id"]} is locked')
+        server[TASK] = 'deleting'
+        self._record(server, 'delete', request.id)
+        self.clock.after(2, end)
+        return True
+
+    @route('POST /servers/{}/action')
+    def act(self, request, server_id):
+        server = self.get(request, 'server', server_id)
+        (action,) = request.body
+        server['locked'] = {'lock': True, 'unlock': False}[action]
+        return (202,)
+
+    # Instance actions.
+
+    def _record(self, server, action, request_id, results=()):
+        entry = {
+            'instance_uuid': server['id'],
+            'project_id': server['project_id'],
+            'action': action,
+            'request_id': request_id,
+        }
+        self.actions.insert(0, (entry, self.clock.now, results))
+
+    def _actions(self, request, server_id):
+        for entry, at, results in self.actions:
+            if entry['instance_uuid'] == server_id and self.is_visible(
+                request, entry
+            ):
+                result = dict(results).get(entry['request_id'], 'Success')
+                yield {
+                    **entry,
+                    'start_time': timestamp(self.clock.now - at),
+                    'events': [
+                        {'result': None if result == 'Running' else result}
+                    ],
+                }
+
+    @route('GET /servers/{}/os-instance-actions')
+    def list_actions(self, request, server_id):
+        if actions := list(self._actions(request, server_id)):
+            return 200, {'instanceActions': actions}
+        raise Refusal(404, f'Instance {server_id} could not be found.')
+
+    @route('GET /servers/{}/os-instance-actions/{}')
+    def show_action(self, request, server_id, request_id):
+        for action in self._actions(request, server_id):
+            if action['request_id'] == request_id:
+                return 200, {'instanceAction': action}
+        raise Refusal(404, f'Action {request_id} not found')
+
+    # Interfaces.
+
+    def _ports(self, server):
+        return self.cloud.neutron.find('port', device_id=server['id'])
+
+    def _plug(self, request, server, port_id, network_id):
+        neutron = self.cloud.neutron
+        if port_id:
+            port = neutron.get(request, 'port', port_id)
+        else:
+            port = neutron.create(request, 'port', {'network_id': network_id})
+            self._own_ports.add(port['id'])
+        if port['device_id']:
+            raise Refusal(409, f'Port {port_id} is still in use.')
+        port.update(device_id=server['id'], device_owner='compute:nova')
+        return port
+
+    def _unplug(self, port):
+        port.update(device_id='', device_owner='')
+        if port['id'] in self._own_ports:
+            self.cloud.neutron.remove('port', port)
+
+    @route('GET /servers/{}/os-interface')
+    def interfaces(self, request, server_id):
+        ports = self._ports(self.get(request, 'server', server_id))
+        return 200, {'interfaceAttachments': list(map(_interface, ports))}
+
+    @route('POST /servers/{}/os-interface')
+    def attach_interface(self, request, server_id):
+        server = self.get(request, 'server', server_id)
+        given = request.body['interfaceAttachment']
+        ends = given.get('port_id'), given.get('net_id')
+        port = self._plug(request, server, *ends)
+        return 200, {'interfaceAttachment': _interface(port)}
+
+    @route('DELETE /servers/{}/os-interface/{}')
+    def detach_interface(self, request, server_id, port_id):
+        neutron = self.cloud.neutron
+        port = neutron.get(request, 'port', port_id, device_id=server_id)
+        self.clock.after(1, self._unplug, port)
+        return (202,)
+
+    # Volume attachments.
+
+    def _volumes(self, server):
+        states = self.cloud.cinder.states.items()
+        return {
+            k: state for k, state in states if server['id'] in state.in_nova
+        }
+
+    def _started(self, request, server, volume_id, action):
+        results = self.cloud.cinder.states[volume_id].results
+        self._record(server, action, request.id, results)
+        self.cloud.cinder.work_on(volume_id)
+
+    def _state(self, request, volume_id):
+        self.cloud.cinder.get(request, 'volume', volume_id)
+        return self.cloud.cinder.states[volume_id]
+
+    def _attach(self, request, server, volume_id, refuses):
+        state = self._state(request, volume_id)
+        request.id = state.start_attach(server['id'], refuses)
+        self._started(request, server, volume_id, 'attach_volume')
+
+    @route('POST /servers/{}/os-volume_attachments')
+    def attach_volume(self, request, server_id):
+        server = self.get(request, 'server', server_id)
+        volume_id = request.body['volumeAttachment']['volumeId']
+        self._attach(request, server, volume_id, _refuses(server))
+        return self.show_volume(request, server_id, volume_id)
+
+    @route('GET /servers/{}/os-volume_attachments')
+    def list_volumes(self, request, server_id):
+        attached = self._volumes(self.get(request, 'server', server_id))
+        listed = [_mapping(server_id, key) for key in attached]
+        return 200, {'volumeAttachments': listed}
+
+    @route('GET /servers/{}/os-volume_attachments/{}')
+    def show_volume(self, request, server_id, volume_id):
+        server = self.get(request, 'server', server_id)
+        if volume_id not in self._volumes(server):
+            raise Refusal(404, f'Volume {volume_id} is not attached.')
+        return 200, {'volumeAttachment': _mapping(server_id, volume_id)}
+
+    @route('DELETE /servers/{}/os-volume_attachments/{}')
+    def detach_volume(self, request, server_id, volume_id):
+        server = self.get(request, 'server', server_id)
+        state = self._state(request, volume_id)
+        request.id = state.start_detach(server_id, _refuses(server))
+        if self.guest_refusals.get(server_id):
+            self.guest_refusals[server_id] -= 1
+            state.guest_refusals += 1
+        self._started(request, server, volume_id, 'detach_volume')
+        return (202,)
+
+
+def _refuses(server):
+    return server['locked'] or server[TASK] or server[STATE] != 'active'
+
+
+def _mapping(server_id, volume_id):
+    return {'id': volume_id, 'volumeId': volume_id, 'serverId': server_id}
+
+
+def _interface(port):
+    return {
+        'port_id': port['id'],
+        'net_id': port['network_id'],
+        'mac_addr': port['mac_address'],
+        'fixed_ips': port['fixed_ips'],
+    }

@@ -1,0 +1,89 @@
+"""A stack in the in-process engine, used like that of tests/cloud."""
+
+import json
+import uuid
+
+from heat.common import context as contexts
+from heat.objects import event as events
+from heat.objects import resource as resources
+from heat.objects import stack as stacks
+
+from tests.cloud import templates
+
+
+class Stack:
+    """Each operation only starts; ``wait`` gives the status it ends in."""
+
+    def __init__(self, engine, api, resources, files=None, **arguments):
+        self.engine = engine
+        self.api = api
+        self.name = f's{uuid.uuid4().hex[:8]}'
+        self.reason = ''
+        self._files = {
+            name: json.dumps(content)
+            for name, content in (files or {}).items()
+        }
+        body = self._body(resources, arguments)
+        self._identity = self._call(
+            'create_stack', stack_name=self.name, **body
+        )
+        self.id = self._identity['stack_id']
+
+    def _call(self, method, api=None, **arguments):
+        api = api or self.api
+        context = contexts.RequestContext(
+            auth_token=api.token,
+            auth_token_info={'token': api.info},
+            auth_url=api.urls['keystone'],
+            project_id=api.project,
+            user_id=api.user,
+            roles=[role['name'] for role in api.info['roles']],
+            is_admin=False,
+        )
+        return self.engine.call(context, method, **arguments)
+
+    def _body(self, resources, arguments):
+        return {
+            'template': templates.template(resources),
+            'params': {},
+            'files': self._files,
+            'args': {'timeout_mins': 10, 'disable_rollback': True} | arguments,
+        }
+
+    def update(self, resources, **arguments):
+        body = self._body(resources, arguments)
+        self._call('update_stack', stack_identity=self._identity, **body)
+        return self
+
+    def delete(self, api=None):
+        self._call('delete_stack', api, stack_identity=self._identity)
+        return self
+
+    def status(self):
+        row = stacks.Stack.get_by_id(_admin(), self.id, show_deleted=True)
+        self.reason = row.status_reason
+        return f'{row.action}_{row.status}'
+
+    def wait(self, seconds=1200):
+        """Let time pass until the engine has nothing in hand."""
+        clock = self.engine.clock
+        until = clock.now + seconds
+        while not self.engine.is_idle and clock.now < until:
+            clock.sleep(1)
+        return self.status()
+
+    def __getitem__(self, name):
+        """The physical ID of a resource, at any depth."""
+        rows = resources.Resource.get_all_by_root_stack(
+            _admin(), self.id, {'name': name}
+        )
+        return rows[max(rows)].physical_resource_id
+
+    def events(self, containing=''):
+        rows = events.Event.get_all_by_stack(_admin(), self.id)
+        reasons = (row.resource_status_reason for row in rows)
+        return [reason for reason in reasons if containing in reason]
+
+
+def _admin():
+    return contexts.get_admin_context(show_deleted=True)

@@ -1,0 +1,57 @@
+"""Whole stacks on the fake, in each of Heat's engines."""
+
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.fake import case, wire
+
+
+class Stacks(case.StackCase):
+    scenarios = [
+        ('convergence', {'convergence': True}),
+        ('legacy', {'convergence': False}),
+    ]
+
+    def test_a_life_with_every_service(self):
+        resources = t.attached() | t.network() | t.balancer()
+        resources['member'] = t.member(t.ref('pool'))
+        stack = self.create(resources)
+        self.assertEqual(
+            {stack['server']}, self.me.servers_of(stack['volume'])
+        )
+        del resources['attachment']
+        self.completes(stack.update(resources))
+        self.assertEqual(set(), self.me.servers_of(stack['volume']))
+        self.deletes_cleanly(stack)
+
+    def test_nested_stacks(self):
+        stack = self.create({'all': t.group(2, 'OS::Cinder::Volume', size=1)})
+        self.assertEqual(2, self.holdings()['volumes'])
+        self.deletes_cleanly(stack)
+
+    def test_key_pairs_groups_and_trunks(self):
+        stack = self.create(
+            {
+                'key': t.resource(
+                    'OS::Nova::KeyPair', name='k', public_key='k'
+                ),
+                'group': t.resource('OS::Nova::ServerGroup'),
+                'port': t.resource('OS::Neutron::Port', network='shared'),
+                'trunk': t.resource('OS::Neutron::Trunk', port=t.ref('port')),
+                'ip': t.resource(
+                    'OS::Neutron::FloatingIP', floating_network='public'
+                ),
+            }
+        )
+        self.deletes_cleanly(stack)
+
+    def test_a_delete_after_the_engine_died_in_a_create(self):
+        self.fault('cinder POST', wire.Then(function=self.engine.die))
+        stack = self.ends(self.start({'volume': t.volume()}), 'IN_PROGRESS')
+        self.assertEqual(1, self.holdings()['volumes'])
+        self.deletes_cleanly(stack)
+
+    def test_an_outage_is_ridden_out(self):
+        stack = self.create(t.network())
+        self.outage('neutron', proxy.page(503), 100)
+        self.deletes_cleanly(stack)
+        self.assertTrue(stack.events('Neutron (network) is down'))

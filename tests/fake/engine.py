@@ -6,7 +6,6 @@ import json
 import uuid
 
 import fixtures
-import jsonutils
 import oslo_messaging
 import tenacity
 from heat.common import context as contexts
@@ -14,7 +13,7 @@ from heat.common import messaging, timeutils
 from heat.engine import scheduler, service, stack, worker
 from heat.rpc import api, listener_client, worker_api
 from oslo_log import log as logging
-from oslo_serialization import importlib
+from oslo_serialization import jsonutils
 from oslo_utils import timeutils as oslo_timeutils
 
 from heat_fixes import compat

@@ -1,0 +1,1 @@
+"""OpenStack's own Heat suites, on the rig."""

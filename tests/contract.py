@@ -1,13 +1,42 @@
-"""What the state machines rely on, tested on the model and the real services.
+"""What the plugin relies on, tested on the fake and on the real services."""
 
-A subclass gives ``api``, ``server``, ``volume``, ``finish()`` (let the compute
-host end its work), ``refuse_one_detach()`` and ``lock()``.
-"""
+import types
 
-from heat_fixes.clients.volumes import GONE, Outcome
+from cinderclient import client as cinder
+from keystoneauth1 import session, token_endpoint
+from novaclient import client as nova
+
+from heat_fixes.clients.volumes import GONE, Outcome, VolumeApi
+from tests.cloud.api import ApiError
+from tests.cloud.processes import wait_for
 
 
-class Contract:
+def volume_api(tenant):
+    def logged_in(service):
+        url = tenant.cloud.urls[service] % {'project_id': tenant.id}
+        made = session.Session(token_endpoint.Token(url, tenant.api.token))
+        made.session.trust_env = False
+        return made
+
+    clients = {
+        'cinder': cinder.Client('3', session=logged_in('cinder')),
+        'nova': nova.Client('2.90', session=logged_in('nova')),
+    }
+    return VolumeApi(types.SimpleNamespace(client=clients.get))
+
+
+class Volumes:
+    """A subclass gives ``api``, ``server``, ``volume`` and ``finish()``.
+
+    That lets the compute host end its work.
+    """
+
+    def refuse_one_detach(self):
+        self.me.steer(self.server, detach_refusals=1)
+
+    def lock(self):
+        self.me.act(self.server, 'lock', 'ACTIVE')
+
     def attach(self):
         return self.api.attach(self.server, self.volume, None).outcome
 
@@ -72,3 +101,104 @@ class Contract:
         )
         self.finish()
         self.assertEqual(GONE, self.api.volume(self.volume).status)
+
+
+class _Rest:
+    """A subclass gives ``me``, a tenant."""
+
+    def make(self, kind, within='', **fields):
+        path = f'{within}/{kind.replace("_", "-")}s'
+        return self.me.api.post(self.service, path, **{kind: fields})['id']
+
+    def get(self, path):
+        return self.me.api.get(self.service, path)
+
+    def delete(self, path):
+        self.me.api.delete(self.service, path)
+
+    def refused(self, status, call, *args, **kwargs):
+        try:
+            call(*args, **kwargs)
+        except ApiError as error:
+            self.assertEqual(status, error.status, error)
+            return str(error)
+        return self.fail(f'no {status}')
+
+
+class Neutron(_Rest):
+    service = 'neutron'
+
+    def subnet(self):
+        network = self.make('network')
+        fields = {'cidr': '198.51.100.0/24', 'ip_version': 4}
+        return network, self.make('subnet', network_id=network, **fields)
+
+    def test_a_port_holds_what_it_uses_and_is_found_by_each(self):
+        (network, subnet), group = self.subnet(), self.make('security_group')
+        port = self.make('port', network_id=network, security_groups=[group])
+        held = {
+            f'/subnets/{subnet}': f'fixed_ips=subnet_id={subnet}',
+            f'/networks/{network}': f'network_id={network}',
+            f'/security-groups/{group}': f'security_groups={group}',
+        }
+        for path, query in held.items():
+            self.refused(409, self.delete, path)
+            self.assertIn(port, [p['id'] for p in self.get(f'/ports?{query}')])
+        for path in (f'/ports/{port}', *held):
+            self.delete(path)
+            self.assertIsNone(self.get(path))
+
+    def test_a_rule_is_unique_and_goes_with_the_group_it_refers_to(self):
+        group, remote = (self.make('security_group') for _ in range(2))
+        kind, fields = 'security_group_rule', {'direction': 'ingress'}
+        fields.update(security_group_id=group, remote_group_id=remote)
+        rule = self.make(kind, **fields)
+        self.refused(409, self.make, kind, **fields)
+        self.delete(f'/security-groups/{remote}')
+        self.assertIsNone(self.get(f'/security-group-rules/{rule}'))
+
+    def test_an_interface_holds_its_router_and_is_removed_once(self):
+        (_, subnet), router = self.subnet(), f'/routers/{self.make("router")}'
+
+        def change(verb):
+            path = f'{router}/{verb}_router_interface'
+            self.me.api.put('neutron', path, subnet_id=subnet)
+
+        change('add')
+        self.refused(409, self.delete, router)
+        change('remove')
+        self.refused(404, change, 'remove')
+        self.delete(router)
+
+
+class Octavia(_Rest):
+    service = 'octavia'
+
+    def test_a_busy_balancer_and_a_duplicate_are_told_apart_by_words(self):
+        def settle():
+            wait_for(
+                lambda: self.get(path)['provisioning_status'] == 'ACTIVE',
+                'the balancer',
+            )
+
+        subnet = self.me.api.get('neutron', '/subnets?name=shared')[0]['id']
+        balancer = self.make('loadbalancer', vip_subnet_id=subnet)
+        path = f'/loadbalancers/{balancer}'
+        fields = {'protocol': 'HTTP', 'lb_algorithm': 'ROUND_ROBIN'}
+        fields['loadbalancer_id'] = balancer
+        said = self.refused(409, self.make, 'pool', **fields)
+        self.assertIn('immutable', said)
+        settle()
+        pool = f'/pools/{self.make("pool", **fields)}'
+        settle()
+        fields = {'address': '192.0.2.250', 'protocol_port': 80}
+        member = self.make('member', pool, **fields)
+        settle()
+        said = self.refused(409, self.make, 'member', pool, **fields)
+        self.assertNotIn('immutable', said)
+        (listed,) = self.get('/pools')
+        self.assertEqual([{'id': member}], listed['members'])
+        self.assertEqual([{'id': balancer}], listed['loadbalancers'])
+        self.refused(400, self.delete, path)
+        self.delete(f'{path}?cascade=true')
+        wait_for(lambda: not self.get(path), 'the delete')

@@ -1,64 +1,48 @@
-"""A model of one volume in Nova and Cinder, behind the plugin's VolumeApi.
+"""The fake's volume, behind the plugin's VolumeApi and with no HTTP.
 
-tests/contract.py holds it to what the real services do.
+It is for tests that try thousands of orders of events.
 """
 
 import collections
 
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Answer, Outcome
+from tests.fake.service import Refusal
+from tests.fake.volume import VolumeState
 
 VOLUME = 'v'
+_OUTCOMES = {
+    400: Outcome.INVALID,
+    404: Outcome.NOT_FOUND,
+    409: Outcome.CONFLICT,
+}
 
 
-class Model:
+def _answer(start, *args):
+    try:
+        return Answer(Outcome.ACCEPTED, '', start(*args))
+    except Refusal as refusal:
+        return Answer(_OUTCOMES[refusal.status], str(refusal))
+
+
+class Model(VolumeState):
     def __init__(self, multiattach=False):
-        self.multiattach = multiattach
+        super().__init__(multiattach)
         self.clock = 1000.0
-        self.status = 'available'
-        self.in_cinder = {}  # 'reserved' or 'attached', by server
-        self.in_nova = set()
         self.servers = collections.defaultdict(
             lambda: volumes.Server('active')
         )
-        self.jobs = {}  # what the compute host has in hand, by request ID
-        self.results = {}
         self.deleted = set()
         self.faults = []  # for the next requests that change something
-        self.guest_refusals = 0
-        self.detaches = []  # for each that reached Nova, was another running?
         self.shown_snapshots = []
-        self._letting_go = set()  # until the detach ends or is rolled back
 
-    def advance(self):
-        """Let the oldest job take one step."""
-        for request_id, (_, job) in list(self.jobs.items())[:1]:
-            if next(job, 'ended') == 'ended':
-                del self.jobs[request_id]
-
-    def finish(self):
-        while self.jobs:
-            self.advance()
-
-    def _recompute(self):
-        states = set(self.in_cinder.values())
-        self.status = 'reserved' if states else 'available'
-        if 'attached' in states:
-            self.status = 'in-use'
-
-    def _start(self, subject, job):
-        request_id = f'req-{len(self.results)}'
-        self.results[request_id] = 'Running'
-        self.jobs[request_id] = subject, job(request_id)
-        return Answer(Outcome.ACCEPTED, '', request_id)
-
-    def _request(self, handle):
+    def _request(self, start, *args):
         fault = self.faults.pop(0) if self.faults else None
         if fault == 'conflict':
             return Answer(Outcome.CONFLICT, 'busy')
         if fault == 'invalid':
             return Answer(Outcome.INVALID, 'invalid')
-        answer = None if fault == 'lost request' else handle()
+        answer = None if fault == 'lost request' else _answer(start, *args)
         return Answer(Outcome.UNKNOWN, 'lost') if fault else answer
 
     def _server_refuses(self, server_id):
@@ -94,55 +78,12 @@ class Model:
         return self.results[request_id]
 
     def attach(self, server_id, volume_id, device):
-        def job(request_id):
-            self.status = 'attaching'
-            yield
-            self.in_cinder[server_id] = 'attached'
-            self._recompute()
-
-        def handle():
-            if self._server_refuses(server_id):
-                return Answer(Outcome.CONFLICT, 'server state')
-            free = ['available'] + ['in-use'] * self.multiattach
-            taken = self.in_nova if not self.multiattach else ()
-            if self.status not in free or taken or server_id in self.in_nova:
-                return Answer(Outcome.INVALID, 'invalid volume')
-            self.in_nova.add(server_id)
-            self.in_cinder[server_id] = self.status = 'reserved'
-            return self._start(('attach', server_id), job)
-
-        return self._request(handle)
+        refuses = self._server_refuses(server_id)
+        return self._request(self.start_attach, server_id, refuses)
 
     def detach(self, server_id, volume_id):
-        def job(request_id):
-            yield
-            if self.guest_refusals:
-                self.guest_refusals -= 1
-                self.status = 'in-use'
-                self._letting_go.remove(server_id)
-                yield
-                self.results[request_id] = 'Error'
-                return
-            del self.in_cinder[server_id]
-            self._recompute()
-            yield
-            self.in_nova.discard(server_id)
-            self._letting_go.remove(server_id)
-            self.results[request_id] = 'Success'
-
-        def handle():
-            self.detaches.append(server_id in self._letting_go)
-            if server_id not in self.in_nova:
-                return Answer(Outcome.NOT_FOUND, 'not attached')
-            if self._server_refuses(server_id):
-                return Answer(Outcome.CONFLICT, 'server state')
-            if self.status != 'in-use':
-                return Answer(Outcome.INVALID, 'invalid volume')
-            self.status = 'detaching'
-            self._letting_go.add(server_id)
-            return self._start(('detach', server_id), job)
-
-        return self._request(handle)
+        refuses = self._server_refuses(server_id)
+        return self._request(self.start_detach, server_id, refuses)
 
     def is_detaching(self, server_id):
         return any(
@@ -161,28 +102,10 @@ class Model:
 
     def delete_server(self, server_id):
         self.deleted.add(server_id)
-        self.in_nova.discard(server_id)
-        if self.in_cinder.pop(server_id, None):
-            self._recompute()
+        self.lose_server(server_id)
 
     def delete_attachment(self, attachment_id):
-        if attachment_id in self.in_nova:
-            return Answer(Outcome.CONFLICT, 'Nova uses it')
-        del self.in_cinder[attachment_id]
-        self._recompute()
-        return Answer(Outcome.ACCEPTED)
+        return _answer(self.drop_attachment, attachment_id)
 
     def delete(self, volume_id):
-        def job(request_id):
-            yield
-            self.status = volumes.GONE
-
-        def handle():
-            if self.status == volumes.GONE:
-                return Answer(Outcome.NOT_FOUND, 'no volume')
-            if self.status != 'available' or self.shown_snapshots:
-                return Answer(Outcome.INVALID, 'invalid volume')
-            self.status = 'deleting'
-            return self._start(('delete', None), job)
-
-        return self._request(handle)
+        return self._request(self.start_delete, bool(self.shown_snapshots))

@@ -24,6 +24,8 @@ class StackCase(common.HeatTestCase):
     def setUp(self):
         self.useFixture(heat_case.Plugin())
         super().setUp(mock_keystone=False)
+        # A mock for the policy's path is opened as descriptor 1, and closed.
+        self.patchobject(cfg.ConfigOpts, 'find_file', return_value=None)
         self.addCleanup(random.setstate, random.getstate())
         random.seed(27)  # for the jitter of retries
         self.cloud = self.useFixture(Cloud())

@@ -1,8 +1,10 @@
 """Heat's real engine and worker, on the fake's clock and with no bus."""
 
+import copy
 import functools
 import importlib
 import json
+import types
 import uuid
 
 import fixtures
@@ -13,6 +15,7 @@ from heat.common import messaging, timeutils
 from heat.engine import scheduler, service, stack, worker
 from heat.rpc import api, listener_client, worker_api
 from oslo_log import log as logging
+from oslo_policy import policy
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils as oslo_timeutils
 
@@ -20,6 +23,7 @@ from heat_fixes import compat
 from tests.fake.clock import Task
 
 LOG = logging.getLogger(__name__)
+_SHALLOW = types.SimpleNamespace(copy=copy.copy, deepcopy=copy.copy)
 
 
 class Engine(fixtures.Fixture):
@@ -33,6 +37,8 @@ class Engine(fixtures.Fixture):
         for owner, name, value in (
             (messaging, 'get_rpc_client', functools.partial(_Client, self)),
             (listener_client.EngineListenerClient, 'is_alive', _is_alive),
+            # Deep copies of the default rules are half of a test's set-up.
+            (policy, 'copy', _SHALLOW),
             (scheduler.TaskRunner, '_sleep', lambda _, s: clock.sleep(s or 0)),
             (service.NotifyEvent, 'wait', _waiter(clock)),
             (service.ThreadGroupManager, 'start', self._start_thread),

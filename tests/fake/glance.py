@@ -14,6 +14,11 @@ class Glance(Service):
     def error(self, status, message):
         return f'<html><h1>{status}</h1>{message}</html>'
 
+    @route('GET /images')
+    def images(self, request):
+        images = self.listing(request, 'image')
+        return 200, {'images': images, 'first': '/v2/images'}
+
     @route('GET /images/{}')
     def image(self, request, image_id):
         return 200, self.get(request, 'image', image_id)

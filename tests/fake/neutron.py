@@ -25,6 +25,7 @@ class Neutron(Service):
             'floatingip',
             'network',
             'port',
+            'port_forwarding',
             'router',
             'security_group',
             'security_group_rule',
@@ -53,9 +54,16 @@ class Neutron(Service):
             return any(each[field] == value for each in item[key])
         return super().matches(item, key, wanted)
 
+    @route('GET ')
+    def versions(self, request):
+        link = {'rel': 'self', 'href': self.cloud.urls['neutron']}
+        version = {'id': 'v2.0', 'status': 'CURRENT', 'links': [link]}
+        return 200, {'versions': [version]}
+
     @route('GET /extensions')
     def extensions(self, request):
         names = 'port-security', 'router', 'security-group', 'trunk'
+        names += ('floating-ip-port-forwarding',)
         return 200, {'extensions': [{'alias': name} for name in names]}
 
     # Networks and subnets.
@@ -182,6 +190,17 @@ class Neutron(Service):
         self.get(request, 'network', address['floating_network_id'])
         number = len(self.objects['floatingip']) + 10
         fill(address, port_id=None, floating_ip_address=f'203.0.113.{number}')
+
+    def deleting_floatingip(self, request, address):
+        forwardings = self.find('port_forwarding', floatingip_id=address['id'])
+        self.remove('port_forwarding', *forwardings)
+
+    @route(r'\w+ /floatingips/{}/port_forwardings(?:/{})?')
+    def serve_forwardings(self, request, address_id, key):
+        self.get(request, 'floatingip', address_id)
+        return self.serve_collection(
+            request, 'port_forwardings', key, floatingip_id=address_id
+        )
 
     def showing_floatingip(self, address):
         for port in self.find('port', id=address['port_id']):

@@ -7,6 +7,7 @@ from heat.common import context as contexts
 from heat.objects import event as events
 from heat.objects import resource as resources
 from heat.objects import stack as stacks
+from heat.objects.resource_data import db_api as db
 
 from tests.cloud import templates
 
@@ -72,12 +73,19 @@ class Stack:
             clock.sleep(1)
         return self.status()
 
-    def __getitem__(self, name):
-        """The physical ID of a resource, at any depth."""
+    def _row(self, name):
         rows = resources.Resource.get_all_by_root_stack(
             _admin(), self.id, {'name': name}
         )
-        return rows[max(rows)].physical_resource_id
+        return rows[max(rows)]
+
+    def __getitem__(self, name):
+        """The physical ID of a resource, at any depth."""
+        return self._row(name).physical_resource_id
+
+    def forget(self, name, key):
+        """Remove a key of a resource's data."""
+        db.resource_data_delete(_admin(), self._row(name).id, key)
 
     def events(self, containing=''):
         rows = events.Event.get_all_by_stack(_admin(), self.id)

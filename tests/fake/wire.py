@@ -25,7 +25,10 @@ class Late(proxy.Fault):
 
 @dataclasses.dataclass(frozen=True)
 class Then(proxy.Fault):
-    """The service acts, and a function is called before it replies."""
+    """The service acts, and a function is called before it replies.
+
+    With a status, Heat gets that in place of the reply.
+    """
 
     function: object = None
 
@@ -97,7 +100,8 @@ class Faulty(Direct):
         if isinstance(fault, Then):
             reply = deliver()
             fault.function()
-            return _response(request, *reply)
+            if not fault.status:
+                return _response(request, *reply)
         if isinstance(fault, Late):
             clock.after(fault.seconds, deliver)
         if fault.acted:

@@ -1,8 +1,35 @@
-"""Whole stacks on the fake, in each of Heat's engines."""
+"""The fake keeps the contract, and carries each of Heat's engines."""
 
+import testtools
+
+from tests import contract
 from tests.cloud import proxy
 from tests.cloud import templates as t
-from tests.fake import case, wire
+from tests.fake import case, cloud, wire
+
+
+class Services(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.me = cloud.Tenant(self.useFixture(cloud.Cloud()))
+
+
+class Volumes(contract.Volumes, Services):
+    def setUp(self):
+        super().setUp()
+        self.server, self.volume = self.me.new_server(), self.me.new_volume()
+        self.api = contract.volume_api(self.me)
+
+    def finish(self):
+        self.me.cloud.clock.sleep(10)
+
+
+class Neutron(contract.Neutron, Services):
+    pass
+
+
+class Octavia(contract.Octavia, Services):
+    pass
 
 
 class Stacks(case.StackCase):

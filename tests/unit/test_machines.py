@@ -21,7 +21,7 @@ SERVERS = st.sampled_from('ab')
 FAULTS = st.sampled_from(['lost request', 'lost reply', 'conflict', 'invalid'])
 
 
-class ModelKeepsTheContract(contract.Contract, unittest.TestCase):
+class ModelKeepsTheContract(contract.Volumes, unittest.TestCase):
     server, volume = 'a', VOLUME
 
     def setUp(self):

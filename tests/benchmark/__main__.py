@@ -24,7 +24,8 @@ def show(title, header, rows):
 
 
 def compare(cloud, args):
-    heats = cloud.heat(plugin=False), cloud.heat()
+    heats = cloud.heat(plugin=args.against or False), cloud.heat()
+    names = args.against or 'stock', 'plugin'
     resources = templates.servers_with_volumes(8, 3)
     for heat in heats:  # imports and caches are not what is measured
         healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
@@ -32,7 +33,7 @@ def compare(cloud, args):
     # A third Heat builds what the direct client deletes, to keep memory fair.
     builder = Heat(cloud)
     for _ in range(args.rounds):
-        for name, heat, results in zip(('stock', 'plugin'), heats, runs):
+        for name, heat, results in zip(names, heats, runs):
             results.append(healthy.cycle(cloud, heat, resources))
             say(f'{name}: {[round(n, 1) for n in results[-1].values()]}')
         limits.append(healthy.direct_teardown(cloud, builder, 8, 3))
@@ -44,7 +45,7 @@ def compare(cloud, args):
     limit = statistics.median(limits)
     show(
         f'8 servers with 3 volumes each, median of {args.rounds}',
-        ['', 'stock', 'plugin', 'ratio'],
+        ['', *names, 'ratio'],
         [[*row, row[2] / row[1]] for row in rows],
     )
     ratio = medians('delete s')[1] / limit
@@ -119,6 +120,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('parts', nargs='*', help=f'of {", ".join(PARTS)}')
     parser.add_argument('--rounds', type=int, default=3)
+    parser.add_argument(
+        '--against',
+        metavar='COMMIT',
+        help='in place of stock Heat, in healthy',
+    )
     parser.add_argument('--stacks', type=int, default=100, help='to delete')
     parser.add_argument(
         '--production', action='store_true', help='add a storm on RabbitMQ'

@@ -18,6 +18,20 @@ from tests.cloud.processes import HOST, free_port
 RELEASE = int(importlib.metadata.version('openstack-heat').split('.')[0])
 VENV = Path(sys.prefix)
 _numbers = itertools.count(1)
+FIRST_RELEASE = '55e06c1'  # 1.0.0
+
+
+def released(commit):
+    """A directory that holds the package as it was, or None without git."""
+    home = services.RIG / f'release-{commit}'
+    if not home.exists():
+        command = ['git', '-C', services.ROOT, 'archive', commit, 'heat_fixes']
+        archive = subprocess.run(command, capture_output=True)
+        if archive.returncode:
+            return None
+        home.mkdir()
+        subprocess.run(['tar', '-xC', home], input=archive.stdout, check=True)
+    return home
 
 
 def plugin_dir():
@@ -34,6 +48,8 @@ class Heat:
     One that is ``beside`` another shares its SQLite database but not its
     bus: each sees the other's stacks and heartbeat, and gets no answer from
     it. ``skew`` is the number of seconds by which its clock is fast.
+
+    ``plugin`` is whether to load it, or the commit of an earlier release.
     """
 
     def __init__(
@@ -82,6 +98,10 @@ class Heat:
 
     def _configure(self, plugin):
         line = {'DEFAULT.plugin_dirs': plugin_dir()} if plugin else {}
+        self.service.variables = {}
+        if isinstance(plugin, str):
+            source = self.service.variables['PYTHONPATH'] = released(plugin)
+            line = {'DEFAULT.plugin_dirs': source / 'heat_fixes/plugin'}
         config.write(
             'heat',
             self.service.home,

@@ -50,6 +50,7 @@ class Service:
         self.venv = venv
         self.home = home
         self.process = None
+        self.variables = {}
 
     def launch(self, how, *arguments, log=None):
         return how(
@@ -63,6 +64,7 @@ class Service:
             OS_NEUTRON_CONFIG_FILES='neutron.conf',
             OS_NOVA_CONFIG_FILES=f'{self.venv}/etc/nova/api-paste.ini;nova.conf',
             **{f'OS_{self.kind.upper()}_CONFIG_DIR': self.home},
+            **self.variables,
         )
 
     def migrate(self, release=''):

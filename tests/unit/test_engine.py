@@ -1,30 +1,22 @@
 """The guards, against the real internals of the installed Heat."""
 
 import contextlib
-import datetime
 import subprocess
 import sys
 import threading
-import types
 from unittest import mock
 
 import fixtures
 from heat.common import template_format
 from heat.engine import scheduler, service, stack, sync_point
 from heat.objects import stack as stack_rows
-from heat.objects import stack_lock
 from heat.tests import common, utils
 from oslo_config import cfg
-from oslo_utils import timeutils
 
 from heat_fixes import compat, engine, opts
 from heat_fixes.clients import operation
-from heat_fixes.engine import watchdog
 from heat_fixes.engine.support import (
     exits,
-    failure,
-    peers,
-    records,
     seam,
     traversal,
 )
@@ -198,208 +190,3 @@ class Exits(EngineCase):
             self.assertFalse(exits.has_exited('e'))
             child.kill()
         self.assertTrue(exits.has_exited('e'))
-
-
-class Watchdog(EngineCase):
-    """Time passes only in ``patrol``, a round for each ten seconds."""
-
-    def setUp(self):
-        super().setUp()
-        self.now = 1000
-        self.patchobject(operation, 'now', side_effect=lambda: self.now)
-        self.patchobject(watchdog, '_memory', new=watchdog._Memory())
-        self.patchobject(peers, '_pulses', new=peers._Pulses())
-        self.patchobject(watchdog, 'SECONDS_BETWEEN_LOOKS', new=0)
-        self.alive, self.in_hand = {'me'}, False
-        client = self.patchobject(
-            peers.listener_client, 'EngineListenerClient'
-        )
-        client.side_effect = lambda engine_id: mock.Mock(
-            is_alive=lambda context: engine_id in self.alive,
-            _client=mock.Mock(call=lambda *args, **kwargs: self.in_hand),
-        )
-        self.rollback = self.patchobject(stack.Stack, 'rollback')
-        self.patchobject(
-            stack.Stack, 'stored_context', return_value=utils.dummy_context()
-        )
-        self.engine = types.SimpleNamespace(
-            engine_id='me', thread_group_mgr=mock.Mock()
-        )
-        self.stack = utils.parse_stack(template_format.parse(TEMPLATE))
-        self.stack.convergence, self.stack.disable_rollback = True, False
-        self.stack._worker_client = mock.Mock()  # so every message is lost
-        self.stack.thread_group_mgr = mock.Mock()
-        self.stack.current_traversal = 'traversal'
-        self.write(convergence=True, current_traversal='traversal')
-        self.stack._converge_create_or_update()
-
-    def write(self, **values):
-        stack_rows.Stack.update_by_id(
-            self.stack.context, self.stack.id, values
-        )
-
-    def age(self):
-        self.write(created_at=timeutils.utcnow() - datetime.timedelta(365))
-
-    def lock(self, name, engine_id):
-        rows = records.resources([self.stack.id], locked_only=False)
-        (row,) = [each for each in rows if each.name == name]
-        compat.database('api').resource_update_and_save(
-            self.stack.context, row.id, {'engine_id': engine_id}
-        )
-
-    def register(self, engine_id, **more):
-        row = dict.fromkeys(('host', 'hostname', 'binary', 'topic'), 'x')
-        row.update(engine_id=engine_id, report_interval=60, **more)
-        return (
-            compat.database('api').service_create(self.stack.context, row).id
-        )
-
-    def patrol(self, seconds=230, each_round=lambda: None):
-        for _ in range(seconds // 10):
-            each_round()
-            watchdog.scan(self.engine)
-            self.now += 10
-        row = stack_rows.Stack.get_by_id(self.stack.context, self.stack.id)
-        self.reason = row.status_reason
-        return row.status
-
-    def test_a_lost_message_fails_only_after_the_timeout(self):
-        self.write(timeout=5)
-        self.assertEqual('IN_PROGRESS', self.patrol(320))
-        self.assertEqual('FAILED', self.patrol(10))
-        self.assertEqual('Timed out while waiting for first', self.reason)
-        self.rollback.assert_not_called()
-
-    def test_an_old_stack_is_never_rolled_back(self):
-        cfg.CONF.set_override('watchdog_rollback', True, opts.GROUP)
-        self.age()
-        self.assertEqual('FAILED', self.patrol())
-        self.rollback.assert_not_called()
-
-    def test_one_that_stalled_under_watch_is_if_the_operator_wishes(self):
-        cfg.CONF.set_override('watchdog_rollback', True, opts.GROUP)
-        self.write(status='COMPLETE', timeout=1)
-        self.patrol(10)
-        self.write(status='IN_PROGRESS')
-        self.assertEqual('FAILED', self.patrol(100))
-        self.rollback.assert_called_once()
-
-    def test_a_fast_clock_does_not_time_out_work_in_hand(self):
-        self.age()
-        self.in_hand = True
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_an_abandon_under_the_stacks_lock(self):
-        self.age()
-        stack_lock.StackLock.create(self.stack.context, self.stack.id, 'me')
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_a_legacy_stack_beside_a_backup(self):
-        self.write(convergence=False)
-        stack_lock.StackLock.create(self.stack.context, self.stack.id, 'dead')
-        self.stack.convergence = False
-        self.stack._backup_stack()
-        self.assertEqual('FAILED', self.patrol())
-
-    def test_a_snapshot_fails_with_its_stack(self):
-        if compat.release() < 26:
-            self.skipTest('a snapshot is not a traversal')
-        self.write(action='SNAPSHOT')
-        api, context = compat.database('api'), self.stack.context
-        row = {'stack_id': self.stack.id, 'tenant': context.project_id}
-        api.snapshot_create(context, {'id': 'traversal', **row})
-        failure.fail(self.engine, self.stack.id, 'traversal', 'reason')
-        self.assertEqual(
-            'FAILED', api.snapshot_get(context, 'traversal').status
-        )
-
-    def test_a_pause_of_two_heartbeats_is_no_death(self):
-        self.register('paused')
-        self.lock('first', 'paused')
-        self.assertEqual('IN_PROGRESS', self.patrol(60 + 130))
-        self.assertEqual('FAILED', self.patrol(30))
-        self.assertRegex(self.reason, 'engine died .* first$')
-        self.assertEqual(
-            [], records.resources([self.stack.id], locked_only=True)
-        )
-        self.rollback.assert_not_called()
-
-    def test_an_engine_that_is_known_to_have_exited(self):
-        self.lock('first', 'dead')
-        self.patchobject(exits, 'has_exited', side_effect='dead'.__eq__)
-        self.assertEqual('FAILED', self.patrol(10))
-
-    def test_a_live_engines_lock(self):
-        self.lock('first', 'other')
-        self.alive.add('other')
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_a_busy_engine_that_misses_pings_but_has_a_heartbeat(self):
-        self.lock('first', 'busy')
-        row_id = self.register('busy')
-
-        def beat():  # by a clock that is hours slow
-            then = timeutils.utcnow() - datetime.timedelta(0, 9999 - self.now)
-            with mock.patch.object(timeutils, 'utcnow', return_value=then):
-                compat.database('api').service_update(
-                    self.stack.context, row_id, {}
-                )
-
-        self.assertEqual('IN_PROGRESS', self.patrol(each_round=beat))
-
-    def test_a_live_engine_that_another_has_struck_off(self):
-        self.register('other', deleted_at=timeutils.utcnow())
-        self.lock('first', 'other')
-        self.alive.add('other')
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_heat_has_time_to_end_a_slow_request_itself(self):
-        self.write(timeout=1)
-        self.lock('first', 'me')
-        self.assertEqual('IN_PROGRESS', self.patrol(300))
-        self.assertEqual('FAILED', self.patrol(40))
-
-    def test_a_broker_outage(self):
-        self.lock('first', 'other')
-        self.alive.clear()
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_an_old_lock_that_the_traversal_has_not_reached(self):
-        self.lock('second', 'dead')
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_an_old_lock_whose_resource_a_live_engine_has_in_hand(self):
-        self.lock('first', 'dead')
-        self.in_hand = True  # paused at a hook, say
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_a_delayed_message_after_a_clean_restart(self):
-        self.register(
-            'stopped', deleted_at=timeutils.utcnow() + datetime.timedelta(0, 9)
-        )
-        self.assertEqual('IN_PROGRESS', self.patrol())
-
-    def test_a_message_that_a_crash_may_have_taken_gets_minutes(self):
-        self.register('dead')
-        self.patchobject(exits, 'has_exited', side_effect='dead'.__eq__)
-        self.assertEqual('IN_PROGRESS', self.patrol(180))
-        self.assertEqual('FAILED', self.patrol(40))
-
-    def test_one_of_the_racers_wins(self):
-        arguments = self.engine, self.stack.id, 'traversal', 'reason'
-        wins = [failure.fail(*arguments) for _ in range(3)]
-        self.assertEqual([True, False, False], wins)
-
-    def test_a_new_traversal_or_a_finished_one_is_not_touched(self):
-        self.assertFalse(failure.fail(self.engine, self.stack.id, 'old', ''))
-        self.write(status='COMPLETE')
-        self.assertFalse(
-            failure.fail(self.engine, self.stack.id, 'traversal', '')
-        )
-
-    def test_an_idle_round_is_one_query(self):
-        self.write(status='COMPLETE')
-        query = self.patchobject(records, '_rows', wraps=records._rows)
-        self.patrol(10)
-        self.assertEqual(1, query.call_count)

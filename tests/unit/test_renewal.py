@@ -1,14 +1,21 @@
-"""Who may continue on a stack's trust. Keystone's part is in functional/."""
+"""Who may continue on a stack's trust, and when."""
 
 import datetime
 import types
 import unittest
 from unittest import mock
 
-from keystoneauth1 import access, fixture
+from heat.common import context, policy
+from heat.engine import stack
+from heat.objects import stack as stacks
+from keystoneauth1 import access, exceptions, fixture
+from oslo_utils import timeutils
 
 from heat_fixes import errors
-from heat_fixes.clients import operation, renewal
+from heat_fixes.clients import operation, renewal, trusts
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.fake import case
 
 
 class Refusal(unittest.TestCase):
@@ -32,11 +39,11 @@ class Refusal(unittest.TestCase):
         self.assertIn('scoped to a trust', self.refusal(delegate))
 
 
-def token(name, expires_in, *roles):
+def token(name, expires_in, *roles, life=3600):
     expires = datetime.datetime.now(datetime.timezone.utc)
     expires += datetime.timedelta(seconds=expires_in)
     body = fixture.V3Token(
-        expires=expires, issued=expires - datetime.timedelta(hours=1)
+        expires=expires, issued=expires - datetime.timedelta(seconds=life)
     )
     body.set_project_scope()
     for role in roles:
@@ -103,3 +110,189 @@ class Switching(unittest.TestCase):
         self.token_for(self.auth(60))
         self.session.get.return_value.status_code = 404
         self.assertEqual('caller', self.token_for(self.auth(-5)))
+
+    def test_the_callers_token_is_kept_to_its_last_seconds(self):
+        for seconds, name in ((30, 'caller'), (1, 'trust')):
+            found = self.auth(seconds).get_access(self.session)
+            self.assertEqual(name, found.auth_token)
+
+    def test_the_catalog_outlasts_a_refusal(self):
+        found = self.auth(-1900).get_access(self.session)
+        self.assertEqual('caller', found.auth_token)
+
+    def test_a_trust_with_more_roles_is_refused(self):
+        auth = self.auth(-5)
+        auth._trust.get_access.return_value = token('trust', 99, 'admin')
+        self.assertEqual('caller', self.token_for(auth))
+        with self.assertRaisesRegex(errors.TokenExpired, 'the token lacks'):
+            auth.check_reply('GET', '/a', 401)
+
+    def test_keystones_trouble_matters_only_once_the_token_is_due(self):
+        early, due = self.auth(60), self.auth(-5)
+        for auth in (early, due):
+            auth._trust.get_access.side_effect = exceptions.ConnectFailure
+        self.assertEqual('caller', self.token_for(early))
+        self.assertRaises(exceptions.ConnectFailure, self.token_for, due)
+
+    def test_a_401_before_expiry_is_not_blamed_on_it(self):
+        auth = self.auth(60)
+        self.session.get.return_value.status_code = 404
+        self.assertEqual('caller', self.token_for(auth))
+        self.assertIsNone(auth.check_reply('GET', '/a', 401))
+
+    def test_a_policy_that_hides_revocation_does_not_stop_renewal(self):
+        self.session.get.return_value.status_code = 403
+        with self.assertLogs(renewal.__name__, 'WARNING'):
+            self.assertEqual('trust', self.token_for(self.auth(-5)))
+
+    def test_keystones_own_error_vouches_for_nothing(self):
+        self.session.get.return_value = mock.Mock(
+            status_code=500, ok=False, headers={}
+        )
+        self.assertRaises(
+            exceptions.InternalServerError, self.token_for, self.auth(-5)
+        )
+
+    def test_only_the_trusts_token_can_be_had_anew(self):
+        auth = self.auth(-5)
+        self.assertTrue(auth.invalidate())
+        auth._trust = None
+        self.assertFalse(auth.invalidate())
+
+    def test_an_idle_resource_asks_ten_minutes_after_expiry(self):
+        self.context.trust_id = None
+        self.context.keystone_session = self.session
+        for seconds, asked in ((-590, 0), (-610, 1), (-620, 1)):
+            self.context.auth_plugin = self.auth(seconds)
+            renewal.check_in_time(self.context)
+            self.assertEqual(asked, self.session.get.call_count)
+
+
+class TrustLogins(unittest.TestCase):
+    def setUp(self):
+        self.now = 100
+        clock = mock.patch.object(operation, 'now', lambda: self.now)
+        clock.start()
+        self.addCleanup(clock.stop)
+        self.login = mock.Mock(auth_url='')
+        self.auth = trusts.TrustAuth(self.login)
+        self.login.get_auth_ref.side_effect = [
+            exceptions.ConnectFailure(),
+            token('trust', 3600),
+        ]
+
+    def fails(self):
+        self.assertRaises(exceptions.ConnectFailure, self.auth.get_token, None)
+
+    def test_a_failure_is_remembered_for_five_seconds(self):
+        self.fails()
+        self.now = 104.9
+        self.fails()
+        self.now = 105
+        self.assertEqual('trust', self.auth.get_token(None))
+
+    def test_but_not_that_of_a_caller_who_could_not_wait(self):
+        with operation.without_retries():
+            self.fails()
+        self.assertEqual('trust', self.auth.get_token(None))
+
+    def test_a_token_serves_for_most_of_its_life(self):
+        for life, left, logins in (
+            (3600, 130, 1),
+            (3600, 110, 2),
+            (200, 60, 1),
+            (200, 40, 2),
+        ):
+            login = mock.Mock(auth_url='')
+            login.get_auth_ref.return_value = token('trust', left, life=life)
+            auth = trusts.TrustAuth(login)
+            auth.get_token(None)
+            auth.get_token(None)
+            self.assertEqual(logins, login.get_auth_ref.call_count)
+
+
+class Stacks(case.StackCase):
+    NETWORK = {'net': t.resource('OS::Neutron::Net')}
+    LOGIN = 'keystone POST .*/auth/tokens'
+
+    def expired(self, api=None):
+        """A token that ran out just after Heat's API had accepted it."""
+        api = api or self.me.log_in()
+        then = timeutils.utcnow() - datetime.timedelta(seconds=5)
+        for copy in (api.info, self.cloud.keystone.tokens[api.token]):
+            copy['expires_at'] = f'{then:%Y-%m-%dT%H:%M:%S.%fZ}'
+        return api
+
+    def refused(self, home, api, why):
+        self.fails(home.delete(api), 'Log in again', why)
+        self.assertEqual(1, self.holdings()['networks'])
+
+    def test_a_nested_delete_goes_on_with_one_login(self):
+        home = self.create({'all': t.group(2, 'OS::Neutron::Net')})
+        before = len(self.me.calls(self.LOGIN))
+        self.completes(home.delete(self.expired()))
+        self.assertNotIn('networks', self.holdings())
+        logins = self.me.calls(self.LOGIN)[before:]
+        self.assertEqual(1, sum(b'OS-TRUST' in call.body for call in logins))
+
+    def test_not_for_another_user(self):
+        other = self.expired(self.me.add_user('other'))
+        # Newer Heats would first try to give the stack a new trust.
+        self.patchobject(
+            stack.Stack, '_check_refresh_cred'
+        ).return_value = False
+        self.refused(self.create(self.NETWORK), other, 'another user')
+
+    def test_not_if_switched_off(self):
+        self.configure(renew_expired_tokens=False)
+        self.refused(self.create(self.NETWORK), self.expired(), 'is false')
+
+    def test_not_with_a_revoked_token(self):
+        home, api = self.create(self.NETWORK), self.expired()
+        del self.cloud.keystone.tokens[api.token]
+        self.refused(home, api, 'has been revoked')
+
+    def test_not_on_a_trust_that_keystone_refuses(self):
+        home = self.create(self.NETWORK)
+        self.fault(self.LOGIN, proxy.refusal(403), case.ALWAYS)
+        self.refused(home, self.expired(), 'trust (HTTP 403)')
+
+    def test_not_without_a_trustee(self):
+        home = self.create(self.NETWORK)
+        self.configure('trustee', auth_type=None)
+        self.refused(home, self.expired(), 'no [trustee]')
+
+    def test_not_without_stored_credentials(self):
+        home = self.create(self.NETWORK)
+        stacks.Stack.update_by_id(
+            context.get_admin_context(), home.id, {'user_creds_id': None}
+        )
+        self.refused(home, self.expired(), 'has no trust')
+
+    def test_a_login_is_shared_within_one_operation_only(self):
+        first = trusts.auth_for('trust', 'request')
+        self.assertIs(first, trusts.auth_for('trust', 'request'))
+        self.assertIsNot(first, trusts.auth_for('trust', 'next'))
+        self.assertIsNot(first, trusts.auth_for('other', 'request'))
+
+    def test_a_nested_stack_needs_a_new_trust_only_for_another_user(self):
+        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
+        home = self.create(self.NETWORK)
+        before = len(self.me.calls(self.LOGIN))
+        row = stacks.Stack.get_by_id(context.get_admin_context(), home.id)
+        nested = mock.Mock(owner_id='root', user_creds_id=row.user_creds_id)
+        for api, refresh in (
+            (self.me.api, False),
+            (self.me.add_user('other'), True),
+        ):
+            caller = context.RequestContext(
+                auth_token=api.token,
+                auth_token_info={'token': api.info},
+                auth_url=api.urls['keystone'],
+                user_id=api.user,
+                project_id=api.project,
+                is_admin=False,
+            )
+            found = stack.Stack._check_refresh_cred(caller, nested)
+            self.assertEqual(refresh, found)
+        self.assertEqual([], self.me.calls(self.LOGIN)[before:])

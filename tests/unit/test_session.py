@@ -7,6 +7,7 @@ import json
 import socket
 import threading
 import types
+from unittest import mock
 
 import fixtures
 import requests
@@ -517,3 +518,47 @@ class VersionDocuments(SessionCase):
         for _ in range(2):
             self.call('GET /', OK, service='network')
             self.assertEqual(1, len(self.script.sent))
+
+
+class LeftTheCatalog(SessionCase):
+    def setUp(self):
+        super().setUp()
+        self.configure(assume_gone_when_down='load-balancer')
+        auth = token_endpoint.Token('http://127.0.0.1/v2', 'secret')
+        auth.get_endpoint = mock.Mock(side_effect=exceptions.EndpointNotFound)
+        self.session, self.script = keystoneauth.Session(auth), Script([OK])
+        self.session.session.mount('http://', self.script)
+        context = types.SimpleNamespace(
+            _keystone_session=self.session, project_id='p'
+        )
+        session.Session.install(context)
+
+    def endpoint(self, service='load-balancer'):
+        return self.session.get_endpoint(service_type=service)
+
+    def test_a_delete_takes_its_objects_as_gone_and_sends_nothing(self):
+        current = self.deleting()
+        url = f'{self.endpoint()}/pools/1'
+        self.assertRaises(exceptions.NotFound, self.session.delete, url)
+        (assumed,) = current.assumptions
+        self.assertIn('has left the catalog', assumed.why)
+        self.assertEqual([], self.script.sent)
+
+    def test_only_a_delete_and_only_the_listed_service(self):
+        missing = exceptions.EndpointNotFound
+        self.assertRaises(missing, self.endpoint)
+        self.deleting()
+        self.assertRaises(missing, self.endpoint, 'compute')
+        url = self.endpoint()  # which a client may keep
+        with operation.assuming_nothing():
+            self.assertRaises(missing, self.session.get, url)
+
+    def test_keystones_404_is_not_the_objects(self):
+        self.session.auth.get_token = mock.Mock(
+            side_effect=exceptions.NotFound
+        )
+        self.assertRaises(
+            exceptions.AuthorizationFailure,
+            self.session.get,
+            'http://127.0.0.1/v2/a/1',
+        )

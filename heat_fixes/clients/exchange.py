@@ -110,7 +110,7 @@ class RetryLoop:
             if over or self._endpoint.take_turn(outage):
                 # A change sent into an outage has an unknown outcome.
                 due = (
-                    self._operation.deleting
+                    self._operation.may_assume_gone
                     if over
                     else outage.rests_on_probes
                 )
@@ -162,7 +162,7 @@ class RetryLoop:
         if verdict in HEARD or self._operation.is_hasty or self._is_discovery:
             return False
         spent = operation.now() >= self._limits().outage_ends
-        if spent and not self._operation.deleting:
+        if spent and not self._operation.may_assume_gone:
             return False  # nothing depends on it any more
         # One failure is too little to spend a probe on.
         suspect = spent or self._tries.total or self._endpoint.outage()

@@ -147,7 +147,7 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
             current.seen.add(url)
         if self._renewing:
             hidden = status == 404 and url not in current.seen
-            if hidden and self._narrower and current.deleting:
+            if hidden and self._narrower and current.may_assume_gone:
                 raise self._expired(
                     "the stack's trust has fewer roles, and may not see "
                     f'{errors.sanitize(url)}'

@@ -281,7 +281,9 @@ def synthetic_error(
         'faultstring': message,
         'error': {'code': status, 'title': message, 'message': message},
     }
-    return synthetic_response(call, status, body)
+    reply = synthetic_response(call, status, body)
+    reply.reason = message
+    return reply
 
 
 __getattr__ = compat.aliases(__name__)

@@ -64,6 +64,7 @@ def _check_refresh_cred(
     Heat logs in here to test the trust, which a nested stack shares with a
     root that has just tested it.
     """
+    renewal.link(context, stack)  # Heat has not built its Stack yet
     if stack.owner_id and stack.user_creds_id:
         stored = user_creds.UserCreds.get_by_id(context, stack.user_creds_id)
         caller = context.trustor_user_id or context.user_id, context.project_id

@@ -119,5 +119,10 @@ ROUTER = Kind(
     'port list --router {}',
 )
 ROUTER_INTERFACE = Kind(
-    'router interface', 'network', '', '', _interface_users, 'router show {}'
+    'router interface',
+    'network',
+    '',
+    '',
+    _interface_users,
+    'floating ip list --router {}',
 )

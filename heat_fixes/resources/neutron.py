@@ -38,9 +38,15 @@ class NamesBlockers(resource.Resource):
     port_filter: tuple[str, str]  # in Neutron's API, and in the command
     filter_value = ('{}', '{}')
     harmless: tuple[str, ...] = kinds.HARMLESS
+    manages: Kind
 
-    @property
-    def manages(self) -> Kind:
+    def __init_subclass__(cls) -> None:
+        given = vars(cls).keys()
+        ours = {'kind', 'port_filter', 'filter_value', 'harmless'}
+        if given & ours and 'manages' not in given:
+            cls.manages = property(cls._row)  # type: ignore[assignment]
+
+    def _row(self) -> Kind:
         (key, flag), (value, word) = self.port_filter, self.filter_value
         find = functools.partial(
             kinds.ports, f'{key}={value}', harmless=self.harmless
@@ -68,14 +74,18 @@ class NamesBlockers(resource.Resource):
 
 class _Network(NamesBlockers):
     manages, kind = kinds.NETWORK, 'network'
+    port_filter = ('network_id', '--network')
 
 
 class _Subnet(NamesBlockers):
     manages, kind = kinds.SUBNET, 'subnet'
+    port_filter = ('fixed_ips', '--fixed-ip')
+    filter_value = ('subnet_id={}', 'subnet={}')
 
 
 class _SecurityGroup(NamesBlockers):
     manages, kind = kinds.SECURITY_GROUP, 'security group'
+    port_filter = ('security_groups', '--security-group')
 
     def _remove(self) -> None:
         # Heat 18 to 27 first delete every rule, and so cut off the workload

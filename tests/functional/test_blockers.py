@@ -102,7 +102,7 @@ class Neutron(WithPorts):
         routes = [{'destination': '203.0.113.0/24', 'nexthop': '198.51.100.9'}]
         path = f'/routers/{stack["router"]}'
         self.me.api.put('neutron', path, router={'routes': routes})
-        self.fails(stack.delete(), 'route 203.0.113.0/24', 'router show')
+        self.fails(stack.delete(), 'route 203.0.113.0/24', 'list --router')
 
     def test_floating_ip_through_the_interface(self):
         admin, stack = self.cloud.admin, self.create(routed())

@@ -296,3 +296,12 @@ class Stacks(case.StackCase):
             found = stack.Stack._check_refresh_cred(caller, nested)
             self.assertEqual(refresh, found)
         self.assertEqual([], self.me.calls(self.LOGIN)[before:])
+
+
+class LegacyStacks(case.StackCase):
+    convergence = False
+
+    def test_a_delete_with_a_token_that_has_just_expired(self):
+        home = self.create(Stacks.NETWORK)
+        self.completes(home.delete(Stacks.expired(self)))
+        self.assertNotIn('networks', self.holdings())

@@ -8,7 +8,7 @@ import unittest
 
 import heat_fixes
 from heat_fixes import opts, resources
-from heat_fixes.resources import stored
+from heat_fixes.resources import neutron, stored
 
 PACKAGE = pathlib.Path(heat_fixes.__file__).parent
 RELEASED = pathlib.Path(__file__).with_name('released-1.0.0.txt')
@@ -93,6 +93,15 @@ class Released(unittest.TestCase):
                     now = inspect.signature(found).parameters
                     now = [each for each in now if each != 'self']
                     self.assertEqual(parameters, now[: len(parameters)], name)
+
+    def test_a_subclass_still_chooses_its_blockers(self):
+        class Mine(neutron.Subnet):
+            kind = 'segment'
+
+        row = object.__new__(Mine).manages
+        self.assertEqual(
+            ('segment', 'port list --fixed-ip subnet={}'), (row.name, row.see)
+        )
 
     def test_options(self):
         defaults = {option.name: option.default for option in opts.OPTS}

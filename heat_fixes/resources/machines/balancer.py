@@ -88,7 +88,8 @@ def _way_out(kind: str, object_id: str) -> str:
     if kind != 'load_balancer':
         return f'run {command("loadbalancer", kind, "delete", object_id)}'
     cascade = command('loadbalancer', 'delete', '--cascade', object_id)
-    return f'run {cascade}, or have an administrator fail it over'
+    failover = command('loadbalancer', 'failover', object_id)
+    return f'run {cascade}, or have an administrator run {failover}'
 
 
 def conflict(error: Exception) -> Answer:

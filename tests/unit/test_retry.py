@@ -1,0 +1,21 @@
+"""Whether a request is tried again, on both sides of each limit."""
+
+import unittest
+
+from heat_fixes.clients import retry
+from heat_fixes.clients.replies import Verdict
+
+
+class Decisions(unittest.TestCase):
+    def decide(self, verdict, now, down=False):
+        tries = retry.Tries(5, verdict, down, False, 0, 5)
+        return retry.decide(tries, retry.Limits(300, 1000), now).name
+
+    def test_a_services_own_error_is_borne_for_50_seconds(self):
+        self.assertEqual('RETRY', self.decide(Verdict.FAULT, 49))
+        self.assertEqual('FAIL', self.decide(Verdict.FAULT, 50))
+
+    def test_only_an_outage_confirms_a_silence(self):
+        self.assertEqual('RETRY', self.decide(Verdict.LOST, 299, down=True))
+        self.assertEqual('CONFIRMED', self.decide(Verdict.LOST, 300, True))
+        self.assertEqual('FAIL', self.decide(Verdict.LOST, 300))

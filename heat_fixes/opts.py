@@ -21,6 +21,7 @@ GUARDS = (
     'watchdog',
     'pacing',
     'extensions',
+    'stack_domain',
 )
 
 

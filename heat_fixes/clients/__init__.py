@@ -4,7 +4,7 @@ backend, cinder, nova, microversions
     The ``cloud_backend`` and its client plugins.
 session, exchange, replies, retry, outages, services
     The HTTP policy.
-resend, answers, identity
+resend, answers, creates, journal, identity
     Changes whose outcome is unknown.
 renewal, trusts
     Tokens.

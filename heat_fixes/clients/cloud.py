@@ -9,14 +9,16 @@ from heat_fixes.kinds.kind import Cloud
 __all__ = ['of']
 
 _CLIENTS = {
+    'block-storage': 'cinder',
     'compute': 'nova',
     'load-balancer': 'octavia',
     'network': 'neutron',
-    'volumev3': 'cinder',
 }
 
 
-def of(context: Any) -> Cloud:
+def of(resource: Any) -> Cloud:
+    context = resource.context
+
     def where(service: str) -> dict[str, Any]:
         name = _CLIENTS[service]
         plugin = context.clients.client_plugin(name)
@@ -25,4 +27,5 @@ def of(context: Any) -> Cloud:
             'region_name': plugin._get_region_name(),
         }
 
-    return Cloud(context.keystone_session, where)
+    foreign = context.project_id != resource.stack.tenant_id
+    return Cloud(context.keystone_session, where, foreign)

@@ -6,24 +6,63 @@ the stack, and leak the object, when the reply to one of these is lost.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import uuid
 from collections.abc import Callable
 from typing import Any
 
 import requests
+from keystoneauth1 import exceptions
 
 from heat_fixes import errors
-from heat_fixes.clients import replies, resend
+from heat_fixes.clients import operation, replies, resend
 
 # The fields that tell our object from anyone else's. Heat's names for
 # projects and users hold the ID of the stack or resource; a trust has no name,
 # so it is given a mark.
 _MARK = 'heat_fixes_request'
+_RESENT = 'heat_fixes_resent'  # on a trust that may have a twin
 _IDENTITY = {
     'trust': ('trustor_user_id', _MARK),
     'project': ('domain_id', 'name'),
     'user': ('domain_id', 'name'),
 }
+
+
+def handle(
+    call: replies.Request,
+    kwargs: dict[str, Any],
+    send: Callable[[dict[str, Any]], requests.Response],
+    request: Callable[..., requests.Response],
+) -> requests.Response:
+    """Make a call to Keystone."""
+    if is_heats_own_create(call, kwargs):
+        get = functools.partial(request, call.url, 'GET')
+        return create_once(call, kwargs, send, get)
+    is_twin = kwargs.pop('is_twin', False)
+    if call.method == 'DELETE' and '/trusts/' in call.url and not is_twin:
+        # The trust itself is what Heat must be able to delete.
+        with (
+            contextlib.suppress(
+                exceptions.ClientException, errors.UnreadableReply
+            ),
+            operation.assuming_nothing(),
+        ):
+            _delete_twins(call.url, functools.partial(request, **kwargs))
+    return send(kwargs)
+
+
+def _delete_twins(url: str, request: Callable[..., Any]) -> None:
+    """A first request for a trust may have arrived after the second."""
+    ours = request(url, 'GET', raise_exc=True).json()['trust']
+    if ours.get(_RESENT):
+        trusts = url.rpartition('/')[0]
+        query = {'trustor_user_id': ours['trustor_user_id']}
+        listing = request(trusts, 'GET', params=query, raise_exc=True)
+        for each in listing.json()['trusts']:
+            if each.get(_MARK) == ours[_MARK] and each['id'] != ours['id']:
+                request(f'{trusts}/{each["id"]}', 'DELETE', is_twin=True)
 
 
 def is_heats_own_create(call: replies.Request, kwargs: dict[str, Any]) -> bool:
@@ -53,10 +92,12 @@ def create_once(
     def send() -> requests.Response:
         nonlocal sent
         sent += 1
-        reply = post({**kwargs, 'json': {kind: fields}})
-        if sent > 1 and reply.status_code == 409:
-            raise errors.ServiceFault(f'{call} met an earlier copy of itself')
-        return reply
+        again = {_RESENT: True} if kind == 'trust' and sent > 1 else {}
+        reply = post({**kwargs, 'json': {kind: {**fields, **again}}})
+        if reply.status_code != 409:
+            return reply
+        # An earlier copy, perhaps from an engine that has died, has the name.
+        return look() or reply
 
     def look() -> requests.Response | None:
         listing = get(**{**kwargs, 'json': None, 'params': query})

@@ -10,7 +10,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 from oslo_log import log as logging
@@ -167,6 +167,27 @@ def waiting_in(
 ) -> contextlib.AbstractContextManager[None]:
     """Have ``sleep`` enter ``room``, which may free a worker or refuse."""
     return _changed(_state, waiting_room=room)
+
+
+def around_steps(
+    task: Generator[Any, None, None],
+    scope: Callable[[], contextlib.AbstractContextManager[None]],
+) -> Generator[Any, None, None]:
+    """Run each step of one of Heat's tasks in a scope.
+
+    A legacy stack steps all its resources in turn on one thread, so a scope
+    around the whole task would leak into the others.
+    """
+    thrown = None
+    with contextlib.suppress(StopIteration):
+        while True:
+            with scope():
+                pause = task.throw(thrown) if thrown else next(task)
+            try:
+                thrown = None
+                yield pause
+            except BaseException as error:  # a timeout, a cancel or a close
+                thrown = error
 
 
 def sleep(seconds: float) -> None:

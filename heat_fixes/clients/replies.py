@@ -15,6 +15,7 @@ from keystoneauth1 import exceptions
 
 from heat_fixes import compat, errors
 from heat_fixes.clients import services
+from heat_fixes.kinds.kind import is_going
 
 
 class Verdict(enum.Enum):
@@ -243,15 +244,7 @@ def shows_deletion(reply: requests.Response) -> bool:
     body = document(reply)
     shown = next(iter(body.values()), None) if isinstance(body, dict) else None
     return reply.status_code == 404 or (
-        isinstance(shown, dict)
-        and any(
-            shown.get(key) in ('deleting', 'PENDING_DELETE', 'DELETED')
-            for key in (
-                'status',
-                'provisioning_status',
-                'OS-EXT-STS:task_state',
-            )
-        )
+        isinstance(shown, dict) and is_going(shown)
     )
 
 

@@ -15,6 +15,7 @@ from keystoneauth1 import exceptions, session
 
 from heat_fixes import errors, opts
 from heat_fixes.clients import (
+    creates,
     exchange,
     identity,
     operation,
@@ -84,15 +85,12 @@ class Session(session.Session):
             reply = exchange.assume_gone(call, why)
         elif call.asks_for_versions:
             reply = self._version_document(call, url, kwargs)
-        elif identity.is_heats_own_create(call, kwargs):
-            reply = identity.create_once(
-                call,
-                kwargs,
-                functools.partial(self._exchange, call, url),
-                functools.partial(self.get, url),
-            )
         else:
-            reply = self._exchange(call, url, kwargs)
+            send = functools.partial(self._exchange, call, url)
+            if call.service == 'identity':
+                reply = identity.handle(call, kwargs, send, self.request)
+            else:
+                reply = creates.handle(call, kwargs, send)
         if raise_exc and reply.status_code >= 400:
             raise exceptions.from_response(reply, method, url)
         return reply

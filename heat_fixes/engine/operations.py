@@ -13,12 +13,13 @@ import threading
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from heat.engine import event, resource, service, stack
+from heat.engine import resource, service
 from oslo_config import cfg
 
 from heat_fixes import errors
 from heat_fixes.clients import operation, renewal
 from heat_fixes.engine.support import seam
+from heat_fixes.resources import base, leftovers
 
 # Heat can answer these without the service.
 _QUERIES = (
@@ -40,6 +41,7 @@ def seams() -> list[seam.Seam]:
     seam.require(service.EngineService, 'create_stack', *_QUERIES)
     return [
         seam.Seam(resource.Resource, 'action_handler_task', _handle),
+        seam.Seam(base.ManagedMixin, 'action_handler_task', _handle),
         *(
             seam.Seam(service.EngineService, name, _request)
             for name, method in vars(service.EngineService).items()
@@ -86,8 +88,11 @@ def _handler_waits() -> Iterator[None]:
 def _handle(
     original: Any, rsrc: Any, action: str, *args: Any, **kwargs: Any
 ) -> Generator[Any, None, None]:
-    current = operation.Scope(rsrc, deleting=action == rsrc.DELETE)
     task = original(rsrc, action, *args, **kwargs)
+    if operation.current().resource is rsrc:  # a subclass has called super()
+        yield from task
+        return
+    current = operation.Scope(rsrc, deleting=action == rsrc.DELETE)
     physical_id = rsrc.resource_id
 
     @contextlib.contextmanager
@@ -101,21 +106,4 @@ def _handle(
     finally:
         # After a failure too: Heat may have forgotten a part, such as a port.
         for why in dict(current.assumptions).values():
-            _record(current, physical_id, why)
-
-
-def _record(current: operation.Scope, physical_id: str, why: str) -> None:
-    rsrc = current.resource
-    message = (
-        f'Assumed gone: {rsrc.type()} {physical_id}, which may still exist. '
-        f'{why[:1].upper()}{why[1:]}.'
-    )
-    current.report(message)
-    if rsrc.stack.owner_id:
-        # Once a nested stack is deleted, its root no longer lists its events.
-        root = stack.Stack.load(
-            rsrc.context, rsrc.stack.root_stack_id(), load_template=False
-        )
-        about = physical_id, None, None, rsrc.name, rsrc.type()
-        state = rsrc.action, rsrc.IN_PROGRESS
-        event.Event(rsrc.context, root, *state, message, *about).store()
+            leftovers.record(rsrc, leftovers.ASSUMED_GONE, physical_id, why)

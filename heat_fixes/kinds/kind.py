@@ -1,4 +1,4 @@
-"""What a row holds, and how its objects are read."""
+"""What a row holds, and how its objects are reached."""
 
 from __future__ import annotations
 
@@ -8,38 +8,72 @@ from typing import Any, NamedTuple
 
 from heat_fixes.diagnosis import Blocker
 
-__all__ = ['Cloud', 'Kind', 'Shown']
+__all__ = ['Cloud', 'Kind', 'Shown', 'is_going']
 
 Shown = dict[str, Any]  # an object as its service shows it
 
+_GOING = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'
+_STATES = 'status', 'provisioning_status', 'OS-EXT-STS:task_state'
+
+
+def is_going(shown: Shown) -> bool:
+    return any(shown.get(key) in _GOING for key in _STATES)
+
 
 class Kind(NamedTuple):
-    name: str
+    name: str  # stored in journals, so it may not change
     service: str  # its type in the catalog
-    path: str  # of the collection
+    path: str  # of the collection, with {} for a parent's ID
     key: str  # around one object in a body
     blockers: Callable[[Cloud, str], Iterable[Blocker]] | None = None
     see: str = ''  # the words of a command that shows them, with {} for the ID
+    cli: str = ''  # its words in an openstack command, if not its name
+    # What tells one request's object from all others, short of a name that
+    # Heat has generated: a field to put a marker in, or else these fields.
+    marker: str = ''
+    natural_key: tuple[str, ...] = ()
+    # Given those fields; it may find more than they match.
+    search: Callable[[Cloud, Kind, Shown], Iterable[Shown]] | None = None
+    made_by: str = ''  # the method and path, if not a POST to the collection
+    microversion: str = ''
+
+    @property
+    def words(self) -> list[str]:
+        return (self.cli or self.name.lower()).split()
+
+    def under(self, parent_id: str) -> Kind:
+        return self._replace(path=self.path.format(_quote(parent_id)))
 
 
 class Cloud:
-    """Reads with the rights of a keystoneauth session.
+    """Calls with the rights of a keystoneauth session.
 
-    ``where`` gives the interface and region for a service type.
+    ``where`` gives the interface and region for a service type. ``foreign``
+    says that the objects are another project's than the session's.
     """
 
     def __init__(
-        self, session: Any, where: Callable[[str], dict[str, Any]]
+        self,
+        session: Any,
+        where: Callable[[str], dict[str, Any]],
+        foreign: bool = False,
     ) -> None:
         self._session = session
         self._where = where
+        self.foreign = foreign
 
-    def get(self, kind: Kind, object_id: str) -> Shown | None:
-        reply = self._read(kind, f'/{urllib.parse.quote(object_id, "")}')
-        return None if reply is None else reply[kind.key]
+    def get(self, kind: Kind, object_id: str, **query: Any) -> Shown | None:
+        reply = self.request('GET', kind, object_id, params=query)
+        if reply.status_code == 404:
+            return None
+        reply.raise_for_status()
+        return reply.json()[kind.key]
 
-    def list(self, kind: Kind, **filters: Any) -> Iterator[Shown]:
-        while body := self._read(kind, '', filters):
+    def list(self, kind: Kind, /, **filters: Any) -> Iterator[Shown]:
+        while True:
+            reply = self.request('GET', kind, params=filters)
+            reply.raise_for_status()
+            body = reply.json()
             (plural,) = (key for key in body if not key.endswith('_links'))
             yield from body[plural]
             links = body.get(f'{plural}_links') or ()
@@ -48,19 +82,31 @@ class Cloud:
             # Not the link itself, which may name a host behind the gateway.
             filters['marker'] = body[plural][-1]['id']
 
-    def _read(self, kind: Kind, tail: str, query: Any = None) -> Any:
+    def details(self, kind: Kind, /, **filters: Any) -> Iterator[Shown]:
+        """Nova and Cinder list briefly, and one project, unless asked."""
+        if self.foreign:
+            filters['all_tenants'] = 1
+        return self.list(kind._replace(path=f'{kind.path}/detail'), **filters)
+
+    def request(
+        self, method: str, kind: Kind, object_id: str = '', **options: Any
+    ) -> Any:
         wanted = {'service_type': kind.service, **self._where(kind.service)}
         endpoint = self._session.get_endpoint(**wanted).rstrip('/')
         if kind.path.startswith('/v2.0/'):  # which a catalog may have too
             endpoint = endpoint.removesuffix('/v2.0').removesuffix('/v2')
-        reply = self._session.get(
-            endpoint + kind.path + tail,
-            params=query,
-            headers={'Accept': 'application/json'},
+        headers = {'Accept': 'application/json'}
+        if kind.microversion:
+            headers['OpenStack-API-Version'] = kind.microversion
+        return self._session.request(
+            endpoint + kind.path + (object_id and f'/{_quote(object_id)}'),
+            method,
+            headers=headers,
             endpoint_filter=wanted,
             raise_exc=False,
+            **options,
         )
-        if reply.status_code == 404 and tail:
-            return None
-        reply.raise_for_status()
-        return reply.json()
+
+
+def _quote(object_id: str) -> str:
+    return urllib.parse.quote(object_id, '')

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import netaddr
 
@@ -17,7 +18,9 @@ __all__ = [
     'ROUTER',
     'ROUTER_INTERFACE',
     'SECURITY_GROUP',
+    'SECURITY_GROUP_RULE',
     'SUBNET',
+    'TRUNK',
     'interface_ports',
     'ports',
 ]
@@ -82,36 +85,56 @@ def _interface_users(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
             yield Blocker('route', route['destination'], owner)
 
 
-PORT = Kind('port', 'network', '/v2.0/ports', 'port')
-FLOATING_IP = Kind('floating IP', 'network', '/v2.0/floatingips', 'floatingip')
-NETWORK = Kind(
-    'network',
-    'network',
-    '/v2.0/networks',
+def _interfaces(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+    """Each with the physical ID that Heat would give it."""
+    key = 'subnet_id' if match['subnet_id'] else 'port_id'
+    interface_id = f'{match["parent"]}:{key}={match[key]}'
+    for port in interface_ports(cloud, interface_id):
+        if port['device_owner'] != 'network:router_gateway':
+            yield {**match, 'id': interface_id}
+
+
+def _kind(name: str, *more: Any, **columns: Any) -> Kind:
+    key = columns.pop('key', name.replace(' ', '_'))
+    path = f'/v2.0/{key.replace("_", "-")}s'
+    columns.setdefault('marker', 'description')
+    return Kind(name, 'network', path, key, *more, **columns)
+
+
+PORT = _kind('port')
+FLOATING_IP = _kind('floating IP', key='floatingip')
+TRUNK = _kind('trunk', cli='network trunk')
+NETWORK = _kind(
     'network',
     functools.partial(ports, 'network_id={}'),
     'port list --network {}',
 )
-SUBNET = Kind(
-    'subnet',
-    'network',
-    '/v2.0/subnets',
+SUBNET = _kind(
     'subnet',
     functools.partial(ports, 'fixed_ips=subnet_id={}'),
     'port list --fixed-ip subnet={}',
 )
-SECURITY_GROUP = Kind(
+SECURITY_GROUP = _kind(
     'security group',
-    'network',
-    '/v2.0/security-groups',
-    'security_group',
     functools.partial(ports, 'security_groups={}'),
     'port list --security-group {}',
 )
-ROUTER = Kind(
-    'router',
-    'network',
-    '/v2.0/routers',
+SECURITY_GROUP_RULE = _kind(
+    'security group rule',
+    marker='',  # a rule cannot be changed
+    natural_key=(
+        'security_group_id',
+        'direction',
+        'ethertype',
+        'protocol',
+        'port_range_min',
+        'port_range_max',
+        'remote_ip_prefix',
+        'remote_group_id',
+        'description',
+    ),
+)
+ROUTER = _kind(
     'router',
     functools.partial(
         ports, 'device_id={}', harmless=['network:router_gateway']
@@ -125,4 +148,8 @@ ROUTER_INTERFACE = Kind(
     '',
     _interface_users,
     'floating ip list --router {}',
+    cli='port',
+    natural_key=('subnet_id', 'port_id'),
+    search=_interfaces,
+    made_by='PUT /routers/{}/add_router_interface',
 )

@@ -8,6 +8,7 @@ def replacements() -> dict[str, type]:
     from heat_fixes.resources import (
         attachment,
         neutron,
+        nova,
         octavia,
         remote_stack,
         server,
@@ -15,7 +16,8 @@ def replacements() -> dict[str, type]:
     )
 
     types: dict[str, type] = {}
-    for module in (attachment, neutron, octavia, remote_stack, server, volume):
+    modules = attachment, neutron, nova, octavia, remote_stack, server, volume
+    for module in modules:
         types.update(module.TYPES)
     for replacement in types.values():
         # Heat shows a class's docstring to users as the type's description.

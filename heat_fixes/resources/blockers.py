@@ -22,7 +22,7 @@ def diagnose(resource: Any, kind: Kind) -> Diagnosis:
 
     def find() -> Iterable[Blocker]:
         assert kind.blockers
-        return kind.blockers(cloud.of(resource.context), object_id)
+        return kind.blockers(cloud.of(resource), object_id)
 
     # A router interface's ID starts with its router's.
     see = kind.see.format(object_id.partition(':')[0])

@@ -1,6 +1,6 @@
-"""Neutron's types whose delete can be held up from outside the stack.
+"""Neutron's types.
 
-Heat 18 to 27 report only "in use".
+For a delete that is held up, Heat 18 to 27 report only "in use".
 """
 
 from __future__ import annotations
@@ -13,19 +13,22 @@ from heat.engine.resources.aws.ec2 import security_group as aws_group
 from heat.engine.resources.aws.ec2 import subnet as aws_subnet
 from heat.engine.resources.aws.ec2 import vpc
 from heat.engine.resources.openstack.neutron import (
+    floatingip,
     net,
+    port,
     provider_net,
     router,
     security_group,
     security_group_rule,
     subnet,
+    trunk,
 )
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, resend
 from heat_fixes.kinds import neutron as kinds
 from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import blockers, ownership
+from heat_fixes.resources import base, blockers, ownership
 
 
 class NamesBlockers(resource.Resource):
@@ -72,18 +75,21 @@ class NamesBlockers(resource.Resource):
         return super().handle_delete()
 
 
-class _Network(NamesBlockers):
+class _Network(NamesBlockers, base.ManagedMixin):
+    creates: tuple[Kind, ...] = (kinds.NETWORK,)
     manages, kind = kinds.NETWORK, 'network'
     port_filter = ('network_id', '--network')
 
 
-class _Subnet(NamesBlockers):
+class _Subnet(NamesBlockers, base.ManagedMixin):
+    creates = (kinds.SUBNET,)
     manages, kind = kinds.SUBNET, 'subnet'
     port_filter = ('fixed_ips', '--fixed-ip')
     filter_value = ('subnet_id={}', 'subnet={}')
 
 
-class _SecurityGroup(NamesBlockers):
+class _SecurityGroup(NamesBlockers, base.ManagedMixin):
+    creates = (kinds.SECURITY_GROUP,)
     manages, kind = kinds.SECURITY_GROUP, 'security group'
     port_filter = ('security_groups', '--security-group')
 
@@ -105,7 +111,7 @@ class ProviderNet(_Network, provider_net.ProviderNet):
 
 
 class VPC(_Network, vpc.VPC):
-    pass
+    creates = kinds.NETWORK, kinds.ROUTER
 
 
 class Subnet(_Subnet, subnet.Subnet):
@@ -124,7 +130,11 @@ class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):
     pass
 
 
-class SecurityGroupRule(security_group_rule.SecurityGroupRule):
+class SecurityGroupRule(
+    base.ManagedMixin, security_group_rule.SecurityGroupRule
+):
+    creates = (kinds.SECURITY_GROUP_RULE,)
+
     def handle_delete(self) -> None:
         # Heat 18 to 27 delete a rule before its group, which may then prove
         # to be in use. Left in place, the rule goes when the group does.
@@ -137,13 +147,17 @@ class SecurityGroupRule(security_group_rule.SecurityGroupRule):
         super().handle_delete()
 
 
-class Router(NamesBlockers, router.Router):
+class Router(NamesBlockers, base.ManagedMixin, router.Router):
+    creates = (kinds.ROUTER,)
     manages, kind = kinds.ROUTER, 'router'
     port_filter = ('device_id', '--router')
     harmless = ('network:router_gateway',)
 
 
-class RouterInterface(NamesBlockers, router.RouterInterface):
+class RouterInterface(
+    NamesBlockers, base.ManagedMixin, router.RouterInterface
+):
+    creates = (kinds.ROUTER_INTERFACE,)
     manages, kind = kinds.ROUTER_INTERFACE, 'router interface'
 
     def _remove(self) -> Any:
@@ -153,18 +167,33 @@ class RouterInterface(NamesBlockers, router.RouterInterface):
         )
 
     def _interfaces(self) -> list[Any]:
-        return kinds.interface_ports(cloud.of(self.context), self.resource_id)
+        return kinds.interface_ports(cloud.of(self), self.resource_id)
+
+
+class Port(base.ManagedMixin, port.Port):
+    creates = (kinds.PORT,)
+
+
+class FloatingIP(base.ManagedMixin, floatingip.FloatingIP):
+    creates = (kinds.FLOATING_IP,)
+
+
+class Trunk(base.ManagedMixin, trunk.Trunk):
+    creates = (kinds.TRUNK,)
 
 
 TYPES = {
     'AWS::EC2::SecurityGroup': AwsSecurityGroup,
     'AWS::EC2::Subnet': AwsSubnet,
     'AWS::EC2::VPC': VPC,
+    'OS::Neutron::FloatingIP': FloatingIP,
     'OS::Neutron::Net': Net,
+    'OS::Neutron::Port': Port,
     'OS::Neutron::ProviderNet': ProviderNet,
     'OS::Neutron::Router': Router,
     'OS::Neutron::RouterInterface': RouterInterface,
     'OS::Neutron::SecurityGroup': SecurityGroup,
     'OS::Neutron::SecurityGroupRule': SecurityGroupRule,
     'OS::Neutron::Subnet': Subnet,
+    'OS::Neutron::Trunk': Trunk,
 }

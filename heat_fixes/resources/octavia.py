@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from heat.engine import function, resource
+from heat.engine import function
 from heat.engine.resources.openstack.octavia import (
     health_monitor,
     l7policy,
@@ -22,12 +22,15 @@ from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.clients.answers import History
 from heat_fixes.kinds import octavia as kinds
-from heat_fixes.resources import blockers, stored
+from heat_fixes.resources import base, blockers, stored
 from heat_fixes.resources.machines import balancer, reconciler
 
+_LOOK_SECONDS = 10
 
-class OctaviaMixin(resource.Resource):
+
+class OctaviaMixin(base.ManagedMixin):
     _history = History()  # of the refused creates or updates
+    _look_at: float | None = None  # when to ask for the cause
 
     def handle_delete(self) -> None:
         super().handle_delete()
@@ -58,6 +61,11 @@ class OctaviaMixin(resource.Resource):
                 raise
             now = operation.now()
             self._history = self._history.after(balancer.conflict(error), now)
+            if self._look_at is None:  # most refusals pass before then
+                self._look_at = now + _LOOK_SECONDS
+            if now < self._look_at:
+                raise
+            self._look_at = now + _LOOK_SECONDS
             parents = balancer.read_parents(
                 self.client_plugin(), self._given_parent()
             )
@@ -141,16 +149,20 @@ class _ChildMixin(OctaviaMixin):
 
 
 class PoolMember(_ChildMixin, pool_member.PoolMember):
+    creates = (kinds.MEMBER,)
     parent_property = parent_kind = 'pool'
     parents_key, children_key = 'pools', 'members'
 
 
 class L7Rule(_ChildMixin, l7rule.L7Rule):
+    creates = (kinds.L7_RULE,)
     parent_property = parent_kind = 'l7policy'
     parents_key, children_key = 'l7policies', 'rules'
 
 
 class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
+    creates = (kinds.BALANCER,)
+
     def _resource_delete(self) -> None:
         try:
             super()._resource_delete()
@@ -169,19 +181,19 @@ class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
 
 
 class HealthMonitor(OctaviaMixin, health_monitor.HealthMonitor):
-    pass
+    creates = (kinds.HEALTH_MONITOR,)
 
 
 class L7Policy(OctaviaMixin, l7policy.L7Policy):
-    pass
+    creates = (kinds.L7_POLICY,)
 
 
 class Listener(OctaviaMixin, listener.Listener):
-    pass
+    creates = (kinds.LISTENER,)
 
 
 class Pool(OctaviaMixin, pool.Pool):
-    pass
+    creates = (kinds.POOL,)
 
 
 TYPES = {

@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import instance
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 
-from heat_fixes import errors
-from heat_fixes.clients import volumes
-from heat_fixes.resources import stored
+from heat_fixes.clients import journal, volumes
+from heat_fixes.kinds import neutron, nova
+from heat_fixes.resources import base
 from heat_fixes.resources.machines import attach, machine
 
 
-class Server(server.Server):
-    def handle_create(self) -> str:
-        try:
-            return super().handle_create()
-        except errors.OutcomeUnknown:
-            # Only a name that Heat made up proves whose a server is.
-            if not self.properties[self.NAME]:
-                self.data_set(stored.CREATING, 'true')
-            raise
+class Server(base.ManagedMixin, server.Server):
+    creates = nova.SERVER, neutron.PORT
+
+    def _entries_of_1_0_0(self) -> list[journal.Entry]:
+        match = {'name': self.physical_resource_name()}
+        return [journal.Entry(nova.SERVER.name, '', '', match, sent=1)]
+
+    def _in_use(self) -> set[str]:
+        ports = (port['id'] for port in self._data_get_ports())
+        return {self.resource_id, *ports}
+
+    def _data_update_ports(
+        self, port_id: str, action: str, port_type: str = 'internal_ports'
+    ) -> None:
+        """A create that runs again is given the same ports."""
+        known = {'id': port_id} in self._data_get_ports(port_type)
+        if not (known and action == 'add'):
+            super()._data_update_ports(port_id, action, port_type)
 
     def _delete(self) -> Any:
-        if self.resource_id is None and stored.CREATING in self.data():
-            name = self.physical_resource_name()
-            with self.client_plugin().ignore_not_found:
-                for found in self.client().servers.list(
-                    # Nova reads the name as its database's regular expression.
-                    search_opts={'name': re.sub(r'[^\w-]', '.', name)}
-                ):
-                    if found.name == name:
-                        self.resource_id_set(found.id)
         progress = super()._delete()
         # Heat 27 forgets the ports it made if the server has gone already.
         if not progress and self._data_get_ports():
@@ -42,7 +41,12 @@ class Server(server.Server):
         return progress
 
 
-class Instance(instance.Instance):
+class Instance(base.ManagedMixin, instance.Instance):
+    creates = nova.SERVER, neutron.PORT
+
+    def _in_use(self) -> set[str]:
+        return {self.resource_id, self.data().get('port_id')}
+
     def handle_create(self) -> tuple[Any, list[attach.Attach]]:
         creator, wanted = super().handle_create()
         api = volumes.VolumeApi(self.stack.clients)

@@ -5,54 +5,25 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from cinderclient import exceptions as cinder_errors
-from heat.engine import resource
 from heat.engine.resources.aws.ec2 import volume as aws_volume
 from heat.engine.resources.openstack.cinder import volume as cinder_volume
 
-from heat_fixes import errors
-from heat_fixes.clients import operation, volumes
-from heat_fixes.resources import (
-    ownership,
-    stored,
-    volume_create,
-    volume_update,
-)
-from heat_fixes.resources.machines import machine, pace, volume_delete
+from heat_fixes.clients import journal, operation, volumes
+from heat_fixes.kinds import cinder, markers
+from heat_fixes.kinds.kind import Kind
+from heat_fixes.resources import base, ownership, volume_update
+from heat_fixes.resources.machines import pace, volume_delete
 
 
-class VolumeMixin(resource.Resource):
+class VolumeMixin(base.ManagedMixin):
+    creates = cinder.VOLUME, cinder.RESTORED_VOLUME
+
     _skip_poll = False
-    _duplicate_deletes: list[machine.Machine] | None = None
 
     def handle_create(self) -> str:
         with self._pace.looking():
-            volume_id = self._request()
-        self._skip_poll, self._duplicate_deletes = True, None
-        return volume_id
-
-    def _request(self) -> str:
-        creation = self._creation()
-        backup_id = self.properties.get(self.BACKUP_ID)
-        self.data_set(stored.CREATING, 'true')
-        try:
-            if backup_id is None:
-                volume_id = creation.once(super().handle_create)
-            else:
-                # Heat makes two more calls before it records this volume.
-                restore = self.client().restores.restore
-                volume_id = creation.once(lambda: restore(backup_id).volume_id)
-        except (cinder_errors.ClientException, errors.ServiceUnreachable):
-            if not creation.lost:  # so the delete has nothing to look for
-                self.data_delete(stored.CREATING)
-            raise
-        if self.resource_id != volume_id:
-            self.resource_id_set(volume_id)
-        if not creation.resent:
-            self.data_delete(stored.CREATING)
-        if backup_id is not None:
-            wording = self._fetch_name_and_description()
-            self.client().volumes.update(volume_id, **wording)
+            volume_id = super().handle_create()
+        self._skip_poll = True
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
@@ -65,15 +36,7 @@ class VolumeMixin(resource.Resource):
             made = super().check_create_complete(volume_id)
         if not made:
             operation.current().waiting(f'Cinder is making volume {volume_id}')
-            return False
-        if self._duplicate_deletes is None:
-            self._duplicate_deletes = list(self._duplicates())
-        if not machine.poll_in_turn(self._duplicate_deletes):
-            return False
-        self.data_delete(stored.CREATING)
-        if self.properties.get(self.BACKUP_ID) is None:
-            self._creation().unmark(volume_id)
-        return True
+        return made
 
     def handle_delete(self) -> list[volume_delete.VolumeDelete]:
         return self._deletes(None)
@@ -100,31 +63,28 @@ class VolumeMixin(resource.Resource):
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
 
-    def _creation(self) -> volume_create.Creation:
-        return volume_create.Creation(self.client(), self.uuid, self._name())
-
-    def _duplicates(self) -> list[volume_delete.VolumeDelete]:
-        """Deletes for volumes made by requests that we had taken for lost."""
-        found: list[str] = []
-        if stored.CREATING in self.data():
-            with self.client_plugin().ignore_not_found:
-                found = self._creation().find()
+    def _entries_of_1_0_0(self) -> list[journal.Entry]:
+        fields = {'name': self._name()}
         return [
-            volume_delete.VolumeDelete(self._api(), volume_id)
-            for volume_id in found
-            if volume_id != self.resource_id
+            journal.Entry(kind.name, '', '', identity.match, sent=2)
+            for kind in self.creates
+            for identity in [markers.identify(kind, fields, self.uuid, '', '')]
         ]
 
+    def _discard(
+        self, kind: Kind, object_id: str
+    ) -> volume_delete.VolumeDelete:
+        return volume_delete.VolumeDelete(self._api(), object_id)
+
     def _deletes(self, back_up: Any) -> list[volume_delete.VolumeDelete]:
-        deletes = self._duplicates()
-        if self.resource_id is not None:
-            going = functools.partial(ownership.deletion_pending, self)
-            deletes.append(
-                volume_delete.VolumeDelete(
-                    self._api(), self.resource_id, going, back_up
-                )
+        if self.resource_id is None:
+            return []
+        going = functools.partial(ownership.deletion_pending, self)
+        return [
+            volume_delete.VolumeDelete(
+                self._api(), self.resource_id, going, back_up
             )
-        return deletes
+        ]
 
     def _back_up(self, progress: Any) -> bool:
         # Heat skips the backup on a 404, which must therefore be a real one.

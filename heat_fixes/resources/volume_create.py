@@ -1,8 +1,6 @@
-"""Creates exactly one volume, even if the reply is lost.
+"""Creates exactly one volume with a bare cinderclient.
 
-Heat 18 to 27 send the POST again and leak the first volume. Cinder has no
-idempotency key, so the request carries the resource's UUID: in the metadata of
-a new volume, or in the name of a restored one.
+Public since 1.0.0, for other plugins. The types here use ``base.py``.
 """
 
 from __future__ import annotations
@@ -16,10 +14,11 @@ from oslo_log import log as logging
 
 from heat_fixes import errors
 from heat_fixes.clients import resend
+from heat_fixes.kinds import markers
 
 LOG = logging.getLogger(__name__)
 
-MARK = 'heat_fixes_resource'
+MARK = markers.METADATA_KEY
 
 
 class Creation:
@@ -27,7 +26,7 @@ class Creation:
         self._cinder = cinder
         self._uuid = resource_uuid
         # Cinder strips the name that it is given.
-        self._names = name.strip(), f'heat-restore-{resource_uuid}'
+        self._names = name.strip(), markers.RESTORE_PREFIX + resource_uuid
         self.resent = False
         self.lost = False  # some request has had an unknown outcome
 

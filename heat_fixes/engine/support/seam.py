@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
+
+from heat_fixes.clients.operation import around_steps as around_steps
 
 
 class Seam:
@@ -66,27 +67,6 @@ def require(owner: object, *names: str) -> None:
     """Check for what a guard uses but does not wrap."""
     for name in names:
         getattr(owner, name)
-
-
-def around_steps(
-    task: Generator[Any, None, None],
-    scope: Callable[[], contextlib.AbstractContextManager[None]],
-) -> Generator[Any, None, None]:
-    """Run each step of one of Heat's tasks in a scope.
-
-    A legacy stack steps all its resources in turn on one thread, so a scope
-    around the whole task would leak into the others.
-    """
-    thrown = None
-    with contextlib.suppress(StopIteration):
-        while True:
-            with scope():
-                pause = task.throw(thrown) if thrown else next(task)
-            try:
-                thrown = None
-                yield pause
-            except BaseException as error:  # a timeout, a cancel or a close
-                thrown = error
 
 
 def _named_parameters(function: Callable[..., Any]) -> list[str]:

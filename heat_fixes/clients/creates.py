@@ -1,0 +1,334 @@
+"""Makes each object exactly once, whatever becomes of the reply.
+
+No service here has an idempotency key. Heat 18 to 27 send a create again after
+a reset and leak the first object, or fail and leak it. This sits under the
+session so that the rest of Heat's handler runs as if the reply had come.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import requests
+from heat.engine import resource
+from heat.objects import resource as resources
+from keystoneauth1 import exceptions
+from oslo_utils import timeutils
+
+from heat_fixes import errors
+from heat_fixes.clients import cloud, journal, operation, replies, resend
+from heat_fixes.diagnosis import command, sanitize
+from heat_fixes.kinds import cinder, markers, neutron, nova
+from heat_fixes.kinds.kind import Kind, Shown, is_going
+
+__all__ = [
+    'SEARCH_ERRORS',
+    'candidates',
+    'handle',
+    'may_exist',
+    'was_made_for',
+]
+
+SEARCH_ERRORS = (
+    errors.UnreadableReply,
+    exceptions.ClientException,
+    requests.HTTPError,
+)
+_SETTLE_SECONDS = 5
+# An object with the same natural key that is made later is someone else's.
+_WINDOW_SECONDS = 600
+
+_Post = Callable[[dict[str, Any]], requests.Response]
+
+
+def handle(
+    call: replies.Request, kwargs: dict[str, Any], exchange: _Post
+) -> requests.Response:
+    """Make a call, which may be a create of the thread's resource."""
+    book = journal.current()
+    if book is None or call.idempotent:
+        return exchange(kwargs)
+
+    def post(body: Shown) -> requests.Response:
+        if kwargs.get('json') is None:  # neutronclient encodes it itself
+            return exchange({**kwargs, 'data': json.dumps(body)})
+        return exchange({**kwargs, 'json': body})
+
+    def body() -> Shown:
+        return kwargs.get('json') or json.loads(kwargs['data'])
+
+    for kind in book.kinds:
+        if (parent := _parent_in(call, kind)) is not None:
+            return _Create(book, kind, parent, call, body(), post).once()
+    is_rule = _parent_in(call, neutron.SECURITY_GROUP_RULE) is not None
+    if is_rule and neutron.SECURITY_GROUP in book.kinds:
+        return _add_rules(call, body(), post)
+    return exchange(kwargs)
+
+
+def _parent_in(call: replies.Request, kind: Kind) -> str | None:
+    """None unless the call makes an object of this kind."""
+    method, path = (kind.made_by or f'POST {kind.path}').split()
+    pattern = path.removeprefix('/v2.0').replace('{}', '([^/]+)')
+    found = call.method == method and re.search(f'{pattern}$', call.url)
+    return ''.join(found.groups()) if found else None
+
+
+class _Create:
+    def __init__(
+        self,
+        book: journal.Journal,
+        kind: Kind,
+        parent: str,
+        call: replies.Request,
+        body: Shown,
+        post: _Post,
+    ) -> None:
+        self._book, self._kind, self._call = book, kind, call
+        self._body, self._post = body, post
+        self._key = 'restore' if kind is cinder.RESTORED_VOLUME else kind.key
+        self._fields = body[self._key] if self._key else body
+        slot = str(self._fields.get('name'))
+        self._entry = book.opened(kind, parent, slot) or self._begin(
+            parent, slot
+        )
+
+    def once(self) -> requests.Response:
+        if self._entry.sent:  # before Octavia's 409, or an engine's death
+            with operation.assuming_nothing():
+                if found := self._look():
+                    return found
+        return resend.until_settled(self._send, self._look, _SETTLE_SECONDS)
+
+    def _begin(self, parent: str, slot: str) -> journal.Entry:
+        owner = self._book.resource
+        identity = markers.identify(
+            self._kind,
+            self._fields,
+            # One resource can make many ports, but only one volume.
+            uuid.uuid4().hex if self._kind is neutron.PORT else owner.uuid,
+            # Not the type's own method, which may give the template's name.
+            resource.Resource.physical_resource_name(owner),
+            owner.context.trustor_user_id or owner.context.user_id,
+        )
+        entry = journal.Entry(self._kind.name, parent, slot, identity.match)
+        if identity.marker:
+            given = {key: self._fields.get(key) for key in identity.marker}
+            entry = entry._replace(unmark=given)
+        elif not identity.is_unique:
+            # If this cannot be known, nothing will be taken or resent.
+            before = ['*']
+            with (
+                contextlib.suppress(*SEARCH_ERRORS),
+                operation.assuming_nothing(),
+            ):
+                before = [each['id'] for each in candidates(self._book, entry)]
+            entry = entry._replace(before=before)
+        return entry
+
+    def _note(self, save: bool = True, **changes: Any) -> None:
+        self._entry = self._book.put(self._entry._replace(**changes), save)
+
+    def _send(self) -> requests.Response:
+        sent = self._entry.sent
+        self._note(sent=sent + 1, at=time.time())
+        try:
+            reply = self._post(self._marked())
+        except errors.ServiceFault:
+            self._note(faults=self._entry.faults + 1)
+            raise
+        except exceptions.ClientException:  # which means not delivered
+            self._note(sent=sent)
+            raise
+        if reply.ok:
+            made = reply.json().get(self._key) or {}
+            made_id = (
+                made.get('id') or made.get('volume_id') or made.get('name')
+            )
+            self._take(made_id or '')
+            return reply
+        self._note(sent=sent)
+        if sent:  # the refusal may be of an earlier copy's making
+            deleted = self._entry.seen
+            if found := self._look():
+                return found
+            if self._entry.seen != deleted:
+                raise errors.ServiceFault(f'{self._call} met its earlier copy')
+        elif self._refuses_marker(reply):
+            self._note(unmark=None)
+            return self._send()
+        return reply
+
+    def _take(self, object_id: str) -> None:
+        # Heat renames a restored volume, and only then records its ID.
+        renamed = self._kind is cinder.RESTORED_VOLUME
+        self._note(save=renamed, id=object_id)
+        if renamed:
+            self._book.resource.resource_id_set(object_id)
+
+    def _marked(self) -> Shown:
+        fields = dict(self._fields)
+        for key, given in (self._entry.unmark or {}).items():
+            marker = self._entry.match[key]
+            fields[key] = (
+                {**(given or {}), **marker} if key == 'metadata' else marker
+            )
+        return {**self._body, self._key: fields} if self._key else fields
+
+    def _refuses_marker(self, reply: requests.Response) -> bool:
+        """By policy, or below Nova's microversion 2.19."""
+        return (
+            reply.status_code in (400, 403)
+            and 'description' in (self._entry.unmark or ())
+            and 'description' in reply.text
+        )
+
+    def _look(self) -> requests.Response | None:
+        entry = self._entry
+        if entry.before == ['*'] or (
+            'description' in entry.match and not (entry.unmark or entry.id)
+        ):
+            raise self._unknown('It cannot be told from others')
+        try:
+            found = self._find()
+        except SEARCH_ERRORS as error:
+            raise self._unknown(f'The search failed: {error}') from error
+        if not found:
+            return None
+        if self._kind is nova.KEY_PAIR and not self._fields.get('public_key'):
+            self._start_over(found)
+            return None
+        self._take(found['id'])
+        if self._kind is cinder.RESTORED_VOLUME:
+            found = {'volume_id': found['id']}
+        return replies.synthetic_response(self._call, 201, {self._key: found})
+
+    def _find(self) -> Shown | None:
+        book, entry = self._book, self._entry
+        if entry.id and entry.before is None:  # it may have lost its marker
+            api = cloud.of(book.resource)
+            if shown := api.get(book.kind_of(entry), entry.id):
+                return shown
+        while True:
+            found = [
+                each
+                for each in candidates(book, entry)
+                if was_made_for(book, entry, each) and not is_going(each)
+            ]
+            if self._kind is not cinder.RESTORED_VOLUME:
+                break
+            # Cinder makes a blank volume, and waits for it within the request.
+            # Only then does it start the restore, or give up.
+            if not any(each['status'] == 'creating' for each in found):
+                found = list(filter(_is_restored, found))
+                break
+            operation.current().waiting('Cinder is making a volume to restore')
+            operation.sleep(5)
+        found.sort(key=lambda each: each['id'] != book.resource.resource_id)
+        return found[0] if found else None
+
+    def _start_over(self, key_pair: Shown) -> None:
+        """Its private key was only in the lost reply."""
+        cloud.of(self._book.resource).request(
+            'DELETE',
+            self._kind,
+            key_pair['name'],
+            params={'user_id': key_pair['user_id']},
+        )
+        self._note(seen=[*self._entry.seen, key_pair['fingerprint']])
+
+    def _unknown(self, why: str) -> errors.Blocked:
+        lead = may_exist(self._kind, self._entry)
+        return errors.Blocked(
+            f'{lead} The call may have taken effect. {sanitize(why)}'
+        )
+
+
+def _is_restored(volume: Shown) -> bool:
+    return (
+        volume['status'] == 'restoring-backup'
+        or 'src_backup_id' in volume['metadata']
+    )
+
+
+def may_exist(kind: Kind, entry: journal.Entry) -> str:
+    fields = ', '.join(
+        f'{key} {sanitize(value, 70)}'
+        for key, value in entry.match.items()
+        if value is not None
+    )
+    see = command(*kind.words, 'list', *filter(None, [entry.parent]))
+    return f'A {kind.name} may exist: see {see} for one with {fields}.'
+
+
+def candidates(book: journal.Journal, entry: journal.Entry) -> list[Shown]:
+    """The objects that match an entry, whoever made them."""
+    kind, api = book.kind_of(entry), cloud.of(book.resource)
+    if kind.search:
+        found = kind.search(api, kind, {**entry.match, 'parent': entry.parent})
+    else:
+        # The services may store the other fields in another spelling.
+        filters = {
+            key: value
+            for key, value in entry.match.items()
+            if value and re.match('name|description|.*_id$|protocol_port', key)
+        }
+        found = api.list(kind, **filters)
+    return [each for each in found if markers.matches(each, entry.match)]
+
+
+def was_made_for(
+    book: journal.Journal, entry: journal.Entry, shown: Shown
+) -> bool:
+    """Whether an object that matches an entry is proved to be the entry's.
+
+    A natural key proves that only if the object is new since the request, and
+    no other resource of any stack has it.
+    """
+    if entry.before is None:
+        return True
+    if {'*', shown['id']} & set(entry.before):
+        return False
+    made_at = time.time()
+    if shown.get('created_at'):
+        made_at = timeutils.parse_isotime(shown['created_at']).timestamp()
+    if made_at > entry.at + _WINDOW_SECONDS or shown.get('members'):
+        return False
+    owner = book.resource
+    rows = resources.Resource.get_all_by_physical_resource_id(
+        owner.context, shown['id']
+    )
+    # A key pair's ID is its name, which Heat frees for its replacement.
+    return entry.kind == nova.KEY_PAIR.name or all(
+        row.id == owner.id or row.action == owner.DELETE for row in rows
+    )
+
+
+def _add_rules(
+    call: replies.Request, body: Shown, post: _Post
+) -> requests.Response:
+    """A group's own rules need no search: Neutron refuses a duplicate."""
+
+    def is_duplicate(reply: requests.Response) -> bool:
+        return not reply.ok and 'SecurityGroupRuleExists' in reply.text
+
+    with contextlib.suppress(errors.OutcomeUnknown):
+        reply = post(body)
+        if not is_duplicate(reply):
+            return reply
+    key = neutron.SECURITY_GROUP_RULE.key
+    for rule in body.get(f'{key}s') or [body[key]]:
+        reply = resend.until_settled(
+            lambda rule=rule: post({key: rule}),  # type: ignore[misc]
+            lambda: None,
+            settle=1,
+        )
+        if not (reply.ok or is_duplicate(reply)):
+            return reply
+    return replies.synthetic_response(call, 201, body)

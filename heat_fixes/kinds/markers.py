@@ -1,0 +1,74 @@
+"""How one request's object is told from everyone else's. No I/O."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NamedTuple
+
+import netaddr
+
+from heat_fixes.kinds.kind import Kind, Shown
+
+__all__ = ['METADATA_KEY', 'RESTORE_PREFIX', 'Identity', 'identify', 'matches']
+
+METADATA_KEY = 'heat_fixes_resource'
+RESTORE_PREFIX = 'heat-restore-'
+_LONGEST_DESCRIPTION = 255
+# Neutron stores one of these for another, by the rule's ethertype.
+_ICMP = '1', '58', 'icmp', 'icmpv6', 'ipv6-icmp'
+
+
+class Identity(NamedTuple):
+    match: Shown  # what the object will show
+    marker: Shown = {}  # the part of that which the request must be given
+    is_unique: bool = True  # or else someone else's object may match too
+
+
+def identify(
+    kind: Kind, fields: Shown, token: str, generated: str, user_id: str
+) -> Identity:
+    """``token`` and the ``generated`` name are the resource's alone."""
+    name = {'name': fields['name']} if fields.get('name') else {}
+    marker: Shown
+    if kind.marker == 'metadata':  # under any name, as old engines seek it
+        marker = {'metadata': {METADATA_KEY: token}}
+    elif kind.marker == 'name':
+        marker = {'name': RESTORE_PREFIX + token}
+    elif name and name['name'] == generated:
+        marker = {}
+    elif kind.marker == 'description':
+        given = fields.get('description') or ''
+        tail = f' heat_fixes:{token}'
+        # One that is too long must still be refused.
+        if len(given) <= _LONGEST_DESCRIPTION:
+            given = given[: _LONGEST_DESCRIPTION - len(tail)]
+        marker = {'description': (given + tail).strip()}
+    else:
+        known = {'user_id': user_id, **fields}
+        return Identity({k: known.get(k) for k in kind.natural_key}, {}, False)
+    return Identity({**name, **marker}, marker)
+
+
+def matches(shown: Shown, match: Shown) -> bool:
+    return all(
+        matches(shown.get(key) or {}, wanted)
+        if isinstance(wanted, dict)
+        else _canonical(key, _field(shown, key)) == _canonical(key, wanted)
+        for key, wanted in match.items()
+    )
+
+
+def _field(shown: Shown, key: str) -> Any:
+    """Octavia takes a ``pool_id``, and shows ``pools``."""
+    listed = key.endswith('_id') and shown.get(f'{key[:-3]}s')
+    return listed[0]['id'] if listed else shown.get(key)
+
+
+def _canonical(key: str, value: Any) -> str:
+    text = '' if value is None else str(value).strip()
+    if key == 'protocol':
+        return 'icmp' if text.lower() in _ICMP else text.lower()
+    if text and key in ('address', 'remote_ip_prefix'):
+        with contextlib.suppress(netaddr.AddrFormatError):
+            return str(netaddr.IPNetwork(text).cidr)
+    return text

@@ -1,0 +1,56 @@
+"""Nova's objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from heat_fixes.kinds.kind import Cloud, Kind, Shown
+
+__all__ = ['KEY_PAIR', 'SERVER', 'SERVER_GROUP']
+
+
+def _servers(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+    # Nova reads the name as a regular expression, in its database's dialect.
+    pattern = re.sub(r'[^\w-]', '.*', match['name'].strip(), flags=re.ASCII)
+    return cloud.details(kind, name=pattern)
+
+
+def _key_pairs(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+    if shown := cloud.get(kind, match['name'], user_id=match['user_id']):
+        yield {**shown, 'id': shown['name']}
+
+
+def _groups(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+    return cloud.list(kind, **({'all_projects': 1} if cloud.foreign else {}))
+
+
+SERVER = Kind(
+    'server',
+    'compute',
+    '/servers',
+    'server',
+    marker='description',
+    search=_servers,
+    microversion='compute 2.19',
+)
+KEY_PAIR = Kind(
+    'key pair',
+    'compute',
+    '/os-keypairs',
+    'keypair',
+    cli='keypair',
+    natural_key=('name', 'user_id'),
+    search=_key_pairs,
+    microversion='compute 2.10',
+)
+# Nothing of a group can be changed, so a marker could not be removed.
+SERVER_GROUP = Kind(
+    'server group',
+    'compute',
+    '/os-server-groups',
+    'server_group',
+    natural_key=('name', 'user_id'),
+    search=_groups,
+    microversion='compute 2.13',
+)

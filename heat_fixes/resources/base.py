@@ -1,0 +1,205 @@
+"""What every type shares whose creates go through a journal."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import requests
+from heat.common import exception
+from heat.engine import resource
+
+from heat_fixes import errors
+from heat_fixes.clients import cloud, creates, journal, operation
+from heat_fixes.kinds import cinder, nova
+from heat_fixes.kinds.kind import Kind, Shown
+from heat_fixes.resources import leftovers, stored
+from heat_fixes.resources.machines import reconciler, twins
+
+__all__ = ['ManagedMixin']
+
+# A delete waits until an unanswered request is this old, as it may yet land.
+_LATE_SECONDS = 60
+_UNTIDY = (errors.Blocked, *creates.SEARCH_ERRORS)
+# Release 1.0.0 looks for these if stored.CREATING is set.
+_FLAGGED = cinder.VOLUME, nova.SERVER
+
+_Task = Generator[Any, None, None]
+
+
+class ManagedMixin(resource.Resource):
+    creates: tuple[Kind, ...] = ()  # the resource's own object first
+
+    _journal: journal.Journal | None = None
+
+    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> _Task:
+        task = super().action_handler_task(action, *args, **kw)
+        if action == self.ADOPT:
+            yield from task
+            self.data_delete(journal.KEY)  # it is the user's word, not ours
+        elif self.id is None or action not in (
+            self.CREATE,
+            self.UPDATE,
+            self.DELETE,
+        ):
+            yield from task
+        elif action == self.DELETE:
+            yield from self._sweep_and(task)
+        else:
+            yield from self._journaled(task)
+
+    @contextlib.contextmanager
+    def _action_recorder(self, *args: Any, **kwargs: Any) -> Iterator[None]:
+        """Entries stay open until the outcome is stored, for a resume."""
+        try:
+            with super()._action_recorder(*args, **kwargs):
+                yield
+        except exception.UpdateInProgress:
+            self._journal = None  # another engine has the resource
+            raise
+        finally:
+            book, self._journal = self._journal, None
+            if book:
+                book.close()
+                if not book.entries and stored.CREATING in self.data():
+                    self.data_delete(stored.CREATING)
+
+    def _persist_update_no_change(self, *args: Any, **kwargs: Any) -> None:
+        """Heat completes a FAILED resource here, and calls no handler."""
+        if self.status == self.FAILED and journal.KEY in self.data():
+            book = self._open_journal()
+            with contextlib.suppress(*_UNTIDY), operation.without_retries():
+                for entry in book.entries:
+                    if not entry.id and self._found(book, entry, ours=True):
+                        book.put(entry._replace(id=self.resource_id), False)
+            self._unmark_hastily(book)
+            book.close()
+        super()._persist_update_no_change(*args, **kwargs)
+
+    def _open_journal(self) -> journal.Journal:
+        return journal.Journal(self, self.creates)
+
+    def _journaled(self, task: _Task) -> _Task:
+        book = self._journal = self._open_journal()
+        if self.action == self.CREATE and self.creates[0] in _FLAGGED:
+            self.data_set(stored.CREATING, 'true')
+        try:
+            yield from operation.around_steps(task, book.writing)
+        except exception.UpdateInProgress:
+            raise
+        except Exception:
+            self._unmark_hastily(book)
+            raise
+        # The object is as it should be, so nothing here fails the resource.
+        for entry in reversed(book.entries):
+            try:
+                yield from self._discard_twins(book, entry)
+            except _UNTIDY as error:
+                leftovers.record(self, leftovers.TWIN, '', str(error))
+        for entry in book.entries:
+            try:
+                yield from self._unmark(book, entry)
+            except _UNTIDY as error:
+                operation.current().report(str(error))
+
+    def _sweep_and(self, delete: _Task) -> _Task:
+        book = self._journal = self._open_journal()
+        if stored.CREATING in self.data() and not book.entries:
+            book.entries = self._entries_of_1_0_0()
+        # While our object stands, its natural key keeps a late copy out.
+        deadline = operation.now() + self._lateness(book)
+        while True:
+            for entry in reversed(book.entries):
+                yield from self._sweep(book, entry)
+            if not self._lateness(book) or operation.now() >= deadline:
+                break
+            operation.current().waiting('for a request that may arrive late')
+            yield from self._pause(min(10, deadline - operation.now()))
+        yield from delete
+        book.entries = []
+
+    def _entries_of_1_0_0(self) -> list[journal.Entry]:
+        """What its flag meant, which has no journal beside it."""
+        return []
+
+    def _in_use(self) -> set[str]:
+        """The objects that Heat's own delete knows of."""
+        return {self.resource_id}
+
+    def _discard(self, kind: Kind, object_id: str) -> reconciler.Reconciler:
+        return twins.Discard(cloud.of(self), kind, object_id)
+
+    @staticmethod
+    def _lateness(book: journal.Journal) -> float:
+        """For how many seconds more a lost request may still arrive."""
+        sent = [e.at for e in book.entries if e.unaccounted > e.faults]
+        left = max(sent, default=0) + _LATE_SECONDS - time.time()
+        return min(max(left, 0), _LATE_SECONDS)
+
+    @staticmethod
+    def _pause(seconds: float) -> _Task:
+        until = operation.now() + seconds
+        while operation.now() < until:
+            yield
+
+    def _found(
+        self, book: journal.Journal, entry: journal.Entry, ours: bool = False
+    ) -> list[Shown]:
+        return [
+            each
+            for each in creates.candidates(book, entry)
+            if (not ours or each['id'] == self.resource_id)
+            and creates.was_made_for(book, entry, each)
+        ]
+
+    def _sweep(self, book: journal.Journal, entry: journal.Entry) -> _Task:
+        kind = book.kind_of(entry)
+        try:
+            yield from self._discard_twins(book, entry)
+        except requests.HTTPError as error:
+            status = getattr(error.response, 'status_code', 0)
+            if status not in (400, 403, 404):
+                raise
+            # No later delete could do better. A 404 is for the parent.
+            book.put(entry._replace(sent=0))
+            if status != 404:
+                why = creates.may_exist(kind, entry)
+                leftovers.record(self, leftovers.TWIN, '', why)
+
+    def _discard_twins(
+        self, book: journal.Journal, entry: journal.Entry
+    ) -> _Task:
+        if entry.unaccounted <= 0:
+            return
+        kind = book.kind_of(entry)
+        for found in self._found(book, entry):
+            object_id = found['id']
+            if self.resource_id is None and kind.key == self.creates[0].key:
+                self.resource_id_set(object_id)  # for Heat's own delete
+            if object_id in self._in_use():
+                entry = entry._replace(id=object_id)
+            elif object_id not in (entry.id, *entry.seen):
+                discard = self._discard(kind, object_id)
+                while not discard.poll():
+                    yield
+                entry = entry._replace(seen=[*entry.seen, object_id])
+            book.put(entry)
+
+    def _unmark(self, book: journal.Journal, entry: journal.Entry) -> _Task:
+        if not (entry.id and entry.unmark):
+            return
+        kind = book.kind_of(entry)
+        if kind.marker != 'name':  # which Heat has replaced
+            book.save()  # from now on only its ID leads to the object
+            unmark = twins.Unmark(cloud.of(self), kind, entry.id, entry.unmark)
+            while not unmark.poll():
+                yield
+        book.put(entry._replace(unmark=None), save=False)
+
+    def _unmark_hastily(self, book: journal.Journal) -> None:
+        """One try each. What stays marked is tried again by an update."""
+        for entry in book.entries:
+            with contextlib.suppress(Exception), operation.without_retries():
+                next(self._unmark(book, entry), None)

@@ -13,7 +13,7 @@ from tests.cloud.cloud import Cloud
 from tests.cloud.heat import Heat
 from tests.cloud.processes import say
 
-BATCH = 10
+BATCH = 5
 
 
 def show(title, header, rows):
@@ -52,6 +52,19 @@ def compare(cloud, args):
     print(f'The limit, a direct client: {limit:.1f} s. Plugin: {ratio:.2f}x.')
 
 
+def calls(cloud, args):
+    heats = {'stock': cloud.heat(plugin=False), 'plugin': cloud.heat()}
+    rows = [
+        [name, which, healthy.cycle(cloud, heat, make())['create calls']]
+        for name, make in (
+            ('realistic', templates.cluster),
+            ('all named', templates.named),
+        )
+        for which, heat in heats.items()
+    ]
+    show('A healthy create', ['stack', 'Heat', 'calls'], rows)
+
+
 def growth(cloud, args):
     heat, rows = Heat(cloud), []
     healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
@@ -78,8 +91,8 @@ def storms(cloud, args):
         ('stock', stock, 'delete', BATCH, False),
         ('plugin', plugin, 'delete', args.stacks, False),
         ('plugin, tokens expiring', plugin, 'delete', BATCH, True),
-        ('plugin', plugin, 'create', 2 * BATCH, False),
-        ('plugin', plugin, 'update', 2 * BATCH, False),
+        ('plugin', plugin, 'create', args.stacks, False),
+        ('plugin', plugin, 'update', args.stacks, False),
     ]
     if args.production:
         heat = cloud.heat(production=True)
@@ -110,6 +123,7 @@ def storms(cloud, args):
 
 PARTS = {
     'healthy': compare,
+    'calls': calls,
     'growth': growth,
     'updates': updates,
     'storm': storms,
@@ -125,7 +139,7 @@ def main():
         metavar='COMMIT',
         help='in place of stock Heat, in healthy',
     )
-    parser.add_argument('--stacks', type=int, default=100, help='to delete')
+    parser.add_argument('--stacks', type=int, default=50, help='of each')
     parser.add_argument(
         '--production', action='store_true', help='add a storm on RabbitMQ'
     )

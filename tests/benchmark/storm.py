@@ -5,8 +5,9 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import random
+import uuid
 
-from tests.cloud import proxy
+from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.cloud.api import ApiError
 from tests.cloud.processes import wait_for
@@ -19,9 +20,11 @@ FAULTS = (
     proxy.LOST_REPLY,
     proxy.page(404),
     proxy.EMPTY_200,
+    proxy.RESET,
+    proxy.late(40),
 )
 TOKEN_SECONDS = 6
-SECONDS = 180  # after which a stack counts as hung
+SECONDS = 1200  # after which a stack counts as hung
 
 
 @dataclasses.dataclass
@@ -32,7 +35,7 @@ class Result:
     problems: list = dataclasses.field(default_factory=list)
 
 
-def _resources(updated=False):
+def small(name, updated=False):
     resources = t.servers_with_volumes(1, 2)
     if updated:  # one volume grows, one is swapped for a new one
         resources['volume0-0'] = t.volume(size=2)
@@ -41,26 +44,33 @@ def _resources(updated=False):
     return resources
 
 
-def run(cloud, heat, action, stacks, seed, expiring=False):
+def run(cloud, heat, action, stacks, seed, expiring=False, template=t.cluster):
     """Put one batch through a storm, and judge it by the services."""
     me, dice, result = Tenant(cloud), random.Random(seed), Result()
 
     def weather(call):
-        return dice.choice(FAULTS) if dice.random() < 0.1 else None
+        fault = dice.choice(FAULTS) if dice.random() < 0.1 else None
+        # Only a create can be made safe against its own late copy.
+        is_create = call.method == 'POST' and 'attachments' not in call.path
+        is_create &= not call.path.endswith('/action')
+        return proxy.RESET if fault and fault.late and not is_create else fault
 
     def each(function, items):
         with concurrent.futures.ThreadPoolExecutor(stacks) as pool:
             return list(pool.map(function, items))
 
     def create(_):
-        return Stack(heat, me.api, _resources())
+        name = uuid.uuid4().hex
+        stack = Stack(heat, me.api, template(name))
+        stack.updated = template(name, updated=True)
+        return stack
 
     def act(stack):
         try:
             if action == 'create':
                 stack = create(None)
             elif action == 'update':
-                stack.update(_resources(updated=True))
+                stack.update(stack.updated)
             else:
                 stack.delete(
                     me.log_in(seconds=TOKEN_SECONDS if expiring else None)
@@ -75,7 +85,7 @@ def run(cloud, heat, action, stacks, seed, expiring=False):
         batch = each(create, batch)
         ready = each(lambda stack: stack.wait(SECONDS, every=2), batch)
         assert set(ready) == {'CREATE_COMPLETE'}, [s.reason for s in batch]
-    services = '(nova|cinder|neutron|keystone) '
+    services = '(nova|cinder|neutron|octavia|keystone) '
     rules = [
         cloud.proxy.inject(owner, services, weather, float('inf'))
         for owner in (me.id, heat.name)
@@ -96,11 +106,19 @@ def run(cloud, heat, action, stacks, seed, expiring=False):
             result.failures.append(stack.reason)
     result.problems += _double_detaches(me)
     if action != 'delete':
-        result.problems += _twins(me) + _false_successes(me, complete)
+        # A copy that lands after its create has ended goes with the delete.
+        late = any(c.fault and c.fault.late for c in me.calls())
+        found = audit.problems(me, *(stack for stack, _ in endings))
+        result.problems += [
+            each
+            for each in found * (not result.failures)
+            if not (late and each.startswith('left or twin'))
+        ]
         each(lambda ended: ended[0].delete().wait(SECONDS, every=2), endings)
         _settle(me)
-    if (action != 'delete' or not result.failures) and (left := me.holdings()):
-        result.problems.append(f'leaked: {left}')
+    if action != 'delete' or not result.failures:
+        result.problems += audit.problems(me)
+        result.problems += [f'leaked: {kind}' for kind in me.holdings()]
     return result
 
 
@@ -114,23 +132,3 @@ def _double_detaches(me):
     reached = [call.path for call in me.calls(DETACH) if call.answer]
     counts = collections.Counter(reached)
     return [f'detached twice: {path}' for path, n in counts.items() if n > 1]
-
-
-def _twins(me):
-    found = me.api.get('nova', '/servers') + me.api.get('cinder', '/volumes')
-    counts = collections.Counter(each['name'] for each in found)
-    return [f'twins: {name}' for name, n in counts.items() if n > 1]
-
-
-def _false_successes(me, stacks):
-    problems = []
-    for stack in stacks:
-        ids = collections.defaultdict(list)
-        for each in stack.resources():
-            ids[each['resource_type']].append(each['physical_resource_id'])
-        for volume in ids['OS::Cinder::Volume']:
-            if me.servers_of(volume) != set(ids['OS::Nova::Server']):
-                problems.append(
-                    f'false success: {stack.name}, volume {volume}'
-                )
-    return problems

@@ -10,6 +10,7 @@ import http.client
 import http.server
 import json
 import re
+import socket
 import threading
 import time
 import uuid
@@ -29,6 +30,7 @@ class Fault:
     acted: bool = False  # the service is given the request all the same
     delay: float = 0
     cut_short: bool = False  # half of the service's own reply
+    late: float = 0  # seconds until the service gets the request
     headers: tuple = ()  # a value may name the proxy, as {host}
 
     def after_acting(self):
@@ -37,6 +39,11 @@ class Fault:
 
 def page(status):
     return Fault(status, b'<html><h1>%d</h1></html>' % status)
+
+
+def late(seconds):
+    """The connection drops, and the request arrives later."""
+    return Fault(late=seconds)
 
 
 def refusal(status):
@@ -88,6 +95,7 @@ class Call:
     at: float = dataclasses.field(default_factory=time.monotonic)
     fault: Fault = None
     answer: int = None  # the service's own status, if the call reached it
+    content: bytes = b''  # the body of that answer, to a POST
 
     def matches(self, owner, pattern):
         """The pattern is a regex for the start of 'service METHOD path'."""
@@ -181,7 +189,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         else:
             proxy.admit(call)
         fault = call.fault
-        if not fault or fault.acted:
+        if fault and fault.late:
+            self.connection.shutdown(socket.SHUT_RDWR)
+            time.sleep(fault.late)
+        if not fault or fault.acted or fault.late:
             status, headers, content = self._forward(proxy, port, call)
         if fault and fault.cut_short:
             content = content[: len(content) // 2]
@@ -218,6 +229,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             except (OSError, http.client.HTTPException):
                 return 502, [], page(502).body
         call.answer = reply.status
+        call.content = content if call.method == 'POST' else b''
         if reply.status == 201 and call.path.endswith('/trusts'):
             proxy.owners[json.loads(content)['trust']['id']] = call.owners
         elif reply.status == 201 and '/auth/tokens' in call.path:

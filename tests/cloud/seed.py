@@ -70,17 +70,20 @@ def resources(admin):
     specs = {'multiattach': '<is> True'}
     shared = {'name': 'multiattach', 'extra_specs': specs}
     admin.post('cinder', '/types', volume_type=shared)
-    network = admin.post(
-        'neutron', '/networks', network={'name': 'shared', 'shared': True}
-    )
-    subnet = {
-        'name': 'shared',
-        'network_id': network['id'],
-        'cidr': '192.0.2.0/24',
-        'ip_version': 4,
-        'enable_dhcp': False,
-    }
-    admin.post('neutron', '/subnets', subnet=subnet)
+    for name, cidr, kind in (
+        ('shared', '192.0.2.0/24', 'shared'),
+        ('public', '203.0.113.0/24', 'router:external'),
+    ):
+        network = {'name': name, kind: True}
+        made = admin.post('neutron', '/networks', network=network)
+        subnet = {
+            'name': name,
+            'network_id': made['id'],
+            'cidr': cidr,
+            'ip_version': 4,
+            'enable_dhcp': False,
+        }
+        admin.post('neutron', '/subnets', subnet=subnet)
     for service, path in (
         ('cinder', '/scheduler-stats/get_pools'),
         ('nova', '/os-hypervisors'),

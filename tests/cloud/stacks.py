@@ -77,6 +77,10 @@ class Stack:
     def resource(self, name):
         return next(r for r in self.resources() if r['resource_name'] == name)
 
+    def attribute(self, name, attribute):
+        path = f'{self.path}/resources/{name}?with_attr={attribute}'
+        return self.api.get(self.heat.url, path)['attributes'][attribute]
+
     def events(self, containing=''):
         events = self.api.get(self.heat.url, f'{self.path}/events')
         reasons = (event['resource_status_reason'] for event in events)

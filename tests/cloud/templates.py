@@ -1,5 +1,10 @@
 """Pieces of templates. A template here is just its resources, by name."""
 
+PUBLIC_KEY = (
+    'ssh-ed25519 '
+    'AAAAC3NzaC1lZDI1NTE5AAAAIDcOCYM11BtiMWTdQ0xIzJvarwC3t4FgxkXen0ueBKRX'
+)
+
 
 def template(resources, parameters=()):
     return {
@@ -122,3 +127,118 @@ def member(pool, port=80):
 
 def value(content):
     return resource('OS::Heat::Value', value=content)
+
+
+def cluster(name='cluster', updated=False):
+    """A realistic stack, of 23 resources and two more in a nested group."""
+
+    def neutron(kind, *depends_on, **properties):
+        return resource(f'OS::Neutron::{kind}', depends_on, **properties)
+
+    def octavia(kind, **properties):
+        return resource(f'OS::Octavia::{kind}', **properties)
+
+    ssh = {'protocol': 'tcp', 'port_range_min': 22, 'port_range_max': 22}
+    resources = network() | {
+        'router': neutron(
+            'Router', external_gateway_info={'network': 'public'}
+        ),
+        'interface': neutron(
+            'RouterInterface', router=ref('router'), subnet=ref('subnet')
+        ),
+        'group': neutron(
+            'SecurityGroup',
+            rules=[ssh, {'protocol': 'udp' if updated else 'icmp'}],
+        ),
+        'rule': neutron(
+            'SecurityGroupRule',
+            security_group=ref('group'),
+            remote_group=ref('group'),
+        ),
+        'spread': resource('OS::Nova::ServerGroup', policies=['affinity']),
+        'key': resource('OS::Nova::KeyPair', name=name, public_key=PUBLIC_KEY),
+        'balancer': octavia('LoadBalancer', vip_subnet=ref('subnet')),
+        'listener': octavia(
+            'Listener',
+            loadbalancer=ref('balancer'),
+            protocol='HTTP',
+            protocol_port=80,
+        ),
+        'pool': octavia(
+            'Pool',
+            listener=ref('listener'),
+            protocol='HTTP',
+            lb_algorithm='ROUND_ROBIN',
+        ),
+        'member': member(ref('pool'), 8080 if updated else 80),
+        'monitor': octavia(
+            'HealthMonitor',
+            pool=ref('pool'),
+            type='PING',
+            delay=5,
+            timeout=5,
+            max_retries=3,
+        ),
+        'workers': group(
+            3 if updated else 2,
+            'OS::Nova::Server',
+            **server(networks=[{'subnet': ref('subnet')}])['properties'],
+        ),
+    }
+    for n in range(2):
+        resources |= {
+            f'port{n}': neutron(
+                'Port',
+                'subnet',
+                network=ref('net'),
+                security_groups=[ref('group')],
+            ),
+            f'server{n}': server(
+                networks=[{'port': ref(f'port{n}')}],
+                key_name=ref('key'),
+                **({'name': f'{name}-master'} if n else {}),
+            ),
+            f'volume{n}': volume(size=2 if updated and n else 1),
+            f'attachment{n}': attachment(f'server{n}', f'volume{n}'),
+        }
+    resources['address'] = neutron(
+        'FloatingIP',
+        'interface',
+        floating_network='public',
+        port_id=ref('port0'),
+    )
+    return resources
+
+
+def named():
+    """Each type that a template can name, named, and the rarer types."""
+    resources = network() | balancer(name='same')
+    resources |= {
+        'router': resource('OS::Neutron::Router'),
+        'group': resource('OS::Neutron::SecurityGroup', description='mine'),
+        'port': resource('OS::Neutron::Port', ['subnet'], network=ref('net')),
+        'trunk': resource('OS::Neutron::Trunk', port=ref('port')),
+        'server': server(networks=[{'subnet': ref('subnet')}]),
+        'spread': resource('OS::Nova::ServerGroup', policies=['affinity']),
+        'volume': volume(metadata={'kept': 'yes'}),
+        'listener': resource(
+            'OS::Octavia::Listener',
+            loadbalancer=ref('balancer'),
+            protocol='HTTP',
+            protocol_port=80,
+        ),
+        'policy': resource(
+            'OS::Octavia::L7Policy', listener=ref('listener'), action='REJECT'
+        ),
+    }
+    for each in resources.values():
+        each['properties']['name'] = 'same'
+    resources['net']['properties']['tags'] = ['after-the-post']
+    resources['rule'] = resource(
+        'OS::Octavia::L7Rule',
+        l7policy=ref('policy'),
+        type='PATH',
+        compare_type='EQUAL_TO',
+        value='/private',
+    )
+    return resources

@@ -56,7 +56,9 @@ class Production(base.Scenario):
             self.completes(stack)
 
     def test_storm(self):
-        result = storm.run(self.cloud, self.heat, 'delete', stacks=4, seed=1)
+        result = storm.run(
+            self.cloud, self.heat, 'delete', 4, seed=1, template=storm.small
+        )
         self.assertEqual((4, []), (result.completed, result.problems))
 
 

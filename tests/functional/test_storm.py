@@ -7,7 +7,15 @@ from tests.functional import base
 class Storm(base.Scenario):
     def storm(self, action, **how):
         self.use_own_heat()
-        result = storm.run(self.cloud, self.heat, action, 4, seed=7, **how)
+        result = storm.run(
+            self.cloud,
+            self.heat,
+            action,
+            4,
+            seed=7,
+            template=storm.small,
+            **how,
+        )
         self.assertEqual([], result.problems)
         self.assertGreater(result.faults, 0)
         return result
@@ -21,5 +29,4 @@ class Storm(base.Scenario):
 
     @base.extra
     def test_create(self):
-        for reason in self.storm('create').failures:
-            self.assertRegex(reason, 'POST .*/servers .*may have taken effect')
+        self.assertEqual([], self.storm('create').failures)

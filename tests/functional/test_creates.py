@@ -1,0 +1,38 @@
+"""Every create happens exactly once."""
+
+import time
+
+from tests import lost_creates
+from tests.cloud import audit, proxy
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base
+
+
+@base.slow
+class LostCreates(lost_creates.LostCreates, base.Scenario):
+    def use_nova(self, version):
+        self.use_own_heat({'DEFAULT.max_nova_api_microversion': version})
+
+    def test_a_delete_after_the_engine_was_killed_in_the_requests(self):
+        self.use_own_heat()
+        held = proxy.Fault(acted=True, delay=60)
+        rule = self.fault(lost_creates.CREATES, held, base.ALWAYS)
+        resources = t.named()
+        leaves = 'net', 'router', 'group', 'spread', 'volume', 'balancer'
+        resources = {name: resources[name] for name in leaves}
+        resources['server'] = t.server(name='same')
+        stack = self.start(resources)
+        wait_for(lambda: rule.hits == len(resources), 'the requests')
+        time.sleep(3)
+        self.heat.restart(base.with_plugin())
+        self.is_wholly_deleted(stack)
+
+    @base.extra
+    def test_stock_heat_updates_and_deletes_what_the_plugin_made(self):
+        self.use_own_heat()
+        stack = self.survives(t.cluster(), proxy.RESET)
+        self.heat.restart(plugin=False)
+        self.completes(stack.update(t.cluster() | {'more': t.nothing()}))
+        self.assertEqual([], audit.problems(self.me, stack))
+        self.is_wholly_deleted(stack)

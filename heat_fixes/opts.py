@@ -21,6 +21,7 @@ GUARDS = (
     'watchdog',
     'pacing',
     'extensions',
+    'finders',
     'stack_domain',
 )
 

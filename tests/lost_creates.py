@@ -44,7 +44,7 @@ class LostCreates:
         )
         rules = group['security_group_rules']
         self.assertCountEqual(
-            ['tcp', 'icmp', None],
+            ['tcp', 'icmp', 'tcp'],
             [r['protocol'] for r in rules if r['direction'] == 'ingress'],
         )
         self.is_wholly_deleted(stack)

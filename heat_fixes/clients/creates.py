@@ -40,6 +40,7 @@ SEARCH_ERRORS = (
     exceptions.ClientException,
     requests.HTTPError,
 )
+_SLOT = 'name', 'network_id', 'fixed_ips'
 _SETTLE_SECONDS = 5
 # An object with the same natural key that is made later is someone else's.
 _WINDOW_SECONDS = 600
@@ -94,7 +95,8 @@ class _Create:
         self._body, self._post = body, post
         self._key = 'restore' if kind is cinder.RESTORED_VOLUME else kind.key
         self._fields = body[self._key] if self._key else body
-        slot = str(self._fields.get('name'))
+        # A server's ports are named by their place in its list of networks.
+        slot = str([self._fields.get(key) for key in _SLOT])
         self._entry = book.opened(kind, parent, slot) or self._begin(
             parent, slot
         )
@@ -104,7 +106,9 @@ class _Create:
             with operation.assuming_nothing():
                 if found := self._look():
                     return found
-        return resend.until_settled(self._send, self._look, _SETTLE_SECONDS)
+        slow = self._kind.service == 'block-storage'
+        settle = resend.SETTLE_SECONDS if slow else _SETTLE_SECONDS
+        return resend.until_settled(self._send, self._look, settle)
 
     def _begin(self, parent: str, slot: str) -> journal.Entry:
         owner = self._book.resource
@@ -147,7 +151,9 @@ class _Create:
             self._note(sent=sent)
             raise
         if reply.ok:
-            made = reply.json().get(self._key) or {}
+            made = (
+                reply.json().get(self._key, {}) if self._key else reply.json()
+            )
             made_id = (
                 made.get('id') or made.get('volume_id') or made.get('name')
             )
@@ -191,9 +197,10 @@ class _Create:
 
     def _look(self) -> requests.Response | None:
         entry = self._entry
-        if entry.before == ['*'] or (
-            'description' in entry.match and not (entry.unmark or entry.id)
-        ):
+        unmarked = 'description' in entry.match and not (
+            entry.unmark or entry.id
+        )
+        if entry.before == ['*'] or (entry.before is None and unmarked):
             raise self._unknown('It cannot be told from others')
         try:
             found = self._find()
@@ -305,8 +312,9 @@ def was_made_for(
         owner.context, shown['id']
     )
     # A key pair's ID is its name, which Heat frees for its replacement.
-    return entry.kind == nova.KEY_PAIR.name or all(
-        row.id == owner.id or row.action == owner.DELETE for row in rows
+    return all(
+        row.id in (owner.id, owner.replaces) or row.action == owner.DELETE
+        for row in rows
     )
 
 

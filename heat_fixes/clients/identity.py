@@ -100,7 +100,15 @@ def create_once(
         return look() or reply
 
     def look() -> requests.Response | None:
-        listing = get(**{**kwargs, 'json': None, 'params': query})
+        try:
+            how = {'json': None, 'params': query, 'raise_exc': True}
+            listing = get(**{**kwargs, **how})
+        except exceptions.HttpError as error:
+            raise errors.Blocked(
+                f'A {kind} may exist: see "openstack {kind} list" for one '
+                f'with {errors.sanitize(query)}. The search failed: '
+                f'{errors.sanitize(error)}'
+            ) from error
         for found in listing.json()[f'{kind}s']:
             if wanted.items() <= found.items():
                 return replies.synthetic_response(call, 201, {kind: found})

@@ -38,7 +38,9 @@ _NOT_IDEMPOTENT = re.compile(
 _CREATES_WITH_202 = re.compile(
     r'POST .*/(backups|restore|servers|snapshots|volumes)$'
 )
-_VERSION_DOCUMENT = re.compile(r'GET (.*/v\d+(\.\d+)?|/[\w-]*|)/?$')
+_VERSION_DOCUMENT = re.compile(
+    r'GET (.*/v\d+(\.\d+)?(/schemas/image)?|/[\w-]*|)/?$'
+)
 _VERSION_ROOT = re.compile(r'\w+://[^/]*(.*?/v\d+(\.\d+)?(?=/|$))?')
 
 # A key that each service's errors have and a gateway's lack.

@@ -208,7 +208,10 @@ class Session(session.Session):
             return replies.synthetic_response(call, *known)
         reply = self._exchange(call, url, kwargs)
         body = replies.document(reply) if call.speaks_json else None
-        if isinstance(body, dict) and set(body) in ({'version'}, {'versions'}):
+        if isinstance(body, dict) and (
+            set(body) in ({'version'}, {'versions'})
+            or body.get('name') == 'image'  # Glance's schema
+        ):
             with _versions_lock:
                 _versions[key] = reply.status_code, body
         return reply

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from heat.common import exception
 from heat.engine import stack as stacks
 from heat.engine.resources import stack_user
 from keystoneauth1 import exceptions
@@ -47,7 +48,9 @@ def _delete_credentials(
 ) -> Any:
     if not (stack.stack_user_project_id or stack.owner_id):
         name = f'{stack.tenant_id}-{stack.id}'[:64]
-        with contextlib.suppress(exceptions.ClientException):
+        with contextlib.suppress(
+            exceptions.ClientException, exception.HeatException
+        ):
             keystone = stack.clients.client('keystone')
             stack.stack_user_project_id = _find(keystone, 'projects', name)
     return original(stack, *args, **kwargs)

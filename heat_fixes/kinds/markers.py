@@ -14,6 +14,7 @@ __all__ = ['METADATA_KEY', 'RESTORE_PREFIX', 'Identity', 'identify', 'matches']
 METADATA_KEY = 'heat_fixes_resource'
 RESTORE_PREFIX = 'heat-restore-'
 _LONGEST_DESCRIPTION = 255
+_RANGE = 'port_range_min', 'port_range_max'
 # Neutron stores one of these for another, by the rule's ethertype.
 _ICMP = '1', '58', 'icmp', 'icmpv6', 'ipv6-icmp'
 
@@ -45,7 +46,10 @@ def identify(
         marker = {'description': (given + tail).strip()}
     else:
         known = {'user_id': user_id, **fields}
-        return Identity({k: known.get(k) for k in kind.natural_key}, {}, False)
+        if [str(known.get(key)) for key in _RANGE] == ['1', '65535']:
+            known.update(dict.fromkeys(_RANGE))  # as Neutron stores it
+        keys = *kind.natural_key, *fields.keys() & {'public_key'}
+        return Identity({key: known.get(key) for key in keys}, {}, False)
     return Identity({**name, **marker}, marker)
 
 

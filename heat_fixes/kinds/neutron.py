@@ -91,7 +91,9 @@ def _interfaces(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     interface_id = f'{match["parent"]}:{key}={match[key]}'
     for port in interface_ports(cloud, interface_id):
         if port['device_owner'] != 'network:router_gateway':
-            yield {**match, 'id': interface_id}
+            # A port that was given is older, and was changed at that moment.
+            made = port.get('updated_at' if match['port_id'] else 'created_at')
+            yield {**match, 'id': interface_id, 'created_at': made}
 
 
 def _kind(name: str, *more: Any, **columns: Any) -> Kind:

@@ -13,7 +13,7 @@ from heat.engine import resource
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, creates, journal, operation
-from heat_fixes.kinds import cinder, nova
+from heat_fixes.kinds import cinder, markers, nova
 from heat_fixes.kinds.kind import Kind, Shown
 from heat_fixes.resources import leftovers, stored
 from heat_fixes.resources.machines import reconciler, twins
@@ -158,6 +158,14 @@ class ManagedMixin(resource.Resource):
         kind = book.kind_of(entry)
         try:
             yield from self._discard_twins(book, entry)
+            if self.resource_id is None and kind == nova.SERVER_GROUP:
+                # It shows no time of creation, so later nothing proves it.
+                for each in creates.candidates(book, entry):
+                    if each['id'] not in (entry.before or ()):
+                        why = (
+                            'It may be that of a request whose reply was lost'
+                        )
+                        leftovers.record(self, leftovers.TWIN, each['id'], why)
         except requests.HTTPError as error:
             status = getattr(error.response, 'status_code', 0)
             if status not in (400, 403, 404):
@@ -191,7 +199,12 @@ class ManagedMixin(resource.Resource):
         if not (entry.id and entry.unmark):
             return
         kind = book.kind_of(entry)
-        if kind.marker != 'name':  # which Heat has replaced
+        marked = kind.marker != 'name'  # which Heat has replaced
+        if marked and not entry.open:  # an update may have overwritten it
+            shown = cloud.of(self).get(kind, entry.id) or {}
+            marker = {kind.marker: entry.match[kind.marker]}
+            marked = markers.matches(shown, marker)
+        if marked:
             book.save()  # from now on only its ID leads to the object
             unmark = twins.Unmark(cloud.of(self), kind, entry.id, entry.unmark)
             while not unmark.poll():

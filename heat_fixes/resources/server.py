@@ -29,8 +29,8 @@ class Server(base.ManagedMixin, server.Server):
         self, port_id: str, action: str, port_type: str = 'internal_ports'
     ) -> None:
         """A create that runs again is given the same ports."""
-        known = {'id': port_id} in self._data_get_ports(port_type)
-        if not (known and action == 'add'):
+        again = action == 'add' and journal.current() is not None
+        if not (again and {'id': port_id} in self._data_get_ports(port_type)):
             super()._data_update_ports(port_id, action, port_type)
 
     def _delete(self) -> Any:

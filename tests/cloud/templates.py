@@ -1,5 +1,7 @@
 """Pieces of templates. A template here is just its resources, by name."""
 
+import re
+
 PUBLIC_KEY = (
     'ssh-ed25519 '
     'AAAAC3NzaC1lZDI1NTE5AAAAIDcOCYM11BtiMWTdQ0xIzJvarwC3t4FgxkXen0ueBKRX'
@@ -242,3 +244,19 @@ def named():
         value='/private',
     )
     return resources
+
+
+def only(resources, *names):
+    """These resources, and those that they need."""
+    kept = {}
+    for name in names:
+        needed = [
+            key for key in resources if key in _mentions(resources[name])
+        ]
+        kept |= only(resources, *needed) | {name: resources[name]}
+    return kept
+
+
+def _mentions(definition):
+    found = re.findall(r"'get_resource': '(\w+)'", str(definition))
+    return {*definition['depends_on'], *found}

@@ -43,6 +43,7 @@ class Engine(fixtures.Fixture):
             (service.NotifyEvent, 'wait', _waiter(clock)),
             (service.ThreadGroupManager, 'start', self._start_thread),
             (service, compat.sleep_module(), _Sleeping(clock.sleep)),
+            (worker, compat.sleep_module(), _Sleeping(clock.sleep)),
             (stack, compat.sleep_module(), _Sleeping(lambda seconds=0: None)),
             (oslo_timeutils, 'now', clock.monotonic),
             (tenacity.nap, 'time', clock),

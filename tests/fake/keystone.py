@@ -30,6 +30,7 @@ class Keystone(Service):
         token = self.tokens.get(request.headers.get('X-Auth-Token'))
         if token and token['expires_at'] > timestamp():
             request.project = token.get('project', {}).get('id')
+            request.user = token['user']['id']
             request.admin = any(r['id'] == 'admin' for r in token['roles'])
         elif request.path.strip('/') not in ('', 'v3'):
             raise Refusal(401, 'The request requires authentication.')

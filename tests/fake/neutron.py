@@ -45,7 +45,9 @@ class Neutron(Service):
             self.add('subnet', name=name, network_id=network['id'], cidr=cidr)
 
     def error(self, status, message):
-        fault = {'type': 'Error', 'message': message, 'detail': ''}
+        known = 'rule already exists' in message
+        kind = 'SecurityGroupRuleExists' if known else 'Error'
+        fault = {'type': kind, 'message': message, 'detail': ''}
         return {'NeutronError': fault}
 
     def matches(self, item, key, wanted):
@@ -66,6 +68,11 @@ class Neutron(Service):
         names += ('floating-ip-port-forwarding',)
         return 200, {'extensions': [{'alias': name} for name in names]}
 
+    @route('PUT /{}/{}/tags')
+    def set_tags(self, request, plural, key):
+        self.get(request, self.kinds[plural], key).update(request.body)
+        return 200, request.body
+
     # Networks and subnets.
 
     def creating_network(self, request, network):
@@ -81,6 +88,9 @@ class Neutron(Service):
 
     def creating_subnet(self, request, subnet):
         self.get(request, 'network', subnet['network_id'])
+        place = {key: subnet[key] for key in ('network_id', 'cidr')}
+        if self.find('subnet', **place):
+            raise Refusal(400, 'The CIDR overlaps with another subnet.')
 
     def deleting_subnet(self, request, subnet):
         self._clear(subnet, _on(subnet['id'], self.find('port')))

@@ -1,6 +1,7 @@
 """Nova: servers, what is attached to them, key pairs and server groups."""
 
 import re
+import uuid
 
 from tests.fake import cinder
 from tests.fake.service import Refusal, Service, fill, route, timestamp
@@ -39,15 +40,43 @@ class Nova(Service):
         absolute = {'maxServerMeta': 128, 'maxPersonality': 5}
         return 200, {'limits': {'absolute': absolute, 'rate': []}}
 
-    def creating_keypair(self, request, pair):
-        pair['id'] = pair['name']
-        if pair['id'] in self.objects['keypair']:
-            raise Refusal(409, f'Key pair {pair["name"]} already exists.')
+    def creating_server_group(self, request, group):
+        group.update(user_id=request.user, members=[])
 
-    @route('GET /os-keypairs')
-    def keypairs(self, request):
-        pairs = self.listing(request, 'keypair')
-        return 200, {'keypairs': [{'keypair': pair} for pair in pairs]}
+    def _key_owner(self, request, given):
+        owner = given.get('user_id', request.user)
+        if owner != request.user and not request.admin:
+            raise Refusal(403, 'Policy does not allow that.')
+        return owner
+
+    @route('POST /os-keypairs')
+    def add_keypair(self, request):
+        given = request.body['keypair']
+        key = {
+            'name': given['name'],
+            'user_id': self._key_owner(request, given),
+        }
+        if self.find('keypair', **key):
+            raise Refusal(409, f'Key pair {given["name"]} already exists.')
+        secret = uuid.uuid4().hex
+        key['public_key'] = given.get('public_key') or secret[::-1]
+        key['fingerprint'] = secret[:8]
+        self.add('keypair', request.project, created_at=timestamp(), **key)
+        made = {} if given.get('public_key') else {'private_key': secret}
+        return 201, {'keypair': key | made}
+
+    @route(r'(?:GET|DELETE) /os-keypairs(?:/{})?')
+    def serve_keypairs(self, request, name):
+        owner = self._key_owner(request, request.query)
+        if name is None:
+            pairs = self.find('keypair', user_id=owner)
+            return 200, {'keypairs': [{'keypair': pair} for pair in pairs]}
+        for pair in self.find('keypair', user_id=owner, name=name):
+            if request.method == 'GET':
+                return 200, {'keypair': pair}
+            self.remove('keypair', pair)
+            return (204,)
+        raise Refusal(404, f'Keypair {name} not found')
 
     @route('POST /servers')
     def boot(self, request):

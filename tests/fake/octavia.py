@@ -46,6 +46,12 @@ class Octavia(Service):
         within = {f'{kind}_id': parent_id}
         return self.serve_collection(request, plural, key, **within)
 
+    def matches(self, item, key, wanted):
+        parents = item.get(f'{key.removesuffix("_id")}s')
+        if key.endswith('_id') and parents:
+            return parents[0]['id'] == wanted
+        return super().matches(item, key, wanted)
+
     def _children(self, kind, item):
         return [
             (child_kind, child)

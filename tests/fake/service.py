@@ -20,6 +20,7 @@ class Request:
     body: dict
     headers: dict
     project: str = None
+    user: str = None
     admin: bool = False
     id: str = dataclasses.field(default_factory=lambda: f'req-{uuid.uuid4()}')
 

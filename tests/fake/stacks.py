@@ -83,6 +83,25 @@ class Stack:
         """The physical ID of a resource, at any depth."""
         return self._row(name).physical_resource_id
 
+    def resources(self):
+        return self._call(
+            'list_stack_resources',
+            stack_identity=self._identity,
+            nested_depth=3,
+        )
+
+    def attribute(self, name, attribute):
+        shown = self._call(
+            'describe_stack_resource',
+            stack_identity=self._identity,
+            resource_name=name,
+            with_attr=[attribute],
+        )
+        return shown['attributes'][attribute]
+
+    def data(self, name):
+        return {each.key: each.value for each in self._row(name).data}
+
     def forget(self, name, key):
         """Remove a key of a resource's data."""
         db.resource_data_delete(_admin(), self._row(name).id, key)

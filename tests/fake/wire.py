@@ -17,13 +17,6 @@ from tests.fake.service import Refusal, Request
 
 
 @dataclasses.dataclass(frozen=True)
-class Late(proxy.Fault):
-    """The connection drops, and the service gets the request later."""
-
-    seconds: float = 0
-
-
-@dataclasses.dataclass(frozen=True)
 class Then(proxy.Fault):
     """The service acts, and a function is called before it replies.
 
@@ -90,7 +83,7 @@ class Faulty(Direct):
 
         def deliver():
             reply = self.serve(request)
-            call.answer = reply[0]
+            call.answer, call.content, _ = reply
             return reply
 
         faults = (rule.fault_for(call) for rule in self._rules)
@@ -102,8 +95,8 @@ class Faulty(Direct):
             fault.function()
             if not fault.status:
                 return _response(request, *reply)
-        if isinstance(fault, Late):
-            clock.after(fault.seconds, deliver)
+        if fault.late:
+            clock.after(fault.late, deliver)
         if fault.acted:
             status, content, headers = deliver()
         if fault.cut_short:

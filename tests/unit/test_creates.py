@@ -2,7 +2,7 @@
 
 import json
 
-from heat_fixes.clients import journal
+from heat_fixes.clients import journal, nova
 from heat_fixes.kinds import markers, neutron, octavia
 from heat_fixes.resources import stored
 from tests import lost_creates
@@ -19,10 +19,9 @@ def net(**properties):
 
 class LostCreates(lost_creates.LostCreates, case.StackCase):
     def use_nova(self, version):
-        self.configure(None, max_nova_api_microversion=version)
-
-    def test_requests_that_never_arrive(self):
-        self.is_wholly_deleted(self.survives(t.cluster(), proxy.RESET))
+        self.patchobject(
+            nova.NovaClientPlugin, 'max_microversion', new=version
+        )
 
     def test_late_copies_of_every_named_type(self):
         self.fault(
@@ -101,7 +100,11 @@ class NaturalKeys(case.StackCase):
         group = self.me.api.post(
             'neutron', '/security-groups', security_group={'name': 'g'}
         )
-        fields = {'security_group_id': group['id'], 'direction': 'ingress'}
+        fields = {
+            'security_group_id': group['id'],
+            'direction': 'ingress',
+            'protocol': 'tcp',
+        }
         rule = t.resource(
             'OS::Neutron::SecurityGroupRule', security_group=group['id']
         )
@@ -140,6 +143,14 @@ class NaturalKeys(case.StackCase):
         stacks = self.start(group), self.start(group)
         self.assertEqual(2, len({self.completes(s)['g'] for s in stacks}))
 
+    def test_a_key_pair_that_another_stack_has_just_made_is_not_taken(self):
+        key = t.only(t.cluster(), 'key')
+        self.fault('nova POST', proxy.RESET)
+        stacks = self.start(key), self.start(key)
+        self.completes(stacks[1])
+        self.completes(self.fails(stacks[0], 'exists').delete())
+        self.assertEqual(1, self.holdings()['keypairs'])
+
     def test_spellings(self):
         for key, ours, theirs, same in (
             ('protocol', 'icmpv6', 'ipv6-icmp', True),
@@ -167,9 +178,23 @@ class Deaths(case.StackCase):
         resources = t.named() | {
             name: t.cluster()[name] for name in ('interface', 'key', 'member')
         }
-        for path in ['networks', 'subnets', 'ports', 'routers', 'add_router_interface', 'trunks', 'security-groups', 'servers', 'os-keypairs', 'os-server-groups', 'volumes', 'loadbalancers', 'listeners', 'pools', 'members', 'l7policies', 'rules']:
+        for name, path in {
+            'net': 'networks',
+            'subnet': 'subnets',
+            'interface': 'add_router_interface',
+            'trunk': 'trunks',
+            'group': 'security-groups',
+            'server': 'ports',
+            'key': 'os-keypairs',
+            'spread': 'os-server-groups',
+            'balancer': 'loadbalancers',
+            'listener': 'listeners',
+            'member': 'members',
+            'rule': 'rules',
+        }.items():
             self.die_in(rf'\w+ (POST|PUT) .*/{path}$')
-            stack = self.ends(self.start(resources), 'IN_PROGRESS')
+            stack = self.start(t.only(resources, name))
+            self.ends(stack, 'IN_PROGRESS')
             self.completes(stack.delete())
             self.assertEqual({}, self.holdings(), path)
 

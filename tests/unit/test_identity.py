@@ -2,7 +2,7 @@
 
 from tests.cloud import proxy
 from tests.cloud import templates as t
-from tests.fake import case, wire
+from tests.fake import case
 
 WITH_A_USER = {'user': t.resource('AWS::IAM::User')}
 
@@ -27,7 +27,7 @@ class OwnObjects(case.StackCase):
             self.clock.sleep(2)
 
         projects = 'keystone POST .*/projects$'
-        self.fault(projects, wire.Late(seconds=3))
+        self.fault(projects, proxy.late(3))
         self.fault(projects, land_first)
         stack = self.create(WITH_A_USER)
         answers = [call.answer for call in self.me.calls(projects)]

@@ -156,7 +156,7 @@ class Released(unittest.TestCase):
             "'heat_fixes_may_have'",
             'heat-restore-',
             'heat_fixes loaded',
-            'Assumed gone:',
+            "'Assumed gone'",
             'Waiting:',
             "'plugin-dir'",
             "'check'",

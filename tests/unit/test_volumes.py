@@ -36,12 +36,12 @@ class Creates(VolumeCase):
         self.deletes_cleanly(stack, {'volumes': 1})
 
     def test_a_request_that_lands_within_ten_seconds_is_not_repeated(self):
-        self.fault(CREATE, wire.Late(seconds=9))
+        self.fault(CREATE, proxy.late(9))
         self.only_volume(self.create({'volume': t.volume()}))
         self.assertEqual(1, len(self.me.calls(CREATE)))
 
     def test_the_twin_from_a_later_one_is_deleted(self):
-        self.fault(CREATE, wire.Late(seconds=11))
+        self.fault(CREATE, proxy.late(11))
         self.only_volume(self.create({'volume': t.volume()}))
         self.assertEqual(2, len(self.me.calls(CREATE)))
 
@@ -60,7 +60,7 @@ class Creates(VolumeCase):
         self.assertEqual(calls, self.me.calls('cinder'))
 
     def test_a_refusal_after_a_lost_request_leaves_a_search(self):
-        self.fault(CREATE, wire.Late(seconds=30))
+        self.fault(CREATE, proxy.late(30))
         self.fault(CREATE, proxy.refusal(403))
         stack = self.fails(self.start({'volume': t.volume()}))
         self.clock.sleep(30)

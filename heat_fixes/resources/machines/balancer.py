@@ -105,10 +105,19 @@ class Delete(reconciler.Reconciler):
         super().__init__()
         self.task = f'delete {resource.resource_id}'
         self._resource = resource
+        self._due = True
+
+    def reconcile(self) -> str | None:
+        """As Heat does, each poll sends first and then looks."""
+        if self._due:
+            self.note(self.act())
+        decision = self.decide(self.observe(), self.history, self.now())
+        if isinstance(decision, Fail):
+            raise decision.error(self.task)
+        self._due = isinstance(decision, Send)
+        return decision.reason if decision else None
 
     def observe(self) -> Observed:
-        if not self.history.sent:
-            return Observed()
         shown = self._resource._show_resource()
         status = shown['provisioning_status']
         if self.history.accepted and status == 'ERROR':

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from heat_fixes import errors
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.diagnosis import command, sanitize
-from heat_fixes.kinds import markers
+from heat_fixes.kinds import markers, neutron
 from heat_fixes.kinds.kind import Cloud, Kind, Shown, is_going
 from heat_fixes.resources.machines import reconciler
 from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
@@ -124,5 +124,15 @@ class Unmark(_Change):
             keys = kind._replace(path=f'{kind.path}/{self._id}/metadata')
             return self._request('DELETE', keys, markers.METADATA_KEY)
         empty = None if kind.service == 'compute' else ''
-        body = {kind.key: {kind.marker: self._fields[kind.marker] or empty}}
-        return self._request('PUT', kind, self._id, json=body)
+        fields = {kind.marker: self._fields[kind.marker] or empty}
+        answer = self._request('PUT', kind, self._id, json={kind.key: fields})
+        if answer.outcome is Outcome.INVALID and kind == neutron.FLOATING_IP:
+            # Neutron chooses among the port's addresses anew with each change.
+            shown = self._api.get(kind, self._id) or {}
+            fields |= {
+                k: shown.get(k) for k in ('port_id', 'fixed_ip_address')
+            }
+            return self._request(
+                'PUT', kind, self._id, json={kind.key: fields}
+            )
+        return answer

@@ -1,0 +1,62 @@
+"""Guard: a stack's create looks each flavor and image up once.
+
+Heat 18 to 27 do so several times for every server, unless a cache is set up.
+Only what was found is remembered, for one operation, and so for one caller.
+"""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import cachetools
+from heat.engine import stack
+from heat.engine.clients.os import glance, neutron, nova
+
+from heat_fixes.engine.support import seam
+
+__all__ = ['seams']
+
+_found: cachetools.TTLCache[tuple[Any, ...], Any]
+_found = cachetools.TTLCache(maxsize=1024, ttl=60)
+# An update may be replacing the very thing that has the name.
+_creates: cachetools.TTLCache[str, bool]
+_creates = cachetools.TTLCache(maxsize=1024, ttl=3600)
+_lock = threading.Lock()
+
+
+def seams() -> list[seam.Seam]:
+    return [
+        seam.Seam(stack.Stack, '__init__', _load),
+        seam.Seam(nova.NovaClientPlugin, 'find_flavor_by_name_or_id', _find),
+        seam.Seam(nova.NovaClientPlugin, 'get_flavor', _find),
+        seam.Seam(
+            glance.GlanceClientPlugin, 'find_image_by_name_or_id', _find
+        ),
+        seam.Seam(neutron.NeutronClientPlugin, 'has_extension', _find),
+    ]
+
+
+def _load(original: Any, home: Any, *args: Any, **kwargs: Any) -> None:
+    original(home, *args, **kwargs)
+    if not home.owner_id:
+        with _lock:
+            # An update loads its stack before it builds the new one.
+            is_new = home.state == (home.CREATE, home.IN_PROGRESS)
+            _creates.setdefault(home.context.request_id, is_new)
+
+
+def _find(original: Any, plugin: Any, *args: Any, **kwargs: Any) -> Any:
+    with _lock:
+        is_create = _creates.get(plugin.context.request_id)
+    if not is_create:
+        return original(plugin, *args, **kwargs)
+    where = plugin.context.request_id, plugin._get_region_name()
+    key = *where, original.__name__, repr((args, kwargs))
+    with _lock:
+        found = _found.get(key)
+    if found is None:
+        found = original(plugin, *args, **kwargs)
+        with _lock:
+            _found[key] = found
+    return found

@@ -23,6 +23,8 @@ GUARDS = (
     'extensions',
     'finders',
     'stack_domain',
+    'resume',
+    'scaling',
 )
 
 

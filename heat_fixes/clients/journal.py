@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from heat_fixes.clients import operation
 from heat_fixes.kinds.kind import Kind, Shown
 
 __all__ = ['KEY', 'Entry', 'Journal', 'current']
@@ -78,6 +79,7 @@ class Journal:
         self.save()
 
     def save(self) -> None:
+        operation.checkpoint()
         if self.entries:
             text = json.dumps([each._asdict() for each in self.entries])
             self.resource.data_set(KEY, text)

@@ -98,6 +98,7 @@ class Scope:
 class _State(threading.local):
     operation: Scope | None = None
     interrupts: tuple[Callable[[], None], ...] = ()
+    fence: Callable[[bool], None] | None = None
     waiting_room: Callable[[], contextlib.AbstractContextManager[None]]
 
     def __init__(self) -> None:
@@ -160,6 +161,19 @@ def interruptible(
 ) -> contextlib.AbstractContextManager[None]:
     """Have ``sleep`` call ``check``, which raises to end the wait."""
     return _changed(_state, interrupts=(*_state.interrupts, check))
+
+
+def fenced_by(
+    check: Callable[[bool], None] | None,
+) -> contextlib.AbstractContextManager[None]:
+    """Have ``checkpoint`` call ``check``, which raises to stop the work."""
+    return _changed(_state, fence=check)
+
+
+def checkpoint(risky: bool = False) -> None:
+    """Go no further if another engine has taken the work over."""
+    if _state.fence:
+        _state.fence(risky)
 
 
 def waiting_in(

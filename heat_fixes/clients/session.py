@@ -135,7 +135,9 @@ class Session(session.Session):
             if not call.idempotent:
                 # A kept-alive connection may be closing as we write to it.
                 self.session.close()
+            operation.checkpoint(risky=not call.idempotent)
             reply = self._send(call, url, method, options)
+            operation.checkpoint()
             if reply.status_code == 401:
                 options['allow_reauth'] = False  # one new login is enough
             return reply

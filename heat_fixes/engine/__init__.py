@@ -10,7 +10,7 @@ from heat_fixes import opts
 
 LOG = logging.getLogger(__name__)
 
-_NEEDS = {'lookups': 'operations'}
+_NEEDS = {'lookups': 'operations', 'resume': 'watchdog'}
 
 why_off: dict[str, str] = {}  # by guard, as of the last install
 

@@ -1,4 +1,4 @@
-"""Guard: fails the stacks that nothing will ever finish.
+"""Guard: finds the stacks that nothing will finish, and resumes or fails them.
 
 In Heat 18 to 27 a convergence stack has no timer of its own. If its engine
 dies or one message is lost, it stays IN_PROGRESS for good. Only a later
@@ -19,7 +19,8 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes import compat, opts
+from heat_fixes import compat, errors, opts
+from heat_fixes import engine as guards
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import (
     exits,
@@ -28,6 +29,7 @@ from heat_fixes.engine.support import (
     records,
     seam,
     stalls,
+    takeover,
     traversal,
 )
 from heat_fixes.engine.support.stalls import Stall
@@ -101,6 +103,7 @@ def _tick(engine: Any) -> None:
 def scan(engine: Any) -> None:
     stacks = records.stacks_in_progress()
     _memory.update(stacks)
+    records.forget_callers()
     stalled = set(_find_stalled(engine, stacks))
     for _ in range(LOOKS - 1):
         if stalled:
@@ -110,9 +113,9 @@ def scan(engine: Any) -> None:
             )
     for found in stalled:
         try:
-            _fail(engine, found)
+            _resume_or_fail(engine, found)
         except Exception:  # one stack must not shield the rest
-            LOG.exception('The watchdog could not fail %s', found.stack.id)
+            LOG.exception('The watchdog could not act on %s', found.stack.id)
 
 
 def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
@@ -133,25 +136,34 @@ def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
         # stack's lock, with no traversal and no start time.
         elif not stack.locked_by:
             stale = [row for row in held[stack.id] if is_dead(row.engine_id)]
-            busy = len(stale) < len(held[stack.id])
-            if found := _examine(others, stack, stale, busy):
+            living = [r for r in held[stack.id] if not is_dead(r.engine_id)]
+            if found := _examine(others, stack, stale, living):
                 yield found
 
 
 def _examine(
-    others: peers.Peers, stack: Any, stale: list[Any], busy: bool
+    others: peers.Peers, stack: Any, stale: list[Any], living: list[Any]
 ) -> StalledStack | None:
-    watch, now = _memory.of(stack), operation.now()
+    watch, now, busy = _memory.of(stack), operation.now(), bool(living)
     timeout = cfg.CONF.stack_action_timeout
     if stack.timeout is not None:
         timeout = stack.timeout * 60
     if busy:  # Heat times out, and rolls back, once its request has returned
         timeout += 2 * opts.get().request_timeout
     watched_out = now - watch.since >= timeout + TIMEOUT_GRACE
-    if busy and not (stale or watched_out):
+    resumable = not watched_out and (
+        stack.resumes is not None and 'resume' not in guards.why_off
+    )
+    bereaved = resumable and others.ended_since(stack.started)
+    if busy and not (stale or watched_out or bereaved):
         watch.due_since = None
         return None
     due = traversal.ready(stack)
+    if resumable and due:
+        due -= {str(n) for row in living for n in (row.id, row.replaces)}
+        if not due:
+            watch.due_since = None
+            return None
     if watch.due_since is None or due != watch.due:
         watch.due, watch.due_since = due, now
     # A lock from before the traversal is no harm: Heat will take it over.
@@ -170,8 +182,11 @@ def _examine(
         ),
         held_by_the_dead=bool(stuck),
         held_by_the_living=busy,
-        engine_crashed=others.died_since(stack.started),
+        engine_crashed=bereaved or others.died_since(stack.started),
     )
+    if resumable:
+        lost = stalls.is_lost(seen, cfg.CONF.periodic_interval)
+        return _unowned(others, stack, due, stale) if lost else None
     stall = stalls.decide(seen, cfg.CONF.periodic_interval)
     stuck |= {str(row.id) for row in stale if str(row.replaces) in stuck}
     if stall and (
@@ -180,6 +195,46 @@ def _examine(
         dead = frozenset(row.engine_id for row in stale)
         return StalledStack(stack, frozenset(due or ()), dead, stall)
     return None
+
+
+def _unowned(
+    others: peers.Peers, stack: Any, due: set[str] | None, stale: list[Any]
+) -> StalledStack | None:
+    """The part of a traversal that no engine has in hand, if there is any."""
+    doers = {each: {each} for each in due or ()}
+    for row in records.resources([stack.id], locked_only=False):
+        doers.get(str(row.replaces), set()).add(str(row.id))
+    if not others.no_engine_owns(
+        stack.traversal, set().union(*doers.values())
+    ):
+        # Such as a resource that is paused by a hook, and holds no lock.
+        doers = {
+            node: ids
+            for node, ids in doers.items()
+            if others.no_engine_owns(stack.traversal, ids)
+        }
+        if not doers:
+            return None
+    dead = frozenset(row.engine_id for row in stale)
+    return StalledStack(stack, frozenset(doers), dead, Stall.RESUMABLE)
+
+
+def _resume_or_fail(engine: Any, found: StalledStack) -> None:
+    if found.stall is not Stall.RESUMABLE:
+        _fail(engine, found)
+        return
+    try:
+        takeover.attempt(engine, found.stack, found.due, found.dead_engines)
+    except errors.Blocked as why:
+        stack = found.stack
+        failure.fail(
+            engine,
+            stack.id,
+            stack.traversal,
+            f'Its engine died during stack {stack.action}, and it was not '
+            f'resumed: {why}',
+            dead_engines=found.dead_engines,
+        )
 
 
 def _fail(engine: Any, found: StalledStack) -> None:

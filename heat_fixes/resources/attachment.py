@@ -19,6 +19,8 @@ from heat_fixes.resources.machines import attach, detach, machine
 
 
 class AttachmentMixin(resource.Resource):
+    resumed = False  # the handler has been begun by an engine that died
+
     def handle_create(self) -> list[machine.Machine]:
         server_id, volume_id, device = self._wanted({})
         # A failed move may have left the volume where it was going, and this
@@ -28,7 +30,10 @@ class AttachmentMixin(resource.Resource):
             for row, held_by in self._other_holders(volume_id)
             if held_by != server_id and self._replaces_failed_move(row)
         ]
-        return [*leftovers, self._attach(server_id, volume_id, device)]
+        wanted = self._attach(server_id, volume_id, device)
+        if self.resumed and self.resource_id:
+            wanted.after_a_death()
+        return [*leftovers, wanted]
 
     def check_create_complete(self, steps: list[machine.Machine]) -> bool:
         return machine.poll_in_turn(steps)

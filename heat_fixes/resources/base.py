@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import requests
 from heat.common import exception
 from heat.engine import resource
+from heat.objects import resource as resources
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, creates, journal, operation
@@ -31,6 +33,7 @@ _Task = Generator[Any, None, None]
 
 class ManagedMixin(resource.Resource):
     creates: tuple[Kind, ...] = ()  # the resource's own object first
+    resumed = False  # the handler has been begun by an engine that died
 
     _journal: journal.Journal | None = None
 
@@ -48,6 +51,12 @@ class ManagedMixin(resource.Resource):
         elif action == self.DELETE:
             yield from self._sweep_and(task)
         else:
+            while (
+                self.resumed
+                and action == self.UPDATE
+                and not self._come_to_rest()
+            ):
+                yield
             yield from self._journaled(task)
 
     @contextlib.contextmanager
@@ -88,6 +97,8 @@ class ManagedMixin(resource.Resource):
         try:
             yield from operation.around_steps(task, book.writing)
         except exception.UpdateInProgress:
+            unfenced = functools.partial(operation.fenced_by, None)
+            yield from operation.around_steps(self._withdraw(), unfenced)
             raise
         except Exception:
             self._unmark_hastily(book)
@@ -103,6 +114,20 @@ class ManagedMixin(resource.Resource):
                 yield from self._unmark(book, entry)
             except _UNTIDY as error:
                 operation.current().report(str(error))
+
+    def _withdraw(self) -> _Task:
+        """Remove what we had in flight, if our successor has ended without."""
+        row = resources.Resource.get_obj(self.context, self.id, refresh=True)
+        self.resource_id, self._data = row.physical_resource_id, None
+        if row.status == self.COMPLETE and self.resource_id:
+            book = self._open_journal()
+            with contextlib.suppress(*_UNTIDY):
+                for entry in reversed(book.entries):
+                    yield from self._discard_twins(book, entry)
+
+    def _come_to_rest(self) -> bool:
+        """Polled before an interrupted update is begun again."""
+        return True
 
     def _sweep_and(self, delete: _Task) -> _Task:
         book = self._journal = self._open_journal()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import instance
@@ -16,6 +17,50 @@ from heat_fixes.resources.machines import attach, machine
 
 class Server(base.ManagedMixin, server.Server):
     creates = nova.SERVER, neutron.PORT
+
+    def handle_create(self) -> str:
+        if self.resumed and self.resource_id:  # which is the handler's end
+            return self.resource_id
+        return super().handle_create()
+
+    def _come_to_rest(self) -> bool:
+        shown = self.client().servers.get(self.resource_id)
+        busy = getattr(shown, 'OS-EXT-STS:task_state', None)
+        if shown.status == 'VERIFY_RESIZE' and not busy:
+            shown.confirm_resize()
+        return not busy and shown.status != 'VERIFY_RESIZE'
+
+    def _update_flavor(self, after_props: Any) -> Any:
+        if self.resumed:
+            has = self.client().servers.get(self.resource_id).flavor
+            wanted = self.client().flavors.get(after_props[self.FLAVOR])
+            if wanted.id == has.get('id') or (
+                wanted.name == has.get('original_name')
+            ):
+                return ()
+        return super()._update_flavor(after_props)
+
+    def calculate_networks(
+        self, old_nets: Any, new_nets: Any, ifaces: Any, *args: Any
+    ) -> Any:
+        """What the dead engine has attached counts among the old."""
+        if self.resumed and not self._str_network(
+            [*(old_nets or ()), *(new_nets or ())]
+        ):
+            old_nets = list(old_nets or ())
+            added = list(new_nets or ())
+            for each in old_nets:
+                if each in added:
+                    added.remove(each)
+            both = copy.deepcopy([*old_nets, *added])
+            self.update_networks_matching_iface_port(both, ifaces)
+            attached = {each.port_id for each in ifaces}
+            old_nets += [
+                each
+                for each in both[len(old_nets) :]
+                if each[self.NETWORK_PORT] in attached
+            ]
+        return super().calculate_networks(old_nets, new_nets, ifaces, *args)
 
     def _entries_of_1_0_0(self) -> list[journal.Entry]:
         match = {'name': self.physical_resource_name()}
@@ -50,10 +95,13 @@ class Instance(base.ManagedMixin, instance.Instance):
     def handle_create(self) -> tuple[Any, list[attach.Attach]]:
         creator, wanted = super().handle_create()
         api = volumes.VolumeApi(self.stack.clients)
-        return creator, [
+        attachers = [
             attach.Attach(api, each.srv_id, each.vol_id, each.device)
             for each in wanted
         ]
+        for each in attachers if self.resumed else ():
+            each.after_a_death()
+        return creator, attachers
 
     def _attach_volumes(self, attachers: list[machine.Machine]) -> bool:
         """Heat 18 to 27 ignore a 409 here, and then wait for good."""

@@ -4,13 +4,17 @@ The journal's is in ``clients/journal.py``. Stored stacks hold these, so their
 names and meanings may not change.
 """
 
-# Present while the service may hold a volume or server whose ID we lack.
+# Present while the service may hold an object whose ID we lack.
 CREATING = 'heat_fixes_creating'
 # Present while Keystone may hold a user whose ID we lack.
 CREATING_USER = 'heat_fixes_creating_user'
+# The servers and devices that a volume is taken from for an update, as JSON.
+DETACHED_FROM = 'heat_fixes_detached_from'
 # An attachment's new server. Heat stores new properties only on success.
 MOVING_TO = 'heat_fixes_moving_to'
 # The ID of the pool or L7 policy that the template gave by name.
 PARENT = 'heat_fixes_parent'
+# The engine that last began to scale a group.
+SCALING_ENGINE = 'heat_fixes_scaling_engine'
 # Present on a volume whose delete has waited for a server's.
 WAITING = 'heat_fixes_waiting'

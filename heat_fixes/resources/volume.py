@@ -12,7 +12,7 @@ from heat_fixes.clients import journal, operation, volumes
 from heat_fixes.kinds import cinder, markers
 from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import base, ownership, volume_update
-from heat_fixes.resources.machines import pace, volume_delete
+from heat_fixes.resources.machines import machine, pace, volume_delete
 
 
 class VolumeMixin(base.ManagedMixin):
@@ -62,6 +62,10 @@ class VolumeMixin(base.ManagedMixin):
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
+
+    def _come_to_rest(self) -> bool:
+        status = self._api().volume(self.resource_id).status
+        return status not in machine.BUSY_STATUSES - {'reserved'}
 
     def _entries_of_1_0_0(self) -> list[journal.Entry]:
         fields = {'name': self._name()}

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from heat.engine import resource
 
 from heat_fixes.clients import operation, resend, volumes
+from heat_fixes.resources import stored
 from heat_fixes.resources.machines import attach, detach, machine
 
 
@@ -30,21 +32,43 @@ class _Steps(NamedTuple):
 class UpdateMixin(resource.Resource):
     def _detach_attach_progress(self, vol: Any) -> tuple[Any, Any]:
         api = volumes.VolumeApi(self.stack.clients)
-        places = [
-            (each['server_id'], each.get('device')) for each in vol.attachments
+        places = {
+            each['server_id']: each.get('device') for each in vol.attachments
+        }
+        if places:
+            both = {**self._owed(), **places}
+            self.data_set(stored.DETACHED_FROM, json.dumps(both))
+        detaches = [detach.Detach(api, server, vol.id) for server in places]
+        return detaches, self._attaches(places)
+
+    def _owed(self) -> dict[str, str | None]:
+        """The attachments that an engine which has died was to put back."""
+        listed = self.data().get(stored.DETACHED_FROM, '{}')
+        return json.loads(listed) if getattr(self, 'resumed', False) else {}
+
+    def _attaches(self, places: dict[str, str | None]) -> list[attach.Attach]:
+        api = volumes.VolumeApi(self.stack.clients)
+        return [
+            attach.Attach(
+                api, server, self.resource_id, device, inherits=lambda: True
+            )
+            for server, device in places.items()
         ]
-        return (
-            [detach.Detach(api, server, vol.id) for server, _ in places],
-            [
-                attach.Attach(
-                    api, server, vol.id, device, inherits=lambda: True
-                )
-                for server, device in places
-            ],
-        )
 
     def handle_update(self, *args: Any, **kwargs: Any) -> Iterator[bool]:
-        return self._update(*super().handle_update(*args, **kwargs))
+        restore, detaches, resize, access, back = super().handle_update(
+            *args, **kwargs
+        )
+        owed = self._owed()
+        for each in back or ():
+            owed.pop(each.server_id, None)
+        return self._update(
+            restore,
+            detaches,
+            resize,
+            access,
+            [*(back or ()), *self._attaches(owed)],
+        )
 
     def check_update_complete(self, update: Iterator[bool]) -> bool:
         return next(update, True)
@@ -53,7 +77,6 @@ class UpdateMixin(resource.Resource):
         self, restore: Any, detaches: Any, resize: Any, access: Any, back: Any
     ) -> Iterator[bool]:
         check = super().check_update_complete
-        back = back or []
         detached = 0
         try:
             for each in detaches or ():
@@ -77,6 +100,8 @@ class UpdateMixin(resource.Resource):
                 yield from _until_done(back[:detached])
             raise
         yield from _until_done(back)
+        if stored.DETACHED_FROM in self.data():
+            self.data_delete(stored.DETACHED_FROM)
 
     def _extend_volume(self, new_size: int) -> bool:
         def look() -> bool | None:

@@ -110,6 +110,14 @@ class Peers:
             for row in self._heartbeats.values()
         )
 
+    def ended_since(self, moment: datetime.datetime) -> bool:
+        """However it ended: a clean stop can lose a message too."""
+        return any(
+            (moment - row.seen).total_seconds() <= row.report_interval
+            and self.is_dead(row.id)
+            for row in self._heartbeats.values()
+        )
+
     def was_alive_after(
         self, engine_id: str, moment: datetime.datetime
     ) -> bool:

@@ -16,7 +16,11 @@ from heat_fixes import compat
 
 _models = compat.database('models')
 _Stack, _Resource = _models.Stack, _models.Resource
+_Point = _models.SyncPoint
 _IN_PROGRESS = _Stack.status == 'IN_PROGRESS'
+
+# The entity of the sync point that callers.py keeps, and its format.
+CALLER = 'heat_fixes_caller_1'
 
 
 def _rows(query: Any) -> list[Any]:
@@ -41,8 +45,15 @@ def stacks_in_progress() -> list[Any]:
             _Stack.current_traversal.label('traversal'),
             started.label('started'),
             lock.engine_id.label('locked_by'),
+            _Point.atomic_key.label('resumes'),
         )
+        .select_from(_Stack)
         .outerjoin(lock, lock.stack_id == _Stack.id)
+        .outerjoin(
+            _Point,
+            (_Point.entity_id == CALLER)
+            & (_Point.traversal_id == _Stack.current_traversal),
+        )
         .where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
         # A legacy update's backup is IN_PROGRESS and unlocked for good.
         .where(_Stack.backup.isnot(True))
@@ -69,10 +80,19 @@ def resources(stack_ids: Collection[str], locked_only: bool) -> list[Any]:
         _Resource.stack_id,
         _Resource.engine_id,
         _Resource.replaces,
+        _Resource.replaced_by,
+        _Resource.action,
+        _Resource.status_reason,
+        _Resource.current_template_id.label('template_id'),
     ).where(_Resource.stack_id.in_(stack_ids))
     if locked_only:
         query = query.where(_Resource.engine_id.isnot(None))
     return _rows(query)
+
+
+def lock_holder(resource_id: int) -> str | None:
+    query = sql.select(_Resource.engine_id).where(_Resource.id == resource_id)
+    return next((row.engine_id for row in _rows(query)), None)
 
 
 def lock_holders(stack_ids: Collection[str]) -> list[str]:
@@ -115,6 +135,32 @@ def sync_points(stack_id: str, traversal: str) -> list[Any]:
     )
 
 
+def forget_progress(stack_id: str, traversal: str) -> None:
+    _write(
+        sql.delete(_Point.__table__)
+        .where(_Point.stack_id == stack_id, _Point.traversal_id == traversal)
+        .where(_Point.entity_id != CALLER)
+    )
+
+
+def forget_callers() -> None:
+    """Those whose traversal ended as its engine died, or before the record."""
+    ended = _rows(
+        sql.select(_Point.traversal_id)
+        .join(_Stack, _Stack.id == _Point.stack_id)
+        .where(_Point.entity_id == CALLER)
+        .where(
+            ~_IN_PROGRESS | (_Stack.current_traversal != _Point.traversal_id)
+        )
+    )
+    for (traversal,) in ended:
+        _write(
+            sql.delete(_Point.__table__).where(
+                _Point.entity_id == CALLER, _Point.traversal_id == traversal
+            )
+        )
+
+
 def claim_failure(stack_id: str, old: str, new: str, reason: str) -> bool:
     """Of all who try for one traversal, exactly one gets True."""
     return _write(
@@ -125,12 +171,18 @@ def claim_failure(stack_id: str, old: str, new: str, reason: str) -> bool:
     )
 
 
-def release(stack_id: str, engine_ids: Collection[str], reason: str) -> None:
+def release(
+    stack_id: str,
+    engine_ids: Collection[str],
+    reason: str,
+    only: Collection[int] | None = None,
+) -> None:
     """Fail and unlock the resources that these engines hold."""
     _write(
         sql.update(_Resource.__table__)
         .where(_Resource.stack_id == stack_id)
         .where(_Resource.engine_id.in_(engine_ids))
+        .where(sql.true() if only is None else _Resource.id.in_(only))
         .values(
             status='FAILED',
             status_reason=reason,

@@ -5,15 +5,17 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-__all__ = ['Observed', 'Stall', 'decide', 'silence_allowed']
+__all__ = ['Observed', 'Stall', 'decide', 'is_lost', 'silence_allowed']
 
 # Heat's own timeout, which knows more, gets the first chance.
 TIMEOUT_GRACE = 20
+_QUIET_SECONDS = 8
 
 
 class Stall(enum.Enum):
     TIMED_OUT = enum.auto()
     ENGINE_DIED = enum.auto()
+    RESUMABLE = enum.auto()
 
 
 class Observed(NamedTuple):
@@ -35,6 +37,14 @@ def silence_allowed(interval: float) -> float:
     intervals shows as three.
     """
     return 3 * interval + 20
+
+
+def is_lost(seen: Observed, interval: float) -> bool:
+    """For a traversal that can be resumed, which is safe to do sooner."""
+    patience = (
+        _QUIET_SECONDS if seen.engine_crashed else silence_allowed(interval)
+    )
+    return seen.held_by_the_dead or seen.quiet >= patience
 
 
 def decide(seen: Observed, interval: float) -> Stall | None:

@@ -12,34 +12,75 @@ from heat_fixes.engine.support import records
 _Node = tuple[str, bool]  # an entity's ID, and whether it is being updated
 
 
+class Progress:
+    """One look at a traversal."""
+
+    def __init__(self, stack: Any) -> None:
+        points = records.sync_points(stack.id, stack.traversal)
+        self._inputs = {_node(point): point.input_data for point in points}
+        self._heard = {
+            node: set(map(_node, sync_point.deserialize_input_data(data)))
+            for node, data in self._inputs.items()
+        }
+        self._end = stack.id, True
+        # The stack's own sync point is the last to be made.
+        self.has_begun = self._end in self._inputs
+        self._edges = records.edges(stack.id) if self.has_begun else []
+
+    def ready(self) -> set[_Node]:
+        return _unfinished(self._edges, self._heard, self._end)
+
+    def has(self, resource_id: Any) -> bool:
+        return (str(resource_id), False) in self._inputs
+
+    def told(self, sender: Any, receiver: Any = None) -> bool:
+        """Whether a node has told another, or any other, that it is done."""
+        if receiver:
+            return _node(sender) in self._heard.get(_node(receiver), ())
+        return any(_node(sender) in each for each in self._heard.values())
+
+    def input_data(self, node: _Node) -> Any:
+        data = sync_point.deserialize_input_data(self._inputs[node])
+        return sync_point.serialize_input_data(data)
+
+
 def ready(stack: Any) -> set[str] | None:
     """The IDs of the resources that may start and have not finished.
 
-    None until the traversal has sync points.
+    None until the traversal has its sync points.
     """
-    heard = {
-        _node(point): {
-            _node(sender)
-            for sender in sync_point.deserialize_input_data(point.input_data)
-        }
-        for point in records.sync_points(stack.id, stack.traversal)
-    }
-    return frontier(records.edges(stack.id), heard) if heard else None
+    progress = Progress(stack)
+    return (
+        {node[0] for node in progress.ready()} if progress.has_begun else None
+    )
 
 
 def frontier(edges: list[Any], heard: dict[_Node, set[_Node]]) -> set[str]:
     """``heard`` maps each node to those that have told it they are done."""
+    return {node[0] for node in _unfinished(edges, heard, None)}
+
+
+def _unfinished(
+    edges: list[Any], heard: dict[_Node, set[_Node]], end: _Node | None
+) -> set[_Node]:
+    """A node has finished once it has told all that wait for it."""
     needs: dict[_Node, set[_Node]] = {}
+    waiting: dict[_Node, set[_Node]] = {}
     for requirer, required in edges:
         needs.setdefault(_node(requirer), set())
         if required:
             needs.setdefault(_node(required), set())
             needs[_node(requirer)].add(_node(required))
-    finished = set().union(*heard.values())
+            waiting.setdefault(_node(required), set()).add(_node(requirer))
+    ends = {end} if end else heard.keys() - needs.keys()
     return {
-        node[0]
+        node
         for node, required in needs.items()
-        if node not in finished and required <= heard.get(node, set())
+        if required <= heard.get(node, set())
+        and not all(
+            node in heard.get(each, ())
+            for each in waiting.get(node) or ends or [node]
+        )
     }
 
 

@@ -45,6 +45,11 @@ class Attach(machine.Machine):
         self._maybe_ours = False
         self._seen_unattached = False
 
+    def after_a_death(self) -> None:
+        """An engine that has died may have sent the request."""
+        self.note(volumes.Answer(Outcome.UNKNOWN))
+        self._maybe_ours, self._inherits = True, lambda: True
+
     def step(self) -> str | None:
         if not self.history.sent:
             return self._send()

@@ -1,0 +1,52 @@
+"""Guard: a group whose engine died while scaling it can be scaled again.
+
+Heat 18 to 27 leave its ``scaling_in_progress`` flag set for good.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from heat.engine import service
+from heat.objects import stack as stacks
+from heat.rpc import listener_client
+from heat.scaling import cooldown as cooldowns
+
+from heat_fixes.engine.support import exits, seam
+from heat_fixes.resources import stored
+
+__all__ = ['seams']
+
+_engine: Any = None
+
+
+def seams() -> list[seam.Seam]:
+    return [
+        seam.Seam(service.EngineService, 'resource_signal', _signal),
+        seam.Seam(cooldowns.CooldownMixin, '_check_scaling_allowed', _check),
+    ]
+
+
+def _signal(original: Any, engine: Any, *args: Any, **kwargs: Any) -> Any:
+    global _engine
+    _engine = engine
+    return original(engine, *args, **kwargs)
+
+
+def _check(original: Any, group: Any, cooldown: int) -> None:
+    scaler = group.data().get(stored.SCALING_ENGINE)
+    flagged = group.metadata_get().get('scaling_in_progress')
+    if flagged and scaler and _has_stopped(group, scaler):
+        group.handle_metadata_reset()
+    original(group, cooldown)
+    if _engine and scaler != _engine.engine_id:
+        group.data_set(stored.SCALING_ENGINE, _engine.engine_id)
+
+
+def _has_stopped(group: Any, scaler: str) -> bool:
+    """The nested stack is at rest, and its engine is no longer waiting."""
+    status = stacks.Stack.get_status(group.context, group.resource_id)[1]
+    listener = listener_client.EngineListenerClient(scaler)
+    return status != group.IN_PROGRESS and (
+        exits.has_exited(scaler) or not listener.is_alive(group.context)
+    )

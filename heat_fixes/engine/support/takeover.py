@@ -1,0 +1,140 @@
+"""Takes a dead engine's part of a traversal over, as the original caller.
+
+The traversal stays the same, and with it the deadline, the rollback target,
+what has finished, and the work that live engines have in hand.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Collection
+from typing import Any
+
+from heat.common import context as contexts
+from heat.engine import stack as stacks
+from oslo_log import log as logging
+
+from heat_fixes import errors
+from heat_fixes.engine.support import callers, continuation, records, traversal
+
+__all__ = ['MOST_RESUMES', 'attempt', 'progress']
+
+LOG = logging.getLogger(__name__)
+
+MOST_RESUMES = 4
+
+_thread = threading.local()
+
+
+def progress() -> traversal.Progress | None:
+    """The traversal as it was, if this thread is taking a part of it over."""
+    return getattr(_thread, 'progress', None)
+
+
+def attempt(
+    engine: Any, row: Any, due: Collection[str], dead: Collection[str]
+) -> None:
+    """Raises ``Blocked`` if the operation must fail instead."""
+    caller = callers.load(row.traversal)
+    if caller is None:  # overtaken meanwhile
+        return
+    context = contexts.RequestContext.from_dict(caller['context'])
+    stack = stacks.Stack.load(context, row.id)
+    if why := _objection(stack, row.resumes) or callers.refusal(context):
+        raise errors.Blocked(why)
+    if not callers.claim(row.traversal, row.resumes):
+        return
+    rows = {str(each.id): each for each in records.resources([row.id], False)}
+    taken = [
+        each.id
+        for each in rows.values()
+        if {str(each.id), str(each.replaces)} & set(due)
+    ]
+    records.release(row.id, dead, continuation.INTERRUPTED, taken)
+    event = (
+        f'Resumed: stack {stack.action} goes on after its engine stopped '
+        f'({row.resumes + 1} of at most {MOST_RESUMES} times)'
+    )
+    LOG.warning('%s (stack %s)', event, stack.id)
+    stack._add_event(stack.action, stack.IN_PROGRESS, event)
+    stack.converge = caller['converge']
+    stack.thread_group_mgr = engine.thread_group_mgr
+    start = functools.partial(engine.thread_group_mgr.start, stack.id)
+    state = traversal.Progress(row)
+    if not state.has_begun:
+        records.forget_progress(stack.id, row.traversal)
+        start(stack._converge_create_or_update)
+    elif not state.ready():
+        start(stack.mark_complete)
+    for node in state.ready():
+        if node[0] in due:
+            doer = _doer(stack, rows, state, node)
+            message = _message(caller, row.traversal, state, node, doer)
+            if doer and _is_untouched(stack, doer) and not state.told(node):
+                stack.worker_client.check_resource(*message)
+            else:
+                start(_run, engine, state, node, message)
+
+
+def _doer(stack: Any, rows: Any, state: traversal.Progress, node: Any) -> Any:
+    """The resource itself, or the replacement that this traversal made."""
+    row = rows.get(node[0])
+    while row and node[1]:
+        new = rows.get(str(row.replaced_by))
+        if not new or state.has(new.id) or new.template_id != stack.t.id:
+            break
+        row = new
+    return row
+
+
+def _is_untouched(stack: Any, row: Any) -> bool:
+    """Whether any engine can be sent the message that was lost."""
+    return (
+        row.engine_id is None
+        and row.status_reason != continuation.INTERRUPTED
+        and (row.action == 'INIT' or row.template_id != stack.t.id)
+    )
+
+
+def _message(
+    caller: Any, traversal_id: str, state: Any, node: Any, doer: Any
+) -> tuple[Any, ...]:
+    entity = doer.id if doer else node[0]
+    # A context holds a database session, so each thread needs its own.
+    context = contexts.RequestContext.from_dict(caller['context'])
+    data = state.input_data(node)
+    return (
+        context,
+        entity,
+        traversal_id,
+        data,
+        node[1],
+        None,
+        caller['converge'],
+    )
+
+
+def _run(engine: Any, state: Any, node: Any, message: Any) -> None:
+    # From Heat 26 a stack's delete has a node for each of its snapshots.
+    kind = {} if node[0].isdecimal() else {'node_type': 'snapshot'}
+    _thread.progress = state
+    try:
+        engine.worker_service.check_resource(*message, **kind)
+    finally:
+        _thread.progress = None
+
+
+def _objection(stack: Any, resumes: int) -> str | None:
+    root = stack
+    if stack.owner_id:
+        root = stacks.Stack.load(
+            stack.context, stack.root_stack_id(), load_template=False
+        )
+    if stack.has_timed_out() or root.has_timed_out():
+        return 'its timeout has passed'
+    if root.status == root.FAILED:
+        return 'its top-level stack has failed'
+    if resumes >= MOST_RESUMES:
+        return f'it has been resumed {resumes} times, and may be the cause'
+    return None

@@ -1,13 +1,14 @@
 """Runs stock Heat and Heat with the plugin in turn, on one cloud."""
 
 import argparse
+import collections
 import signal
 import statistics
 import sys
 
 import prettytable
 
-from tests.benchmark import healthy, storm
+from tests.benchmark import healthy, kills, storm
 from tests.cloud import templates
 from tests.cloud.cloud import Cloud
 from tests.cloud.heat import Heat
@@ -121,12 +122,24 @@ def storms(cloud, args):
     return any(row[-1] for row in rows[1:])
 
 
+def deaths(cloud, args):
+    heat, right = Heat(cloud), collections.Counter()
+    for seed in range(args.stacks):
+        for action, problems in kills.run(cloud, heat, seed):
+            right[action] += not problems
+            say(f'seed {seed}, {action}: {problems or "right"}')
+    rows = [[action, f'{n} of {args.stacks}'] for action, n in right.items()]
+    show('An engine is killed', ['action', 'finished, and right'], rows)
+    return set(right.values()) != {args.stacks}
+
+
 PARTS = {
     'healthy': compare,
     'calls': calls,
     'growth': growth,
     'updates': updates,
     'storm': storms,
+    'kills': deaths,
 }
 
 

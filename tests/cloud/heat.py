@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from tests.cloud import config, services
-from tests.cloud.processes import HOST, free_port
+from tests.cloud.processes import HOST, free_port, wait_for
 
 RELEASE = int(importlib.metadata.version('openstack-heat').split('.')[0])
 VENV = Path(sys.prefix)
@@ -136,6 +136,17 @@ class Heat:
     def restart(self, plugin=True):
         self.kill()
         self.start(plugin)
+
+    def signal_engine(self, number):
+        """Send heat-engine a signal, and wait until it has new workers."""
+        old = self.workers()
+        os.kill(self.engine.pid, number)
+        if number == signal.SIGTERM:
+            self.engine.wait(300)
+            self.restart()
+        wait_for(
+            lambda: not set(old) & set(self.workers()), 'new workers', 300
+        )
 
     def pause(self, seconds):
         """Freeze the engine, or the first of its two workers, for a while."""

@@ -81,6 +81,10 @@ class Stack:
         path = f'{self.path}/resources/{name}?with_attr={attribute}'
         return self.api.get(self.heat.url, path)['attributes'][attribute]
 
+    def signal(self, name, **details):
+        path = f'{self.path}/resources/{name}/signal'
+        self.api.post(self.heat.url, path, **details)
+
     def events(self, containing=''):
         events = self.api.get(self.heat.url, f'{self.path}/events')
         reasons = (event['resource_status_reason'] for event in events)

@@ -141,6 +141,8 @@ class _Client:
             target = self.engine.service
             if self.topic == worker_api.TOPIC:
                 target = target.worker_service
+            elif self.topic == api.LISTENER_TOPIC:
+                target = service.EngineListener('host', self.server, None)
             received = contexts.RequestContext.from_dict(values)
             try:
                 return getattr(target, method)(received, **arguments)

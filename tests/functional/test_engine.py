@@ -100,17 +100,6 @@ class Hangs(base.Scenario):
         wait_for(lambda: undone.events('ROLLBACK started'), 'the rollback')
         self.leaves({'volumes': 1, 'trusts': 2})
 
-    def test_engine_killed_mid_detach(self):
-        self.use_own_heat()
-        stack = self.create(t.attached())
-        self.me.steer(stack['server'], detach_seconds=20)
-        stack.delete()
-        wait_for(self.me.detaches, 'the detach')
-        self.heat.restart(base.with_plugin())
-        self.fails(stack, 'engine died', 'attachment', seconds=150)
-        self.deletes_cleanly(stack)
-        self.assertEqual([202], self.me.detaches())
-
     def test_engine_killed_while_it_holds_no_lock(self):
         self.use_own_heat(QUICK_PULSE)
         hook = {'resources': {'held': {'hooks': 'pre-create'}}}
@@ -119,7 +108,9 @@ class Hangs(base.Scenario):
         )
         wait_for(lambda: stack.events('paused'), 'the hook')
         self.heat.restart(base.with_plugin())
-        self.fails(stack, 'engine died', 'held')
+        wait_for(lambda: stack.events('Resumed'), 'the resume', every=2)
+        stack.signal('held', unset_hook='pre-create')
+        self.completes(stack)
 
 
 @base.slow

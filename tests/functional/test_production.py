@@ -7,11 +7,11 @@ import time
 from tests.benchmark import storm
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
-from tests.functional import base, test_engine, test_tokens
+from tests.functional import base, test_engine, test_resume, test_tokens
 
 
 @base.alone
-class Production(base.Scenario):
+class Production(test_resume.Guests, base.Scenario):
     def setUp(self):
         super().setUp()
         self.heat = self.cloud.heat(
@@ -33,16 +33,21 @@ class Production(base.Scenario):
         self.assertLessEqual(len(logins), 3)
 
     def test_one_worker_is_killed_and_the_others_race_for_its_stacks(self):
-        stacks = [self.start({'p': t.pause(create=60)}) for _ in range(6)]
+        stacks = [self.start({'p': t.pause(create=30)}) for _ in range(6)]
         for stack in stacks:
             wait_for(lambda s=stack: s.events('state changed'), 'the start')
         os.kill(self.heat.workers()[0], signal.SIGKILL)
-        endings = [stack.wait() for stack in stacks]
-        self.assertEqual({'CREATE_COMPLETE', 'CREATE_FAILED'}, set(endings))
-        for stack, ending in zip(stacks, endings):
-            died = stack.events('engine died during')
-            self.assertEqual(ending == 'CREATE_FAILED', len(died))
-            self.completes(stack.delete())
+        resumes = [len(self.completes(s).events('Resumed')) for s in stacks]
+        self.assertEqual({0, 1}, set(resumes))
+
+    def test_sigterm_while_a_stack_waits_for_its_guest(self):
+        self.use_own_heat(test_engine.QUICK_PULSE, production=True)
+        self.survives(lambda: self.heat.signal_engine(signal.SIGTERM))
+
+    @base.extra
+    def test_sighup_while_a_stack_waits_for_its_guest(self):
+        self.use_own_heat(test_engine.QUICK_PULSE, production=True)
+        self.survives(lambda: self.heat.signal_engine(signal.SIGHUP))
 
     def test_a_broker_outage_fails_nothing(self):
         stacks = [self.start({'p': t.pause(create=70)}) for _ in range(4)]
@@ -83,6 +88,10 @@ class PausedWorker(base.Scenario):
         self.assertEqual(['CREATE_COMPLETE'] * 6, endings)
         self.leaves({'networks': 6, 'volumes': 6, 'trusts': 6})
 
+    def test_one_worker_is_paused_until_it_is_taken_for_dead(self):
+        self.survives_a_pause(interval=3, seconds=70)
+
+    @base.extra
     def test_one_worker_is_paused_for_over_two_heartbeats(self):
         self.survives_a_pause(interval=20, seconds=43)
 

@@ -1,0 +1,56 @@
+"""A case whose engine can die or pause, and whose watchdog does its rounds."""
+
+from heat.common import context as contexts
+
+from heat_fixes import compat
+from heat_fixes.engine import watchdog
+from heat_fixes.engine.support import activity, exits, peers
+from tests.fake import case, wire
+
+
+class WatchedCase(case.StackCase):
+    def setUp(self):
+        super().setUp()
+        self.patchobject(watchdog, '_memory', new=watchdog._Memory())
+        self.patchobject(watchdog, 'time', new=self.clock)
+        self.patchobject(peers, '_pulses', new=peers._Pulses())
+        self.patchobject(exits, 'has_exited', side_effect=self._has_exited)
+        start = self.engine._start
+        self.engine._start = lambda: (start(), self._register())
+        self._register()
+
+    def _has_exited(self, engine_id):
+        return engine_id != self.engine.service.engine_id
+
+    def _register(self):
+        """What a process has in hand goes with it."""
+        self.patchobject(activity, '_nodes', new=[])
+        self.patchobject(activity, '_starting', new=[])
+        row = dict.fromkeys(('host', 'hostname', 'binary', 'topic'), 'x')
+        row.update(engine_id=self.engine.service.engine_id, report_interval=60)
+        compat.database('api').service_create(
+            contexts.get_admin_context(), row
+        )
+
+    def die_in(self, pattern, times=1):
+        """The service acts, and the engine never hears."""
+        self.fault(pattern, wire.Then(function=self.engine.die), times)
+
+    def wake(self):
+        """Let the engines that seemed dead go on from where they were."""
+        for task in self.clock.tasks:
+            if task.frozen:
+                task.frozen = False
+                self.clock.after(0, task.resume)
+
+    def patrol(self, stack, seconds=900):
+        """Let time pass, with the watchdog, until the stack is at rest."""
+        until = self.clock.now + seconds
+        while stack.wait(5).endswith('IN_PROGRESS') and self.clock.now < until:
+            watchdog.scan(self.engine.service)
+            self.clock.sleep(5)
+
+    def ends(self, stack, status):
+        if not status.endswith('IN_PROGRESS'):
+            self.patrol(stack)
+        return super().ends(stack, status)

@@ -1,0 +1,128 @@
+"""Work goes on after an engine dies or restarts."""
+
+from tests.cloud import audit, proxy
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base
+
+
+def waiting_for_a_guest():
+    server = t.server(
+        user_data_format='SOFTWARE_CONFIG',
+        software_config_transport='POLL_SERVER_HEAT',
+    )
+    return {
+        'server': server,
+        'handle': t.resource('OS::Heat::WaitConditionHandle'),
+        'wait': t.resource(
+            'OS::Heat::WaitCondition',
+            ['server'],
+            handle=t.ref('handle'),
+            timeout=900,
+        ),
+        'config': t.resource('OS::Heat::SoftwareConfig', config='true'),
+        'deployment': t.resource(
+            'OS::Heat::SoftwareDeployment',
+            server=t.ref('server'),
+            config=t.ref('config'),
+            signal_transport='HEAT_SIGNAL',
+        ),
+    }
+
+
+class Guests:
+    def survives(self, restart):
+        stack = self.start(waiting_for_a_guest(), disable_rollback=False)
+        path = '/software_deployments'
+        wait_for(lambda: self.me.api.get(self.heat.url, path), 'it', every=2)
+        server = stack['server']
+        restart()
+        stack.signal('deployment', deploy_status_code=0)
+        wait_for(lambda: stack.events('Resumed'), 'the resume', every=2)
+        stack.signal('handle', status='SUCCESS')
+        self.ends(stack, 'CREATE_COMPLETE')
+        self.assertEqual(server, stack['server'])
+        self.deletes_cleanly(stack)
+
+
+@base.slow
+class Resume(Guests, base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.use_own_heat()
+
+    def restart(self):
+        self.heat.restart(base.with_plugin())
+
+    def test_a_nested_delete_with_a_detach_in_flight(self):
+        files = {'inner.yaml': t.template(t.attached())}
+        stack = self.create({'inner': t.resource('inner.yaml')}, files=files)
+        self.me.steer(stack['server'], detach_seconds=20)
+        stack.delete()
+        wait_for(self.me.detaches, 'the detach')
+        self.restart()
+        self.completes(stack)
+        self.leaves()
+        self.assertEqual([202], self.me.detaches())
+        self.assertEqual(1, len(stack.events('Resumed')))
+
+    def test_a_servers_request_in_flight_and_a_revoked_token(self):
+        held = proxy.Fault(acted=True, delay=60)
+        rule = self.fault('nova POST .*/servers$', held, times=2)
+        server = t.server(name='s', networks=[{'subnet': t.ref('subnet')}])
+        stack = self.start(t.network() | {'server': server})
+        other = self.me.log_in()
+        later = {'server': t.server(), 'v': t.volume(depends_on=['server'])}
+        revoked = base.Stack(self.heat, other, later, disable_rollback=False)
+        wait_for(lambda: rule.hits == 2, 'the requests')
+        net, revoked.api = stack['net'], self.me.api
+        subject = {'X-Subject-Token': other.token}
+        other.send('DELETE', 'keystone', '/auth/tokens', headers=subject)
+        self.restart()
+        self.fails(revoked, 'not resumed', 'revoked')
+        self.assertEqual([], self.me.calls('cinder POST|nova DELETE'))
+        self.completes(revoked.delete())
+        self.assertEqual([], audit.problems(self.me, self.completes(stack)))
+        self.assertEqual(net, stack['net'])
+
+    def test_a_stack_that_waits_for_its_guest(self):
+        self.survives(self.restart)
+
+    def test_a_group_that_was_growing_scales_again(self):
+        member = {
+            'type': 'OS::Heat::TestResource',
+            'properties': {'action_wait_secs': {'create': 10}},
+        }
+        stack = self.create(
+            {
+                'group': t.resource(
+                    'OS::Heat::AutoScalingGroup',
+                    min_size=0,
+                    max_size=5,
+                    resource=member,
+                ),
+                'up': t.resource(
+                    'OS::Heat::ScalingPolicy',
+                    auto_scaling_group_id=t.ref('group'),
+                    adjustment_type='change_in_capacity',
+                    scaling_adjustment=1,
+                ),
+            }
+        )
+
+        def members(status):
+            return sum(
+                each['resource_type'] == member['type']
+                and each['resource_status'] == f'CREATE_{status}'
+                for each in stack.resources()
+            )
+
+        stack.signal('up')
+        wait_for(lambda: members('IN_PROGRESS'), 'the growth', every=1)
+        self.restart()
+        wait_for(lambda: members('COMPLETE'), 'the resume', every=3)
+        wait_for(
+            lambda: members('COMPLETE') > 1 or stack.signal('up'),
+            'a second member',
+            every=6,
+        )

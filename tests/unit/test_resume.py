@@ -1,0 +1,248 @@
+"""Work goes on after an engine dies: the variations, on the fake."""
+
+import random
+
+from heat.engine import check_resource, resource, sync_point
+from heat.engine import stack as stacks
+
+from heat_fixes import engine as guards
+from heat_fixes.engine.support import callers, records, takeover
+from tests.cloud import audit, proxy
+from tests.cloud import templates as t
+from tests.fake import case, watched
+from tests.unit import test_guards
+
+NET = {'net': t.resource('OS::Neutron::Net', name='n', tags=['after'])}
+
+
+def nested(resources):
+    return {
+        'resources': {'inner': t.resource('inner.yaml')},
+        'files': {'inner.yaml': t.template(resources)},
+    }
+
+
+class Resume(watched.WatchedCase):
+    def is_right(self, stack):
+        self.completes(stack)
+        self.assertEqual([], audit.problems(self.me, stack))
+        self.assertEqual([], records._rows(records.sql.select(records._Point)))
+        return stack
+
+    def die_at(self, owner, name, count=1, after=False):
+        """At one of Heat's own steps."""
+        original, calls = getattr(owner, name), []
+
+        def step(*args, **kwargs):
+            calls.append(args)
+            due = len(calls) == count
+            if due and not after:
+                self.engine.die()
+            result = original(*args, **kwargs)
+            if due and after:
+                self.engine.die()
+            return result
+
+        self.patchobject(owner, name, new=step)
+
+    def test_the_steps_after_the_request_still_run(self):
+        self.die_in('neutron POST')
+        stack = self.is_right(self.start(NET))
+        (net,) = self.cloud.neutron.find('network', name='n')
+        self.assertEqual(['after'], net['tags'])
+        self.assertEqual(1, len(stack.events('Resumed')))
+
+    def test_a_nested_delete_with_a_detach_in_flight(self):
+        stack = self.create(**nested(t.attached()))
+        self.die_in('nova DELETE .*attachments')
+        self.deletes_cleanly(stack)
+        self.assertEqual([202], self.me.detaches())
+
+    def test_a_server_keeps_its_port_and_what_had_finished_its_id(self):
+        server = t.server(name='s', networks=[{'subnet': t.ref('subnet')}])
+        self.die_in('nova POST')
+        self.is_right(self.start(**nested(t.network() | {'server': server})))
+        self.assertEqual(4, len(self.me.calls('(nova|neutron) POST')))
+
+    def test_an_attach_in_flight(self):
+        self.die_in('nova POST .*attachments')
+        self.is_right(self.start(t.attached()))
+        self.assertEqual(1, len(self.me.calls('nova POST .*attachments')))
+
+    def test_a_volume_that_was_detached_for_an_update_is_put_back(self):
+        stack = self.create(t.attached())
+        self.die_in('cinder POST .*/action')
+        changed = t.attached() | {'volume': t.volume(read_only=True)}
+        self.is_right(stack.update(changed))
+
+    def test_a_replace_is_not_forgotten(self):
+        stack = self.create({'v': t.volume()})
+        old = stack['v']
+        self.die_in('cinder POST')
+        self.is_right(stack.update({'v': t.volume(availability_zone='z')}))
+        self.assertNotEqual(old, stack['v'])
+
+    def test_a_server_whose_networks_were_changing(self):
+        def server(*names):
+            return {'s': t.server(networks=[{'network': n} for n in names])}
+
+        stack = self.create(server('shared'))
+        self.die_in('nova POST .*interface')
+        self.completes(stack.update(server('shared', 'public')))
+        self.assertEqual(2, self.holdings()['ports'])
+
+    def test_a_rollback(self):
+        self.fault('neutron POST .*/subnets', proxy.refusal(400))
+        self.die_in('neutron DELETE')
+        stack = self.start(t.network(), disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        self.assertNotIn('networks', self.holdings())
+
+    def test_before_the_traversal_has_its_sync_points(self):
+        self.die_at(sync_point, 'create', count=2)
+        self.is_right(self.start(t.network()))
+
+    def test_before_the_stack_is_marked_complete(self):
+        self.die_at(stacks.Stack, 'mark_complete')
+        self.is_right(self.start(NET))
+
+    def test_between_telling_one_successor_and_the_next(self):
+        port = t.resource('OS::Neutron::Port', network=t.ref('net'))
+        self.die_at(check_resource, 'propagate_check_resource', count=2)
+        self.is_right(self.start(NET | {'a': port, 'b': port}))
+        self.assertEqual(3, len(self.me.calls('neutron POST')))
+
+    def test_a_failure_that_had_not_reached_the_stack_is_no_success(self):
+        self.fault('neutron PUT .*/tags', proxy.refusal(403))
+        self.die_at(stacks.Stack, 'mark_failed')
+        self.fails(self.start(NET), 'refused by the proxy')
+
+    def test_a_nested_stack_whose_id_never_reached_its_parent(self):
+        self.die_at(resource.Resource, 'resource_id_set')
+        self.is_right(self.start(**nested(NET)))
+
+    def test_another_type_is_made_again_or_fails_honestly(self):
+        resources = {
+            'ip': t.resource(
+                'OS::Neutron::FloatingIP', floating_network='public'
+            ),
+            'port': t.resource('OS::Neutron::Port', network='shared'),
+            'f': t.resource(
+                'OS::Neutron::FloatingIPPortForward',
+                floating_ip=t.ref('ip'),
+                internal_port=t.ref('port'),
+                internal_ip_address='192.0.2.1',
+                internal_port_number=1,
+                external_port=1,
+                protocol='tcp',
+            ),
+        }
+        self.die_in('neutron POST .*forwardings')
+        self.fails(self.start(resources), 'may have taken effect')
+        self.assertEqual(1, self.holdings()['port_forwardings'])
+
+    def test_seeded_deaths_in_a_realistic_stacks_life(self):
+        dice = random.Random(13)
+        resources = [
+            t.only(t.cluster(updated=u), 'attachment1', 'workers', 'member')
+            for u in (False, True)
+        ]
+
+        def arm(most):
+            skip = iter(range(dice.randrange(most)))
+            rule = self.me.inject(
+                '(nova|neutron|cinder|octavia) (POST|PUT|DELETE)',
+                lambda call: (
+                    None
+                    if next(skip, None) is not None
+                    else watched.wire.Then(function=self.engine.die)
+                ),
+            )
+            self.addCleanup(lambda: self.assertEqual(1, rule.hits))
+
+        for _ in range(2):
+            arm(18)
+            stack = self.is_right(self.start(resources[0]))
+            arm(4)
+            self.is_right(stack.update(resources[1]))
+            arm(15)
+            self.deletes_cleanly(stack)
+
+    def test_a_worker_that_wakes_starts_nothing(self):
+        self.die_in('neutron POST')
+        stack = self.is_right(
+            self.start(NET | {'v': t.volume(depends_on=NET)})
+        )
+        calls = len(self.me.calls())
+        self.wake()
+        self.is_right(stack)
+        self.assertEqual([], self.me.calls()[calls:])
+
+    def test_what_it_had_in_flight_leaves_no_twin(self):
+        self.fault('neutron POST', self.engine.die)  # and is sent on waking
+        stack = self.is_right(self.start(NET))
+        kept = stack['net']
+        self.wake()
+        self.is_right(stack)
+        self.assertEqual(2, len(self.me.calls('neutron POST')))
+        self.assertEqual(kept, stack['net'])
+
+    def test_a_newer_operation_wins(self):
+        self.die_in('neutron POST')
+        stack = self.ends(self.start(NET), 'IN_PROGRESS')
+        self.deletes_cleanly(stack)
+        self.assertEqual([], stack.events('Resumed'))
+
+
+class Refusals(watched.WatchedCase):
+    def interrupted(self):
+        self.die_in('neutron POST')
+        stack = self.start(t.network(), disable_rollback=False)
+        return self.ends(stack, 'IN_PROGRESS')
+
+    def only_fails(self, stack, *words):
+        self.ends(self.fails(stack, *words), 'CREATE_FAILED')
+        self.assertEqual(1, len(self.me.calls('neutron (POST|DELETE)')))
+        self.assertEqual([], records._rows(records.sql.select(records._Point)))
+
+    def test_a_revoked_token(self):
+        stack = self.interrupted()
+        del self.cloud.keystone.tokens[self.me.api.token]
+        self.only_fails(stack, 'not resumed', 'revoked')
+
+    def test_keystone_being_down_only_postpones_it(self):
+        stack = self.interrupted()
+        self.outage('keystone GET .*/auth/tokens', proxy.page(503), 60)
+        self.completes(stack)
+
+    def test_an_operation_that_began_without_the_plugin(self):
+        self.patchobject(callers, 'remember')
+        self.only_fails(self.interrupted(), 'engine died')
+
+    def test_the_guard_is_off(self):
+        stack = self.interrupted()
+        self.patchobject(guards, 'why_off', new={'resume': 'off'})
+        self.only_fails(stack, 'engine died')
+
+    def test_a_timeout_that_has_passed(self):
+        stack = self.interrupted()
+        self.patchobject(stacks.Stack, 'time_elapsed', return_value=601)
+        self.only_fails(stack, 'timeout has passed')
+
+    def test_an_operation_that_keeps_killing_its_engine(self):
+        self.die_in('neutron GET /v2.0/networks/', case.ALWAYS)
+        stack = self.fails(self.start(NET), 'resumed 4 times')
+        self.assertEqual(takeover.MOST_RESUMES, len(stack.events('Resumed')))
+
+    def test_one_of_the_racers_wins(self):
+        self.interrupted()
+        (row,) = records.stacks_in_progress()
+        wins = [callers.claim(row.traversal, 0) for _ in range(2)]
+        self.assertEqual([True, False], wins)
+
+    def test_the_token_is_stored_only_encrypted(self):
+        test_guards.never_create(self)
+        self.start({'p': t.pause()}).wait(5)
+        points = records._rows(records.sql.select(records._Point))
+        self.assertIn(records.CALLER, str(points))
+        self.assertNotIn(self.me.api.token, str(points))

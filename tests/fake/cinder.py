@@ -47,11 +47,15 @@ class Cinder(Service):
 
     def _pass_through(self, volume, status, **changes):
         state = self.states[volume['id']]
-        if state.status != 'available':
+        before = state.status
+        if before != 'available' and (before, status) != (
+            'in-use',
+            'extending',
+        ):
             raise Refusal(400, 'Invalid volume: status must be available')
 
         def end():
-            state.status = 'available'
+            state.status = before
             volume.update(changes)
 
         state.status = status

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from heat.common import exception
 from heat.engine import check_resource, scheduler, stack
 
 from heat_fixes.engine.support import (
@@ -63,30 +62,16 @@ def _update(
     work = functools.partial(
         original, rsrc, template_id, requires, engine_id, stack, msg_queue
     )
-    if takeover.progress() and rsrc.action != rsrc.INIT:
-        interrupted = rsrc.status_reason == continuation.INTERRUPTED
-        # A rollback's template is also that of what the update never reached.
-        reached = rsrc.current_template_id == template_id and (
-            interrupted or stack.action != stack.ROLLBACK
+    task = takeover.progress() and continuation.task_for(rsrc, template_id)
+    if task:
+        rsrc._calling_engine_id = engine_id
+        work = functools.partial(
+            scheduler.TaskRunner(task, rsrc),
+            timeout=stack.time_remaining(),
+            progress_callback=functools.partial(
+                check_resource._check_for_message, msg_queue
+            ),
         )
-        making = rsrc.action in (rsrc.CREATE, rsrc.DELETE)
-        if interrupted and (reached or not making):
-            continuation.prepare(rsrc)
-        if reached and making and (interrupted or rsrc.action == rsrc.DELETE):
-            rsrc._calling_engine_id = engine_id
-            work = functools.partial(
-                scheduler.TaskRunner(continuation.create, rsrc),
-                timeout=stack.time_remaining(),
-                progress_callback=functools.partial(
-                    check_resource._check_for_message, msg_queue
-                ),
-            )
-        elif reached and not interrupted:  # it ended just before its engine
-            if rsrc.status == rsrc.FAILED:
-                raise exception.ResourceFailure(
-                    rsrc.status_reason, rsrc, rsrc.action
-                )
-            return
     fence.around(rsrc, work)
 
 

@@ -57,6 +57,7 @@ class _Watch:
     from_its_start: bool
     due: set[str] | None = None
     due_since: float | None = None
+    resumes: int | None = None
 
 
 class _Memory:
@@ -164,8 +165,9 @@ def _examine(
         if not due:
             watch.due_since = None
             return None
-    if watch.due_since is None or due != watch.due:
-        watch.due, watch.due_since = due, now
+    changed = (due, stack.resumes) != (watch.due, watch.resumes)
+    if watch.due_since is None or changed:
+        watch.due, watch.resumes, watch.due_since = due, stack.resumes, now
     # A lock from before the traversal is no harm: Heat will take it over.
     stuck = {
         each
@@ -185,7 +187,7 @@ def _examine(
         engine_crashed=bereaved or others.died_since(stack.started),
     )
     if resumable:
-        lost = stalls.is_lost(seen, cfg.CONF.periodic_interval)
+        lost = stalls.is_lost(seen, cfg.CONF.periodic_interval, stack.resumes)
         return _unowned(others, stack, due, stale) if lost else None
     stall = stalls.decide(seen, cfg.CONF.periodic_interval)
     stuck |= {str(row.id) for row in stale if str(row.replaces) in stuck}

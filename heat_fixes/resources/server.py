@@ -40,6 +40,13 @@ class Server(base.ManagedMixin, server.Server):
                 return ()
         return super()._update_flavor(after_props)
 
+    def _update_image(self, after_props: Any) -> Any:
+        rebuild = super()._update_image(after_props)
+        if self.resumed:
+            has = self.client().servers.get(self.resource_id).image or {}
+            rebuild.called = has.get('id') == after_props[self.IMAGE]
+        return rebuild
+
     def calculate_networks(
         self, old_nets: Any, new_nets: Any, ifaces: Any, *args: Any
     ) -> Any:

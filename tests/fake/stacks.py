@@ -44,9 +44,10 @@ class Stack:
         return self.engine.call(context, method, **arguments)
 
     def _body(self, resources, arguments):
+        params = arguments.pop('params', {})
         return {
             'template': templates.template(resources),
-            'params': {},
+            'params': params,
             'files': self._files,
             'args': {'timeout_mins': 10, 'disable_rollback': True} | arguments,
         }

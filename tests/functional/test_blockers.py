@@ -334,6 +334,15 @@ class Octavia(base.Scenario):
         self.completes(stack.delete())
         self.deletes_cleanly(self.owner)
 
+    def test_the_stacks_own_balancer_in_error_goes_whole(self):
+        self.completes(
+            self.owner.update(
+                t.balancer(name='web') | {'member': t.member(t.ref('pool'))}
+            )
+        )
+        self.set_status('load_balancer', self.balancer, 'ERROR')
+        self.deletes_cleanly(self.owner)
+
     def test_member_in_error_with_a_passing_409(self):
         stack = self.member()
         self.set_status('member', stack['member'], 'ERROR')

@@ -105,7 +105,8 @@ class StubbornGuest(base.Scenario):
         self.assertEqual([202, 202], self.me.detaches())
 
     def test_always_refuses(self):
-        stack = self.create(t.attached())
+        kept = {'server': t.server(deletion_policy='Retain')}
+        stack = self.create(t.attached() | kept)
         server, volume = stack['server'], stack['volume']
         self.me.steer(server, detach_refusals=99)
         self.fails(stack.delete(), server, volume, 'refused 3 times')
@@ -150,9 +151,8 @@ class ServerStates(base.Scenario):
         self.cloud.admin.post(
             'nova', f'/servers/{self.server}/action', **reset
         )
-        self.fails(
-            self.stack.delete(), self.server, 'state error', 'delete the'
-        )
+        kept = self.stack.update({'server': t.server()})
+        self.fails(kept, self.server, 'state error', 'delete the')
         self.me.delete_server(self.server)
         self.deletes_cleanly(self.stack)
 
@@ -177,7 +177,8 @@ class ServerStates(base.Scenario):
         reset = {'status': 'available', 'attach_status': 'detached'}
         self.cloud.admin.post('cinder', action, **{'os-reset_status': reset})
         self.me.api.delete('cinder', f'/volumes/{self.volume}')
-        self.fails(self.stack.delete(), self.server, 'Nova still lists')
+        kept = self.stack.update({'server': t.server()})
+        self.fails(kept, self.server, 'Nova still lists')
 
     def test_root_device(self):
         root = self.me.new_volume(

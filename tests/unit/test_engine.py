@@ -51,7 +51,7 @@ class Installing(EngineCase):
             fixtures.MonkeyPatch(moved, fixtures.MonkeyPatch.delete)
         )
         self.assertEqual(
-            {'watchdog'}, set(opts.GUARDS) - set(engine.install())
+            {'resume', 'watchdog'}, set(opts.GUARDS) - set(engine.install())
         )
         self.assertIn('watchdog guard is off', self.LOG.output)
 

@@ -117,6 +117,15 @@ class Resume(watched.WatchedCase):
         self.die_at(stacks.Stack, 'mark_failed')
         self.fails(self.start(NET), 'refused by the proxy')
 
+    def test_a_hook_still_holds_what_comes_after_it(self):
+        hook = {'resources': {'net': {'hooks': 'post-create'}}}
+        stack = self.start(t.network(), params={'resource_registry': hook})
+        stack.wait(10)
+        self.engine.die()
+        self.patrol(stack, 120)
+        self.assertEqual(1, len(stack.events('Resumed')))
+        self.assertNotIn('subnets', self.holdings())
+
     def test_a_nested_stack_whose_id_never_reached_its_parent(self):
         self.die_at(resource.Resource, 'resource_id_set')
         self.is_right(self.start(**nested(NET)))

@@ -17,6 +17,7 @@ from oslo_config import cfg
 from oslo_utils import timeutils
 
 from heat_fixes import compat, opts
+from heat_fixes import engine as guards
 from heat_fixes.clients import operation
 from heat_fixes.engine import watchdog
 from heat_fixes.engine.support import (
@@ -43,6 +44,7 @@ class MarksFailed:
         self.useFixture(fixtures.NestedTempfile())
         for name, value in self.options.items():
             cfg.CONF.set_override(name, value, opts.GROUP)
+        self.patchobject(guards, 'why_off', new={'resume': 'it is a test'})
         self.forget()
 
     def forget(self):
@@ -334,11 +336,11 @@ class Evidence(MarksFailed, test_engine.EngineCase):
             failure.fail(self.engine, self.stack.id, 'traversal', '')
         )
 
-    def test_an_idle_round_is_one_query(self):
+    def test_an_idle_round_is_two_queries(self):
         self.write(status='COMPLETE')
         query = self.patchobject(records, '_rows', wraps=records._rows)
         self.patrol(10)
-        self.assertEqual(1, query.call_count)
+        self.assertEqual(2, query.call_count)
 
 
 class Timer(MarksFailed, test_engine.EngineCase):

@@ -6,7 +6,7 @@ it COMPLETE with the rest of its handler undone.
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from heat.common import exception
@@ -24,12 +24,42 @@ from heat_fixes import errors
 from heat_fixes.clients import journal
 from heat_fixes.resources import stored
 
-__all__ = ['INTERRUPTED', 'create', 'prepare']
+__all__ = ['INTERRUPTED', 'prepare', 'task_for']
 
 # The status reason of a resource between its takeover and its next step.
 INTERRUPTED = 'The engine died; another is taking over'
 
 _Task = Generator[Any, None, None]
+
+
+def task_for(rsrc: Any, template_id: Any) -> Callable[[Any], _Task] | None:
+    """What to run for a resource that is due, if not Heat's own update."""
+    interrupted = rsrc.status_reason == INTERRUPTED
+    recent = _is_recent(rsrc.stack, rsrc.updated_time or rsrc.created_time)
+    # A rollback's template is also that of what the update left alone.
+    reached = rsrc.current_template_id == template_id and (
+        recent or rsrc.stack.action != rsrc.stack.ROLLBACK
+    )
+    if rsrc.action == rsrc.UPDATE and interrupted and recent:
+        prepare(rsrc)
+    elif reached and rsrc.action != rsrc.INIT:
+        if rsrc.action == rsrc.CREATE and interrupted:
+            prepare(rsrc)
+            return _create
+        if rsrc.action == rsrc.DELETE and rsrc.stack.action != 'ROLLBACK':
+            return _create  # Heat was clearing up to try again
+        if not interrupted and rsrc.status != rsrc.IN_PROGRESS:
+            return _conclude
+    return None
+
+
+def _conclude(rsrc: Any) -> _Task:
+    """The action had ended, but the rest of the stack had not heard."""
+    if rsrc.status == rsrc.FAILED:
+        raise exception.ResourceFailure(rsrc.status_reason, rsrc, rsrc.action)
+    hooks = environment.HOOK_POST_CREATE, environment.HOOK_POST_UPDATE
+    while any(map(rsrc.has_hook, hooks)):
+        yield
 
 
 def prepare(rsrc: Any) -> None:
@@ -43,7 +73,7 @@ def prepare(rsrc: Any) -> None:
     rsrc.needs_replace_failed = lambda: False
 
 
-def create(rsrc: Any) -> _Task:
+def _create(rsrc: Any) -> _Task:
     if rsrc.action == rsrc.CREATE and _can_go_on(rsrc):
         rsrc.reparse()
         try:
@@ -103,15 +133,15 @@ def _prepare_deployment(rsrc: Any) -> None:
         return
     changed = shown.get('updated_time') or shown['creation_time']
     changed = timeutils.normalize_time(timeutils.parse_isotime(changed))
-    if shown['action'] == rsrc.action and _is_recent(rsrc, changed):
+    if shown['action'] == rsrc.action and _is_recent(rsrc.stack, changed):
         awaited = None if rsrc._signal_transport_none() else shown
         setattr(rsrc, f'handle_{rsrc.action.lower()}', lambda *args: awaited)
 
 
-def _is_recent(rsrc: Any, moment: Any) -> bool:
+def _is_recent(stack: Any, moment: Any) -> bool:
     """Whether something happened in this operation."""
-    began = rsrc.stack.updated_time or rsrc.stack.created_time
-    return rsrc.action == rsrc.CREATE or moment >= began.replace(microsecond=0)
+    began = stack.updated_time or stack.created_time
+    return moment >= began.replace(microsecond=0)
 
 
 def _prepare_parent(rsrc: Any) -> None:
@@ -149,7 +179,7 @@ def _await_child(rsrc: Any) -> _Task:
         if (action == rsrc.DELETE) != (rsrc.action == rsrc.DELETE):
             return
         # Another try would pass over what had failed.
-        if status == rsrc.FAILED and began and _is_recent(rsrc, began):
+        if status == rsrc.FAILED and began and _is_recent(rsrc.stack, began):
             raise exception.ResourceFailure(reason, rsrc, action=action)
         if status != rsrc.IN_PROGRESS:
             return

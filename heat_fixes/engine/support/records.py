@@ -178,16 +178,19 @@ def release(
     only: Collection[int] | None = None,
 ) -> None:
     """Fail and unlock the resources that these engines hold."""
-    _write(
-        sql.update(_Resource.__table__)
-        .where(_Resource.stack_id == stack_id)
-        .where(_Resource.engine_id.in_(engine_ids))
-        .where(sql.true() if only is None else _Resource.id.in_(only))
-        .values(
-            status='FAILED',
-            status_reason=reason,
-            engine_id=None,
+    working = _Resource.status == 'IN_PROGRESS'
+    # Heat also locks a resource at rest, to prepare it for its replacement.
+    for rows, values in (
+        (working, {'status': 'FAILED', 'status_reason': reason}),
+        (~working, {}),
+    ):
+        _write(
+            sql.update(_Resource.__table__)
+            .where(_Resource.stack_id == stack_id, rows)
+            .where(_Resource.engine_id.in_(engine_ids))
+            .where(sql.true() if only is None else _Resource.id.in_(only))
             # Should the engine wake, its next write of the resource fails.
-            atomic_key=_Resource.atomic_key + 1,
+            .values(
+                engine_id=None, atomic_key=_Resource.atomic_key + 1, **values
+            )
         )
-    )

@@ -39,11 +39,14 @@ def silence_allowed(interval: float) -> float:
     return 3 * interval + 20
 
 
-def is_lost(seen: Observed, interval: float) -> bool:
-    """For a traversal that can be resumed, which is safe to do sooner."""
-    patience = (
-        _QUIET_SECONDS if seen.engine_crashed else silence_allowed(interval)
-    )
+def is_lost(seen: Observed, interval: float, resumes: int) -> bool:
+    """For a traversal that can be resumed, which is safe to do sooner.
+
+    A message that was resent may only be in a long queue, and so gets longer.
+    """
+    patience = silence_allowed(interval)
+    if seen.engine_crashed:
+        patience = min(patience, _QUIET_SECONDS * 4**resumes)
     return seen.held_by_the_dead or seen.quiet >= patience
 
 

@@ -64,7 +64,9 @@ def attempt(
     state = traversal.Progress(row)
     if not state.has_begun:
         records.forget_progress(stack.id, row.traversal)
-        start(stack._converge_create_or_update)
+        stop = functools.partial(engine.worker_service.stop_all_workers, stack)
+        first = stop if stack.action == stack.DELETE else None
+        start(stack._converge_create_or_update, pre_converge=first)
     elif not state.ready():
         start(stack.mark_complete)
     for node in state.ready():

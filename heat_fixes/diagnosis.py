@@ -7,9 +7,17 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-__all__ = ['Blocker', 'Diagnosis', 'command', 'sanitize']
+__all__ = [
+    'Blocker',
+    'Diagnosis',
+    'command',
+    'listed',
+    'sanitize',
+    'shell_line',
+]
 
 _NAMED = 5
 
@@ -22,18 +30,35 @@ def sanitize(text: object, limit: int = 300) -> str:
 
 
 def command(*words: str) -> str:
-    line = shlex.join(sanitize(word, 64) for word in words)
-    return f'"openstack {line}"'
+    return f'"{shell_line(*words)}"'
+
+
+def shell_line(*words: str) -> str:
+    return shlex.join(['openstack', *(sanitize(word, 255) for word in words)])
 
 
 class Blocker(NamedTuple):
     kind: str
     id: str
     owner: str = ''
+    name: str = ''
+    project: str = ''
+    next_step: str = ''  # a command, without its quotes
+    # The physical IDs, other than its own, whose delete would end it.
+    goes_with: tuple[str, ...] = ()
+    port: Any = None  # the Blocker for the port through which it holds on
+    is_own: bool = False
 
     def __str__(self) -> str:
         owner = f' ({sanitize(self.owner, 150)})' if self.owner else ''
         return f'{self.kind} {sanitize(self.id, 64)}{owner}'
+
+
+def listed(blockers: Sequence[Blocker]) -> str:
+    named = ', '.join(map(str, blockers[:_NAMED]))
+    if (count := len(blockers)) > _NAMED:
+        named += f' and {count - _NAMED} more ({count} in all)'
+    return named
 
 
 class Diagnosis(NamedTuple):
@@ -52,7 +77,12 @@ class Diagnosis(NamedTuple):
                 f'another project. An administrator can see it with '
                 f'{self.see}.'
             )
-        named = ', '.join(map(str, found[:_NAMED]))
-        if len(found) > _NAMED:
-            named += f' and {len(found) - _NAMED} more ({len(found)} in all)'
-        return f'It is held by {named}. See {self.see}.'
+        return f'It is held by {listed(found)}. See {self.see}.'
+
+    def lead(self) -> str:
+        """The first blocker and the step for it, which an event must keep."""
+        if not self.blockers:
+            return f'see {self.see}'
+        first = self.blockers[0]
+        step = first.next_step and f': run "{first.next_step}"'
+        return f'{first.kind} {sanitize(first.id, 64)} is in the way{step}'

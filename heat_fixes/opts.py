@@ -25,6 +25,8 @@ GUARDS = (
     'stack_domain',
     'resume',
     'scaling',
+    'timeouts',
+    'snapshots',
 )
 
 

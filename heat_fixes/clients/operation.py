@@ -204,6 +204,13 @@ def around_steps(
                 thrown = error
 
 
+def pause(seconds: float) -> Generator[Any, None, None]:
+    """``sleep`` for one of Heat's tasks, which must not block."""
+    until = now() + seconds
+    while now() < until:
+        yield
+
+
 def sleep(seconds: float) -> None:
     with _state.waiting_room():
         while seconds > 0:

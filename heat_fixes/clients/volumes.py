@@ -92,8 +92,12 @@ class VolumeApi:
 
     def snapshots(self, volume_id: str) -> list[Any]:
         query = {'volume_id': volume_id}
+        listing = self._cinder.volume_snapshots.list
         with operation.assuming_nothing():
-            return self._cinder.volume_snapshots.list(search_opts=query)
+            # Even an administrator is shown only one project's unasked.
+            return listing(search_opts=query) or listing(
+                search_opts={**query, 'all_tenants': 1}
+            )
 
     def server(self, server_id: str) -> Server:
         found = _read(lambda: self._nova.servers.get(server_id))
@@ -195,6 +199,9 @@ class VolumeApi:
 
     def delete(self, volume_id: str) -> Answer:
         return _act('Cinder', lambda: self._cinder.volumes.delete(volume_id))
+
+    def delete_server(self, server_id: str) -> Answer:
+        return _act('Nova', lambda: self._nova.servers.delete(server_id))
 
     def _attachments(self, method: str, tail: str) -> Any:
         # Before Heat 24 the client is built without microversions.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from heat_fixes.diagnosis import Blocker, shell_line
 from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
 __all__ = ['RESTORED_VOLUME', 'VOLUME']
@@ -13,11 +14,42 @@ def _volumes(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     return cloud.details(kind, name=match['name'].strip())
 
 
+def _users(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
+    shown = cloud.get(VOLUME, volume_id) or {}
+    for each in shown.get('attachments', ()):
+        server_id = each.get('server_id') or 'a host'
+        yield Blocker(
+            'server',
+            server_id,
+            f'which has volume {volume_id}',
+            next_step=shell_line(
+                'server', 'remove', 'volume', server_id, volume_id
+            ),
+            goes_with=(server_id, f'attachment:{volume_id}'),
+        )
+    for each in cloud.details(_SNAPSHOT, volume_id=volume_id) if shown else ():
+        if each['status'] != 'deleting':
+            project = each.get(
+                'os-extended-snapshot-attributes:project_id', ''
+            )
+            yield Blocker(
+                'snapshot',
+                each['id'],
+                project and f'project {project}',
+                each['name'] or '',
+                project,
+                shell_line('volume', 'snapshot', 'delete', each['id']),
+            )
+
+
+_SNAPSHOT = Kind('snapshot', 'block-storage', '/snapshots', 'snapshot')
 VOLUME = Kind(
     'volume',
     'block-storage',
     '/volumes',
     'volume',
+    _users,
+    'volume show {}',
     marker='metadata',
     search=_volumes,
 )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import netaddr
 
-from heat_fixes.diagnosis import Blocker
+from heat_fixes.diagnosis import Blocker, shell_line
+from heat_fixes.kinds import octavia
 from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     'SUBNET',
     'TRUNK',
     'interface_ports',
+    'port_holders',
     'ports',
 ]
 
@@ -41,13 +44,103 @@ def ports(
 ) -> Iterator[Blocker]:
     """``query`` is a filter such as ``network_id={}``."""
     key, _, value = query.format(object_id).partition('=')
-    for port in cloud.list(PORT, **{key: value}):
-        if port['device_owner'] not in harmless:
-            device = f'{port["device_owner"]} {port["device_id"]}'.strip()
-            owner = f'device {device}' if device else 'no device'
-            if port['tenant_id']:  # a router's gateway has none
-                owner = f'project {port["tenant_id"]}, {owner}'
-            yield Blocker('port', port['id'], owner)
+    found = [
+        port
+        for port in cloud.list(PORT, **{key: value})
+        if port['device_owner'] not in harmless
+    ]
+    balanced = any(port['device_owner'] == 'Octavia' for port in found)
+    for port in found:
+        # An amphora's ports go with its balancer.
+        if not (balanced and port['name'].startswith('octavia-lb-vrrp-')):
+            yield _holder(cloud, port)
+
+
+def _holder(cloud: Cloud, port: Shown) -> Blocker:
+    """What a person would remove to be rid of a port."""
+    port_id, role, device = port['id'], port['device_owner'], port['device_id']
+    project = port['tenant_id']  # a router's gateway has none
+    whose = f'project {project}, ' if project else ''
+    plain = Blocker(
+        'port',
+        port_id,
+        whose + (f'device {role} {device}' if role or device else 'no device'),
+        port['name'],
+        project,
+        shell_line('port', 'delete', port_id),
+    )
+
+    def by(kind: str, object_id: str, step: str, *goes_with: str) -> Blocker:
+        words = (word.format(object_id) for word in step.split())
+        return Blocker(
+            kind,
+            object_id,
+            f'{whose}by port {port_id}',
+            '',
+            project,
+            shell_line(*words),
+            (port_id, *goes_with),
+            plain,
+        )
+
+    if (trunk := port.get('trunk_details')) and not role:
+        return by('trunk', trunk['trunk_id'], 'network trunk delete {}')
+    if not re.fullmatch('(lb-)?[0-9a-f-]{36}', device):
+        return plain
+    if role.startswith('compute:'):
+        # Nova deletes the ports that it made, and Heat those that it did.
+        made = re.fullmatch(r'(.*-port-\d+)?', port['name'])
+        return by('server', device, 'server delete {}', *[device] * bool(made))
+    if role == 'trunk:subport':
+        return by('trunk', device, 'network trunk delete {}')
+    if role == 'network:floatingip':
+        return by('floating IP', device, 'floating ip delete {}', device)
+    if role == 'network:router_gateway':
+        return by(
+            'router', device, 'router unset --external-gateway {}', device
+        )
+    if re.match('network:(router_|ha_router_)', role):
+        interfaces = [
+            f'{device}:port_id={port_id}',
+            *(f'{device}:subnet_id={each}' for each in _subnets(port)),
+        ]
+        step = f'router remove port {{}} {port_id}'
+        router = by('router', device, step, *interfaces)
+        return router._replace(port=plain._replace(next_step=router.next_step))
+    if role == 'Octavia':
+        device = device.removeprefix('lb-')
+        if _octavia_has(cloud, device):
+            step = 'loadbalancer delete --cascade {}'
+            return by('load balancer', device, step, device)
+        left = f'{whose}held by Octavia, which is down or has lost {device}'
+        return plain._replace(owner=left)
+    return plain
+
+
+def _octavia_has(cloud: Cloud, balancer_id: str) -> bool:
+    try:
+        reply = cloud.request('GET', octavia.BALANCER, balancer_id)
+    except Exception:  # any way of not answering
+        return False
+    return reply.status_code in (200, 403)
+
+
+def port_holders(cloud: Cloud, **filters: str) -> dict[str, list[Blocker]]:
+    """What keeps each port from being deleted."""
+    found = {}
+    for port in cloud.list(PORT, **filters):
+        # A port can be a trunk's parent and a server's too.
+        views = {**port, 'device_owner': ''}, {**port, 'trunk_details': None}
+        holders = [_holder(cloud, view) for view in views]
+        found[port['id']] = [
+            each._replace(
+                goes_with=each.goes_with[1:] if each.kind == 'router' else (),
+                port=None,
+            )
+            for each in holders
+            if each.kind in ('router', 'server', 'trunk')
+        ]
+    return found
 
 
 def _ends(interface_id: str) -> tuple[str, str]:
@@ -78,11 +171,23 @@ def _interface_users(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
     for ip in cloud.list(FLOATING_IP, router_id=router_id):
         if ip['fixed_ip_address'] and ip['fixed_ip_address'] in cidrs:
             owner = f'project {ip["tenant_id"]}, port {ip["port_id"]}'
-            yield Blocker('floating IP', ip['id'], owner)
+            step = shell_line('floating', 'ip', 'unset', '--port', ip['id'])
+            address, project = ip['floating_ip_address'], ip['tenant_id']
+            yield Blocker(
+                'floating IP', ip['id'], owner, address, project, step
+            )
     for route in (cloud.get(ROUTER, router_id) or {}).get('routes', ()):
         if route['nexthop'] in cidrs:
             owner = f'by {route["nexthop"]}, on router {router_id}'
-            yield Blocker('route', route['destination'], owner)
+            which = 'destination={destination},gateway={nexthop}'.format(
+                **route
+            )
+            step = shell_line('router', 'unset', '--route', which, router_id)
+            # The physical ID of an OS::Neutron::ExtraRoute.
+            key = f'{router_id}:{route["destination"]}:{route["nexthop"]}'
+            yield Blocker(
+                'route', route['destination'], owner, '', '', step, (key,)
+            )
 
 
 def _interfaces(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
@@ -103,7 +208,11 @@ def _kind(name: str, *more: Any, **columns: Any) -> Kind:
     return Kind(name, 'network', path, key, *more, **columns)
 
 
-PORT = _kind('port')
+PORT = _kind(
+    'port',
+    lambda cloud, port_id: port_holders(cloud, id=port_id).get(port_id, ()),
+    'port show {}',
+)
 FLOATING_IP = _kind('floating IP', key='floatingip')
 TRUNK = _kind('trunk', cli='network trunk')
 NETWORK = _kind(

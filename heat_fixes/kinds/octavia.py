@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from heat_fixes.diagnosis import Blocker
+from heat_fixes.diagnosis import Blocker, shell_line
 from heat_fixes.kinds.kind import Cloud, Kind
 
 __all__ = [
@@ -16,14 +16,34 @@ __all__ = [
     'LISTENER',
     'MEMBER',
     'POOL',
+    'descendants',
 ]
 
 
-def _children(cloud: Cloud, balancer_id: str) -> Iterator[Blocker]:
+def descendants(
+    cloud: Cloud, kind: Kind, object_id: str, deep: bool = True
+) -> Iterator[Blocker]:
+    """What would go with an object."""
+    shown = cloud.get(kind, object_id) or {}
+    if monitor_id := shown.get('healthmonitor_id'):
+        shown['healthmonitors'] = [{'id': monitor_id}]
+    for field, child in _CHILDREN.get(kind.key, {}).items():
+        parent = [object_id] * ('{}' in child.path)
+        for each in shown.get(field) or ():
+            project = shown['project_id']
+            step = shell_line(*child.words, 'delete', *parent, each['id'])
+            yield Blocker(
+                child.name, each['id'], f'project {project}', '', project, step
+            )
+            if deep and child.key in _CHILDREN:
+                yield from descendants(cloud, child, each['id'])
+
+
+def _in_the_way(cloud: Cloud, balancer_id: str) -> Iterator[Blocker]:
+    """In ERROR it can only go whole, so every descendant counts."""
     shown = cloud.get(BALANCER, balancer_id) or {}
-    for kind in ('listener', 'pool'):
-        for child in shown.get(f'{kind}s', ()):
-            yield Blocker(kind, child['id'], f'project {shown["project_id"]}')
+    deep = shown.get('provisioning_status') == 'ERROR'
+    return descendants(cloud, BALANCER, balancer_id, deep)
 
 
 def _kind(name: str, path: str, key: str, **columns: Any) -> Kind:
@@ -38,7 +58,7 @@ BALANCER = _kind(
     'load balancer',
     'loadbalancers',
     'loadbalancer',
-    blockers=_children,
+    blockers=_in_the_way,
     see='loadbalancer status show {}',
     cli='loadbalancer',
 )
@@ -69,3 +89,11 @@ L7_RULE = _kind(
     cli='loadbalancer l7rule',
     natural_key=('type', 'compare_type', 'key', 'value'),
 )
+
+# By each kind's key, and the field that lists them.
+_CHILDREN = {
+    'loadbalancer': {'listeners': LISTENER, 'pools': POOL},
+    'listener': {'l7policies': L7_POLICY},
+    'l7policy': {'rules': L7_RULE},
+    'pool': {'members': MEMBER, 'healthmonitors': HEALTH_MONITOR},
+}

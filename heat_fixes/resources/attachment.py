@@ -15,7 +15,7 @@ from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
 from heat_fixes.resources import ownership, stored
-from heat_fixes.resources.machines import attach, detach, machine
+from heat_fixes.resources.machines import attach, detach, machine, release
 
 
 class AttachmentMixin(resource.Resource):
@@ -38,7 +38,10 @@ class AttachmentMixin(resource.Resource):
     def check_create_complete(self, steps: list[machine.Machine]) -> bool:
         return machine.poll_in_turn(steps)
 
-    def handle_delete(self) -> list[machine.Machine]:
+    def handle_delete(self) -> list[Any]:
+        return [release.DetachOrLeave(self, each) for each in self._detaches()]
+
+    def _detaches(self) -> list[detach.Detach]:
         if not self.resource_id:
             return []
         server_id = self._server_id()
@@ -123,7 +126,7 @@ class CinderVolumeAttachment(
     ) -> list[machine.Machine]:
         if not prop_diff:
             return []
-        return [*self.handle_delete(), self._attach(*self._wanted(prop_diff))]
+        return [*self._detaches(), self._attach(*self._wanted(prop_diff))]
 
     def check_update_complete(self, steps: list[machine.Machine]) -> bool:
         done = machine.poll_in_turn(steps)

@@ -17,7 +17,7 @@ from heat_fixes import errors
 from heat_fixes.clients import cloud, creates, journal, operation
 from heat_fixes.kinds import cinder, markers, nova
 from heat_fixes.kinds.kind import Kind, Shown
-from heat_fixes.resources import leftovers, stored
+from heat_fixes.resources import blockers, leftovers, stored
 from heat_fixes.resources.machines import reconciler, twins
 
 __all__ = ['ManagedMixin']
@@ -141,8 +141,14 @@ class ManagedMixin(resource.Resource):
             if not self._lateness(book) or operation.now() >= deadline:
                 break
             operation.current().waiting('for a request that may arrive late')
-            yield from self._pause(min(10, deadline - operation.now()))
-        yield from delete
+            yield from operation.pause(min(10, deadline - operation.now()))
+        try:
+            yield from delete
+        except (errors.Blocked, errors.InUse) as error:
+            said = str(error)
+            if more := blockers.elsewhere(self, said):
+                error.message = said + more
+            raise
         book.entries = []
 
     def _entries_of_1_0_0(self) -> list[journal.Entry]:
@@ -162,12 +168,6 @@ class ManagedMixin(resource.Resource):
         sent = [e.at for e in book.entries if e.unaccounted > e.faults]
         left = max(sent, default=0) + _LATE_SECONDS - time.time()
         return min(max(left, 0), _LATE_SECONDS)
-
-    @staticmethod
-    def _pause(seconds: float) -> _Task:
-        until = operation.now() + seconds
-        while operation.now() < until:
-            yield
 
     def _found(
         self, book: journal.Journal, entry: journal.Entry, ours: bool = False

@@ -8,15 +8,19 @@ from heat.engine import event, stack
 
 from heat_fixes.clients import operation
 
-__all__ = ['ASSUMED_GONE', 'TWIN', 'record']
+__all__ = ['ASSUMED_GONE', 'LEFT', 'TWIN', 'record']
 
 # Each starts its events, which are searched for by it.
 ASSUMED_GONE = 'Assumed gone'
+LEFT = 'Left behind'
 TWIN = 'Possibly left'
 
 
-def record(resource: Any, cause: str, physical_id: str, why: str) -> None:
-    what = f'{resource.type()} {physical_id}'.strip()
+def record(
+    resource: Any, cause: str, physical_id: str, why: str, kind: str = ''
+) -> None:
+    """``kind`` is for an object that is not the resource's own."""
+    what = f'{kind or resource.type()} {physical_id}'.strip()
     if cause == ASSUMED_GONE:
         what += ', which may still exist'
     message = f'{cause}: {what}. {why[:1].upper()}{why[1:].rstrip(".")}.'

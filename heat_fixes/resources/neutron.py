@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from heat.engine import resource
 from heat.engine.resources.aws.ec2 import security_group as aws_group
 from heat.engine.resources.aws.ec2 import subnet as aws_subnet
 from heat.engine.resources.aws.ec2 import vpc
@@ -23,15 +22,16 @@ from heat.engine.resources.openstack.neutron import (
     subnet,
     trunk,
 )
+from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, resend
 from heat_fixes.kinds import neutron as kinds
 from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import base, blockers, ownership
+from heat_fixes.resources import base, blockers, ownership, siblings
 
 
-class NamesBlockers(resource.Resource):
+class NamesBlockers(siblings.AwaitsSiblings):
     """A subclass names its row in ``manages``.
 
     Without one, the blockers are the ports that match ``port_filter``.
@@ -42,6 +42,7 @@ class NamesBlockers(resource.Resource):
     filter_value = ('{}', '{}')
     harmless: tuple[str, ...] = kinds.HARMLESS
     manages: Kind
+    _blockers: tuple[blockers.Blocker, ...] = ()
 
     def __init_subclass__(cls) -> None:
         given = vars(cls).keys()
@@ -62,14 +63,36 @@ class NamesBlockers(resource.Resource):
         try:
             return self._remove()
         except Exception as error:
-            if not self.client_plugin('neutron').is_conflict(error):
+            # Neutron 29 forbids the delete of a port that a server has.
+            forbidden = isinstance(error, neutron_errors.Forbidden)
+            if not (
+                forbidden or self.client_plugin('neutron').is_conflict(error)
+            ):
                 raise
-            held = blockers.diagnose(self, self.manages).reason()
+            found = blockers.diagnose(self, self.manages)
+            if forbidden and not found.blockers:
+                raise
+            self._blockers = found.blockers or ()
             raise errors.InUse(
-                message=f'Neutron cannot delete {self.manages.name} '
-                f'{errors.sanitize(self.resource_id)}. {held} Neutron said '
-                f'"{errors.sanitize(error)}"'
+                message=f'{found.lead()}. Neutron cannot delete '
+                f'{self.manages.name} {errors.sanitize(self.resource_id)}. '
+                f'{found.reason()} Neutron said "{errors.sanitize(error)}"'
             ) from error
+
+    def _awaited(self, error: Exception) -> str | None:
+        """Templates often leave out an order that Neutron insists on."""
+        if not (isinstance(error, errors.InUse) and self._blockers):
+            return None
+        going = all(
+            each.is_own
+            and any(
+                ownership.will_be_deleted(self, key)
+                for key in each.goes_with or [each.id]
+            )
+            for each in self._blockers
+        )
+        first = self._blockers[0]
+        return f'for the delete of {first.kind} {first.id}' if going else None
 
     def _remove(self) -> Any:
         return super().handle_delete()
@@ -170,7 +193,8 @@ class RouterInterface(
         return kinds.interface_ports(cloud.of(self), self.resource_id)
 
 
-class Port(base.ManagedMixin, port.Port):
+class Port(NamesBlockers, base.ManagedMixin, port.Port):
+    manages = kinds.PORT
     creates = (kinds.PORT,)
 
 

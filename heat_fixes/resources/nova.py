@@ -2,16 +2,89 @@
 
 from __future__ import annotations
 
-from heat.engine.resources.openstack.nova import keypair, server_group
+from collections.abc import Callable
+from typing import Any
 
+from heat.engine.resources.openstack.nova import keypair, server_group
+from novaclient import exceptions as nova_errors
+from oslo_utils import timeutils
+
+from heat_fixes import errors
 from heat_fixes.kinds import nova as kinds
-from heat_fixes.resources import base
+from heat_fixes.resources import base, leftovers, ownership, stored
 
 __all__ = ['TYPES', 'KeyPair', 'ServerGroup']
 
+_SAME_OPERATION_SECONDS = 3600
+
 
 class KeyPair(base.ManagedMixin, keypair.KeyPair):
+    """Nova finds a key pair by its name among the caller's.
+
+    So Heat 18 to 27 leave it if someone else deletes the stack, and delete
+    that person's key pair if it has the same name.
+    """
+
     creates = (kinds.KEY_PAIR,)
+
+    def handle_create(self) -> None:
+        owner = self.properties[self.USER] or self._caller()
+        self.data_set(stored.KEY_OWNER, owner or '')
+        super().handle_create()
+
+    def handle_delete(self) -> Any:
+        if self.resource_id is None or self._has_been_replaced():
+            return None
+        return self._delete(super().handle_delete)
+
+    def prepare_for_replace(self) -> None:
+        if self.resource_id is not None:
+            self._delete(super().prepare_for_replace)
+
+    def _caller(self) -> str:
+        return self.context.trustor_user_id or self.context.user_id
+
+    def _owner(self) -> str | None:
+        """None if the caller has no key pair that can be the stack's."""
+        if stored.KEY_OWNER in self.data():
+            return self.data()[stored.KEY_OWNER] or self._caller()
+        if self.properties[self.USER]:
+            return self.properties[self.USER]
+        with self.client_plugin().ignore_not_found:
+            theirs = self.client().keypairs.get(self.resource_id)
+            given = self.properties[self.PUBLIC_KEY]
+            if given:
+                same = given.split()[:2] == theirs.public_key.split()[:2]
+            else:
+                made = timeutils.parse_isotime(theirs.created_at)
+                apart = timeutils.normalize_time(made) - self.created_time
+                same = abs(apart.total_seconds()) < _SAME_OPERATION_SECONDS
+            return self._caller() if same else None
+        return None
+
+    def _has_been_replaced(self) -> bool:
+        """If so the name now leads to its replacement's key pair."""
+        return bool(self.replaced_by) and any(
+            row.id == self.replaced_by
+            and ownership.data(row, stored.KEY_OWNER) in (None, self._owner())
+            for row in ownership.holders(self, self.resource_id)
+        )
+
+    def _delete(self, as_the_caller: Callable[[], Any]) -> Any:
+        owner = self._owner()
+        if owner == self._caller():
+            return as_the_caller()
+        why = 'It has gone, or is not yours'
+        if owner:
+            try:
+                with self.client_plugin().ignore_not_found:
+                    self.client().keypairs.delete(self.resource_id, owner)
+                return None
+            except nova_errors.Forbidden:
+                why = f'It belongs to user {errors.sanitize(owner)}'
+        name = errors.sanitize(self.resource_id, 255)
+        leftovers.record(self, leftovers.LEFT, name, why)
+        return None
 
 
 class ServerGroup(base.ManagedMixin, server_group.ServerGroup):

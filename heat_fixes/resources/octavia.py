@@ -73,7 +73,9 @@ class OctaviaMixin(base.ManagedMixin):
             task = f'{self.action.lower()} {self.resource_id or self.type()}'
             if isinstance(decision, reconciler.Fail):
                 raise decision.error(task) from error
-            operation.current().waiting(f'to {task}, since {decision.reason}')
+            operation.current().waiting(
+                f'to {task}, since {decision.reason}. {balancer.IF_STUCK}'
+            )
             raise
 
     def _given_parent(self) -> balancer.Link | None:
@@ -169,10 +171,10 @@ class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
         except Exception as error:
             if getattr(error, 'code', None) != 400:
                 raise
-            held = blockers.diagnose(self, kinds.BALANCER).reason()
+            found = blockers.diagnose(self, kinds.BALANCER)
             raise errors.Blocked(
-                f'Octavia cannot delete load balancer {self.resource_id}. '
-                f'{held} Octavia said '
+                f'Octavia cannot delete load balancer {self.resource_id} - '
+                f'{found.lead()}. {found.reason()} Octavia said '
                 f'"{errors.sanitize(error)}"'
             ) from error
 

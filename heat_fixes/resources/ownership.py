@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection
 from typing import Any
 
 from heat.common import exception
+from heat.engine import environment
 from heat.engine import resource as engine_resource
 from heat.objects import resource as resources
 
+from heat_fixes.clients import operation
 from heat_fixes.resources import stored
 
-__all__ = ['data', 'deletion_pending', 'find', 'holders', 'will_be_deleted']
+__all__ = [
+    'Idleness',
+    'data',
+    'deletion_pending',
+    'find',
+    'holders',
+    'is_kept',
+    'load',
+    'will_be_deleted',
+]
 
 
 def find(resource: Any, **filters: Any) -> list[Any]:
@@ -35,20 +47,60 @@ def data(row: Any, key: str) -> str | None:
     return next((each.value for each in row.data if each.key == key), None)
 
 
-def will_be_deleted(resource: Any, physical_id: str) -> bool:
-    """Whether an object is to go with a stack that is being deleted."""
-    for row in holders(resource, physical_id):
-        try:
-            owner, _definition, stack = engine_resource.Resource.load(
-                resource.context, row.id, None, False, {}
-            )
-        except exception.NotFound:  # deleted since it was listed
-            continue
-        # Heat gives an external resource the policy Retain.
-        kept = owner.t.deletion_policy() == owner.t.RETAIN
-        if stack.action == stack.DELETE and not kept:
+def load(resource: Any, row: Any) -> Any:
+    """Another of the stack's resources, or None if it has just gone."""
+    with contextlib.suppress(exception.NotFound):
+        context = resource.context
+        return engine_resource.Resource.load(context, row.id, None, False, {})[
+            0
+        ]
+    return None
+
+
+def is_kept(resource: Any) -> bool:
+    # Heat gives an external resource the policy Retain.
+    return resource.t.deletion_policy() == resource.t.RETAIN
+
+
+def will_be_deleted(
+    resource: Any, physical_id: str, unasked: bool = False
+) -> bool:
+    """Whether the operation under way is to delete an object.
+
+    ``unasked`` is for one that would be deleted before its turn.
+    """
+    owners = [load(resource, row) for row in holders(resource, physical_id)]
+    return any(owner and _is_doomed(owner, unasked) for owner in owners)
+
+
+def _is_doomed(owner: Any, unasked: bool) -> bool:
+    home = owner.stack
+    if is_kept(owner) or owner.t.deletion_policy() != owner.t.DELETE:
+        return False
+    hook = environment.HOOK_PRE_DELETE
+    if unasked and home.env.registry.matches_hook(owner.name, hook):
+        return False
+    if home.status == home.IN_PROGRESS:
+        # Only convergence stores the template that it is heading for.
+        wanted = home.defn.enabled_rsrc_names()
+        dropped = home.convergence and owner.name not in wanted
+        if home.action == home.DELETE or dropped:
             return True
-    return False
+    return bool(home.owner_id) and will_be_deleted(owner, home.id, unasked)
+
+
+class Idleness:
+    """For a resource that waits on the rest of its stack, which may on it."""
+
+    def __init__(self, resource: Any) -> None:
+        self._resource = resource
+        self._busy_at = operation.now()
+
+    def seconds(self) -> float:
+        """Since anything but those who wait was last seen at work."""
+        if _others_are_at_work(self._resource):
+            self._busy_at = operation.now()
+        return operation.now() - self._busy_at
 
 
 def deletion_pending(volume: Any, server_ids: Collection[str]) -> bool:
@@ -60,12 +112,14 @@ def deletion_pending(volume: Any, server_ids: Collection[str]) -> bool:
     servers = {
         row.physical_resource_id for row in holders(volume, *server_ids)
     }
-    if servers != set(server_ids):
-        return False
-    if stored.WAITING not in volume.data():
-        volume.data_set(stored.WAITING, 'true')
-    working = find(volume, status=volume.IN_PROGRESS)
-    stack_ids = {volume.stack.id, *(row.stack_id for row in working)}
+    return servers == set(server_ids) and _others_are_at_work(volume)
+
+
+def _others_are_at_work(waiter: Any) -> bool:
+    if stored.WAITING not in waiter.data():
+        waiter.data_set(stored.WAITING, 'true')
+    working = find(waiter, status=waiter.IN_PROGRESS)
+    stack_ids = {waiter.stack.id, *(row.stack_id for row in working)}
     return any(
         row.physical_resource_id not in stack_ids
         and not data(row, stored.WAITING)

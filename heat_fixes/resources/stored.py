@@ -10,11 +10,15 @@ CREATING = 'heat_fixes_creating'
 CREATING_USER = 'heat_fixes_creating_user'
 # The servers and devices that a volume is taken from for an update, as JSON.
 DETACHED_FROM = 'heat_fixes_detached_from'
+# The server whose delete is to free a volume that would not detach.
+FREED_BY = 'heat_fixes_freed_by'
+# The user whose key pair it is.
+KEY_OWNER = 'heat_fixes_key_owner'
 # An attachment's new server. Heat stores new properties only on success.
 MOVING_TO = 'heat_fixes_moving_to'
 # The ID of the pool or L7 policy that the template gave by name.
 PARENT = 'heat_fixes_parent'
 # The engine that last began to scale a group.
 SCALING_ENGINE = 'heat_fixes_scaling_engine'
-# Present on a volume whose delete has waited for a server's.
+# Present on a resource that has waited for the rest of its stack.
 WAITING = 'heat_fixes_waiting'

@@ -11,8 +11,8 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat_fixes.clients import journal, operation, volumes
 from heat_fixes.kinds import cinder, markers
 from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import base, ownership, volume_update
-from heat_fixes.resources.machines import machine, pace, volume_delete
+from heat_fixes.resources import base, ownership, stored, volume_update
+from heat_fixes.resources.machines import machine, pace, release, volume_delete
 
 
 class VolumeMixin(base.ManagedMixin):
@@ -53,8 +53,7 @@ class VolumeMixin(base.ManagedMixin):
     def check_delete_complete(
         self, deletes: list[volume_delete.VolumeDelete]
     ) -> bool:
-        deletes[:] = [each for each in deletes if not each.poll()]
-        return not deletes
+        return machine.poll_in_turn(deletes)
 
     @functools.cached_property
     def _pace(self) -> pace.PollInterval:
@@ -80,15 +79,17 @@ class VolumeMixin(base.ManagedMixin):
     ) -> volume_delete.VolumeDelete:
         return volume_delete.VolumeDelete(self._api(), object_id)
 
-    def _deletes(self, back_up: Any) -> list[volume_delete.VolumeDelete]:
+    def _deletes(self, back_up: Any) -> list[Any]:
         if self.resource_id is None:
             return []
+        api = self._api()
         going = functools.partial(ownership.deletion_pending, self)
-        return [
-            volume_delete.VolumeDelete(
-                self._api(), self.resource_id, going, back_up
-            )
-        ]
+        delete = volume_delete.VolumeDelete(
+            api, self.resource_id, going, back_up
+        )
+        if stored.FREED_BY in self.data():
+            return [release.AwaitServer(self, api), delete]
+        return [delete]
 
     def _back_up(self, progress: Any) -> bool:
         # Heat skips the backup on a 404, which must therefore be a real one.

@@ -121,6 +121,25 @@ def owner_of(resource_id: Any) -> list[Any]:
     return _rows(columns.where(_Resource.id == resource_id))
 
 
+def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
+    """The latest reason of an unfinished resource, the stack's own first."""
+    event = _models.Event
+    query = (
+        sql.select(event.resource_status_reason)
+        .join(
+            _Resource,
+            (_Resource.stack_id == event.stack_id)
+            & (_Resource.name == event.resource_name),
+        )
+        .where(_Resource.root_stack_id == root_id)
+        .where(_Resource.status != 'COMPLETE')
+        .where(event.created_at >= since.replace(microsecond=0))
+        .where(event.resource_status_reason.like('Waiting:%'))
+        .order_by((event.stack_id == stack_id).desc(), event.id.desc())
+    )
+    return next((row[0] for row in _rows(query.limit(1))), None)
+
+
 def edges(stack_id: str) -> list[Any]:
     query = sql.select(_Stack.current_deps).where(_Stack.id == stack_id)
     return (_rows(query)[0].current_deps or {}).get('edges', [])

@@ -12,13 +12,22 @@ from typing import Any, NamedTuple
 
 from heat.common import exception
 
-from heat_fixes.clients import operation
+from heat_fixes.clients import cloud, operation
 from heat_fixes.clients.answers import Answer, History, Outcome
-from heat_fixes.diagnosis import command, sanitize
+from heat_fixes.diagnosis import Blocker, command, listed, sanitize
+from heat_fixes.kinds import octavia
+from heat_fixes.resources import ownership
 from heat_fixes.resources.machines import reconciler
 from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
-__all__ = ['Delete', 'Link', 'parent_of', 'read_parents', 'refusal']
+__all__ = [
+    'IF_STUCK',
+    'Delete',
+    'Link',
+    'parent_of',
+    'read_parents',
+    'refusal',
+]
 
 # A duplicate is a 409 too. Its twin may be one that this update is removing.
 _REFUSAL_SECONDS = 45
@@ -28,6 +37,13 @@ _PARENTS = (
     ('pools', 'pool'),
     ('listener_id', 'listener'),
 )
+
+_KINDS = {
+    'l7policy': octavia.L7_POLICY,
+    'load_balancer': octavia.BALANCER,
+    'pool': octavia.POOL,
+}
+IF_STUCK = 'If that lasts, ask an administrator to look at Octavia'
 
 Link = tuple[str, str]  # a kind, as octaviaclient spells it, and an ID
 
@@ -41,6 +57,8 @@ class Parent(NamedTuple):
 class Observed(NamedTuple):
     status: str = ''
     parents: tuple[Parent, ...] = ()  # the balancer first; none if unknown
+    # What must stay under a parent in ERROR. None if that is not known.
+    kept: tuple[Blocker, ...] | None = None
 
 
 def parent_of(shown: dict[str, Any]) -> Link | None:
@@ -69,19 +87,24 @@ def refusal(
     if not parents:
         return Send('Octavia is busy')
     balancer = parents[0]
-    for kind, parent_id, status in parents:
-        # Octavia does not look at a listener's status.
-        blocks = status == 'ERROR' and kind != 'listener'
-        if blocks and balancer.status in ('ACTIVE', 'ERROR'):
-            return Fail(
-                f'{kind.replace("_", " ")} {parent_id} is in ERROR.',
-                _way_out(kind, parent_id),
-            )
+    if broken := _broken(parents):
+        return Fail(
+            f'{broken.kind.replace("_", " ")} {broken.id} is in ERROR.',
+            _way_out(broken.kind, broken.id),
+        )
     # A balancer that was busy with a sibling may be ACTIVE again by now.
     busy = 'immutable' in history.last.detail or balancer.status != 'ACTIVE'
     if not busy and now - history.same_since >= _REFUSAL_SECONDS:
         return Fail(history.last.detail)
     return Send(f'load balancer {balancer.id} is {balancer.status}')
+
+
+def _broken(parents: tuple[Parent, ...]) -> Parent | None:
+    for parent in parents if parents[0].status in ('ACTIVE', 'ERROR') else ():
+        # Octavia does not look at a listener's status.
+        if parent.status == 'ERROR' and parent.kind != 'listener':
+            return parent
+    return None
 
 
 def _way_out(kind: str, object_id: str) -> str:
@@ -99,13 +122,19 @@ def conflict(error: Exception) -> Answer:
 
 
 class Delete(reconciler.Reconciler):
-    """The first DELETE is sent without a look, since a second is harmless."""
+    """The first DELETE is sent without a look, since a second is harmless.
+
+    Under a parent in ERROR only the parent can be deleted, with all that it
+    has. That is done if this operation is deleting every one of those.
+    """
 
     def __init__(self, resource: Any) -> None:
         super().__init__()
         self.task = f'delete {resource.resource_id}'
         self._resource = resource
         self._due = True
+        self._instead: Parent | None = None
+        self._cascaded = False
 
     def reconcile(self) -> str | None:
         """As Heat does, each poll sends first and then looks."""
@@ -120,6 +149,10 @@ class Delete(reconciler.Reconciler):
     def observe(self) -> Observed:
         shown = self._resource._show_resource()
         status = shown['provisioning_status']
+        if self._cascaded and self._instead:
+            kind, parent_id, _ = self._instead
+            parent = cloud.of(self._resource).get(_KINDS[kind], parent_id)
+            status = (parent or {}).get('provisioning_status', 'DELETED')
         if self.history.accepted and status == 'ERROR':
             # Heat retries a create whose clean-up fails with this.
             raise exception.ResourceInError(
@@ -129,22 +162,61 @@ class Delete(reconciler.Reconciler):
         if self.history.accepted or status == 'DELETED':
             return Observed(status)
         link = self._resource._first_parent(shown)
+        parents = read_parents(self._resource.client_plugin(), link)
+        self._instead = _broken(parents) if parents else None
         return Observed(
-            status, read_parents(self._resource.client_plugin(), link)
+            status, parents, self._instead and self._kept(self._instead)
         )
+
+    def _kept(self, parent: Parent) -> tuple[Blocker, ...] | None:
+        resource = self._resource
+        if not ownership.will_be_deleted(resource, parent.id, unasked=True):
+            return None
+        with operation.assuming_nothing():
+            kind = _KINDS[parent.kind]
+            below = list(
+                octavia.descendants(cloud.of(resource), kind, parent.id)
+            )
+        return tuple(
+            each
+            for each in below
+            if each.id != resource.resource_id
+            and not ownership.will_be_deleted(resource, each.id, unasked=True)
+        )
+
+    def if_stuck(self, reason: str) -> str:
+        return IF_STUCK
 
     @staticmethod
     def decide(observed: Observed, history: History, now: float) -> Decision:
         if observed.status == 'DELETED':
             return None
+        if observed.kept == ():
+            return Send('its parent in ERROR is being deleted')
         if observed.parents:
-            return refusal(observed.parents, history, now)
+            decision = refusal(observed.parents, history, now)
+            if observed.kept and isinstance(decision, Fail):
+                first = f'{observed.kept[0].kind} {observed.kept[0].id}'
+                return Fail(
+                    f'{decision.why} It is held by {listed(observed.kept)}.',
+                    f'{first} must stay, or else {decision.next_step}',
+                )
+            return decision
         reason = f'Octavia shows it as {observed.status}'
         return Wait(reason) if history.accepted else Send(reason)
 
+    def _send(self) -> None:
+        if self._instead is None:
+            self._resource._resource_delete()
+            return
+        kind, parent_id, _ = self._instead
+        how = {'cascade': True} if kind == 'load_balancer' else {}
+        getattr(self._resource.client(), f'{kind}_delete')(parent_id, **how)
+        self._cascaded = True
+
     def act(self) -> Answer:
         try:
-            self._resource._resource_delete()
+            self._send()
         except Exception as error:
             if not self._resource.client_plugin().is_conflict(error):
                 raise

@@ -130,6 +130,11 @@ class Machine(reconciler.Reconciler):
 
     held_back = backoff
 
+    def if_stuck(self, reason: str) -> str:
+        if reason.startswith('the volume is'):
+            return 'If that lasts, ask an administrator to reset its state'
+        return 'Unlock it' if reason.endswith('locked') else ''
+
     def advice(self) -> str:
         """The user's next step after a lasting refusal."""
         return f'See {blockers.command("volume", "show", self.volume_id)}.'

@@ -63,10 +63,14 @@ class Reconciler:
         """Return what is being waited for, or None when done."""
         decision = self.decide(self.observe(), self.history, self.now())
         if isinstance(decision, Fail):
-            raise decision.error(self.task)
+            raise self.failure(*decision)
         if isinstance(decision, Send):
             self.note(self.act())
         return decision.reason if decision else None
+
+    def if_stuck(self, reason: str) -> str:
+        """The next step, should a wait never end."""
+        return ''
 
     def poll(self) -> bool:
         if self._interval.resting:
@@ -78,8 +82,10 @@ class Reconciler:
         # A reason that lasts for only one poll is not worth an event.
         previous, self._reason = self._reason, reason
         if reason is not None and reason == previous:
+            advice = self.if_stuck(reason)
             operation.current().waiting(
-                f'to {self.task}, since {reason}', self.elapsed
+                f'to {self.task}, since {reason}{advice and ". "}{advice}',
+                self.elapsed,
             )
         return reason is None
 

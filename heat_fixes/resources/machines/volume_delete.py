@@ -101,9 +101,10 @@ class VolumeDelete(machine.Machine):
         if volume.attachments and self._going(volume.attachments):
             return 'it is attached to a server of the stack that is yet to go'
         if self.lasted('in use', _RELEASE_SECONDS):
+            server = next(iter(volume.attachments), 'its server')
             raise self.failure(
                 f'Volume in use ({volume.status}). {self.servers(volume)}',
-                'detach it first',
+                f'detach it from {server} first',
             )
         return f'the volume is {volume.status}'
 
@@ -132,9 +133,10 @@ class VolumeDelete(machine.Machine):
                     'volume', 'snapshot', 'list', '--volume', self.volume_id
                 ),
             )
-            raise self.failure(
-                f'it has snapshots. {held}', 'delete its snapshots first'
+            run = blockers.command(
+                'volume', 'snapshot', 'delete', lasting[0].id
             )
+            raise self.failure(f'it has snapshots. {held}', f'run {run}')
         return 'its snapshots are being deleted' if snapshots else None
 
 

@@ -1,0 +1,42 @@
+"""Waiting for another resource of the stack that no dependency names."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+from heat.engine import resource
+
+from heat_fixes.clients import operation
+from heat_fixes.resources import ownership, stored
+
+__all__ = ['AwaitsSiblings']
+
+_PAUSE_SECONDS = 4
+# Between two resources, the stack's work is only a message.
+_IDLE_SECONDS = 10
+
+
+class AwaitsSiblings(resource.Resource):
+    """Tries a refused action again while the rest of the stack is at work."""
+
+    def _awaited(self, error: Exception) -> str | None:
+        """What would end a refusal, if another resource may bring it about."""
+        raise NotImplementedError
+
+    def action_handler_task(
+        self, *args: Any, **kwargs: Any
+    ) -> Generator[Any, None, None]:
+        scope, idleness = operation.Scope(self), ownership.Idleness(self)
+        while True:
+            try:
+                yield from super().action_handler_task(*args, **kwargs)
+                break
+            except Exception as error:
+                awaited = self._awaited(error)
+                if not awaited or idleness.seconds() >= _IDLE_SECONDS:
+                    raise
+            scope.waiting(awaited)
+            yield from operation.pause(_PAUSE_SECONDS)
+        if stored.WAITING in self.data():
+            self.data_delete(stored.WAITING)

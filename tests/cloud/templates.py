@@ -260,3 +260,16 @@ def only(resources, *names):
 def _mentions(definition):
     found = re.findall(r"'get_resource': '(\w+)'", str(definition))
     return {*definition['depends_on'], *found}
+
+
+def nested_storage():
+    """A nested stack that attaches a volume to its parent's server."""
+    inner = {'volume': volume(), 'attachment': attachment()}
+    inner['attachment']['properties']['instance_uuid'] = {'get_param': 'id'}
+    return {
+        'resources': {
+            'server': server(),
+            'inner': resource('inner.yaml', id=ref('server')),
+        },
+        'files': {'inner.yaml': template(inner, ['id'])},
+    }

@@ -138,6 +138,11 @@ class Neutron(Service):
             if each['port_id'] == port_id
         ]
 
+    def showing_port(self, port):
+        for trunk in self.find('trunk', port_id=port['id']):
+            return {'trunk_details': {'trunk_id': trunk['id']}}
+        return {}
+
     def creating_trunk(self, request, trunk):
         self.get(request, 'port', trunk['port_id'])
         if self._trunks(trunk['port_id']):

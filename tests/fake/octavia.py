@@ -117,6 +117,8 @@ class Octavia(Service):
                 parent_id = shown.pop(f'{other}_id')
                 if kind not in ('member', 'rule'):  # which name no parent
                     shown[plural] = [{'id': parent_id}]
+        for monitor in shown.pop('healthmonitors', ()):
+            shown['healthmonitor_id'] = monitor['id']
         return shown
 
 

@@ -125,7 +125,7 @@ def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
     """The latest reason of an unfinished resource, the stack's own first."""
     event = _models.Event
     query = (
-        sql.select(event.resource_status_reason)
+        sql.select(event._resource_status_reason)
         .join(
             _Resource,
             (_Resource.stack_id == event.stack_id)
@@ -134,7 +134,7 @@ def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
         .where(_Resource.root_stack_id == root_id)
         .where(_Resource.status != 'COMPLETE')
         .where(event.created_at >= since.replace(microsecond=0))
-        .where(event.resource_status_reason.like('Waiting:%'))
+        .where(event._resource_status_reason.like('Waiting:%'))
         .order_by((event.stack_id == stack_id).desc(), event.id.desc())
     )
     return next((row[0] for row in _rows(query.limit(1))), None)

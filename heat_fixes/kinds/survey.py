@@ -61,6 +61,7 @@ def own_keys(members: Iterable[Member]) -> set[str]:
         if each.type.endswith('VolumeAttachment')
         else each.id
         for each in members
+        if not each.is_kept
     }
 
 

@@ -146,7 +146,9 @@ class ManagedMixin(resource.Resource):
             yield from delete
         except (errors.Blocked, errors.InUse) as error:
             said = str(error)
-            if more := blockers.elsewhere(self, said):
+            held = getattr(self, '_blockers', ())
+            passing = held and all(each.is_own for each in held)
+            if not passing and (more := blockers.elsewhere(self, said)):
                 error.message = said + more
             raise
         book.entries = []

@@ -41,7 +41,7 @@ def diagnose(resource: Any, kind: Kind) -> Diagnosis:
         }
         ours = [b for b in found if not own.isdisjoint(b.goes_with or [b.id])]
         return [
-            *survey.outside(found, own),
+            *survey.outside(found, own | {object_id}),
             *(each._replace(is_own=True) for each in ours),
         ]
 
@@ -65,7 +65,8 @@ def elsewhere(resource: Any, said: str) -> str:
             held = _survey(resource)
         with _lock:
             _surveys[key] = held
-    more = [each.blocker for each in held if each.blocker.id not in said]
+    counted = {each.id for each in getattr(resource, '_blockers', ())}
+    more = [b for b, _ in held if b.id not in said and b.id not in counted]
     return f' Also in the way of this stack: {listed(more)}.' if more else ''
 
 

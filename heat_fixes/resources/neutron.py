@@ -42,7 +42,7 @@ class NamesBlockers(siblings.AwaitsSiblings):
     filter_value = ('{}', '{}')
     harmless: tuple[str, ...] = kinds.HARMLESS
     manages: Kind
-    _blockers: tuple[blockers.Blocker, ...] = ()
+    _blockers: tuple[blockers.Blocker, ...] = ()  # of the last refusal
 
     def __init_subclass__(cls) -> None:
         given = vars(cls).keys()
@@ -64,7 +64,9 @@ class NamesBlockers(siblings.AwaitsSiblings):
             return self._remove()
         except Exception as error:
             # Neutron 29 forbids the delete of a port that a server has.
-            forbidden = isinstance(error, neutron_errors.Forbidden)
+            forbidden = self.manages is kinds.PORT and isinstance(
+                error, neutron_errors.Forbidden
+            )
             if not (
                 forbidden or self.client_plugin('neutron').is_conflict(error)
             ):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from heat.engine.resources.openstack.nova import keypair, server_group
+from heat.objects import stack as stacks
 from novaclient import exceptions as nova_errors
 from oslo_utils import timeutils
 
@@ -14,8 +15,6 @@ from heat_fixes.kinds import nova as kinds
 from heat_fixes.resources import base, leftovers, ownership, stored
 
 __all__ = ['TYPES', 'KeyPair', 'ServerGroup']
-
-_SAME_OPERATION_SECONDS = 3600
 
 
 class KeyPair(base.ManagedMixin, keypair.KeyPair):
@@ -39,6 +38,8 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
 
     def prepare_for_replace(self) -> None:
         if self.resource_id is not None:
+            if owner := self._owner():  # while the key is there to tell
+                self.data_set(stored.KEY_OWNER, owner)
             self._delete(super().prepare_for_replace)
 
     def _caller(self) -> str:
@@ -50,6 +51,12 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
             return self.data()[stored.KEY_OWNER] or self._caller()
         if self.properties[self.USER]:
             return self.properties[self.USER]
+        creator = stacks.Stack.get_by_id(self.context, self.stack.id).username
+        if creator and self.context.username:
+            if creator == self.context.username:
+                return self._caller()
+            if not self.properties[self.PUBLIC_KEY]:
+                return None
         with self.client_plugin().ignore_not_found:
             theirs = self.client().keypairs.get(self.resource_id)
             given = self.properties[self.PUBLIC_KEY]
@@ -58,7 +65,7 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
             else:
                 made = timeutils.parse_isotime(theirs.created_at)
                 apart = timeutils.normalize_time(made) - self.created_time
-                same = abs(apart.total_seconds()) < _SAME_OPERATION_SECONDS
+                same = abs(apart.total_seconds()) < self.stack.timeout_secs()
             return self._caller() if same else None
         return None
 

@@ -50,10 +50,11 @@ def data(row: Any, key: str) -> str | None:
 def load(resource: Any, row: Any) -> Any:
     """Another of the stack's resources, or None if it has just gone."""
     with contextlib.suppress(exception.NotFound):
-        context = resource.context
-        return engine_resource.Resource.load(context, row.id, None, False, {})[
-            0
-        ]
+        other, *parts = engine_resource.Resource.load(
+            resource.context, row.id, None, False, {}
+        )
+        other._parts = parts  # its stack, which it refers to only weakly
+        return other
     return None
 
 

@@ -26,7 +26,9 @@ class StuckVolumes(case.StackCase):
 
     def test_not_before_its_hook(self):
         hook = {'resources': {'server': {'hooks': 'pre-delete'}}}
-        stack = self.broken(**t.nested_storage(), params={'resource_registry': hook})
+        stack = self.broken(
+            **t.nested_storage(), params={'resource_registry': hook}
+        )
         self.fails(stack.delete(), 'server delete')
         self.assertEqual([], self.me.calls('nova DELETE /v2.1/servers/[^/]+$'))
 

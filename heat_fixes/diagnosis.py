@@ -11,15 +11,25 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 __all__ = [
+    'RETAIN_HOOKS',
     'Blocker',
     'Diagnosis',
     'command',
     'listed',
+    'printable',
     'sanitize',
     'shell_line',
 ]
 
 _NAMED = 5
+# The signals that take the mark of "retain" off a resource, and put it on.
+RETAIN_HOOKS = 'heat_fixes_release', 'heat_fixes_retain'
+
+
+def printable(text: object) -> str:
+    """For a table's cell: whole, but unable to steer a terminal."""
+    shown = '' if text is None else str(text)
+    return ''.join(each if each.isprintable() else '?' for each in shown)
 
 
 def sanitize(text: object, limit: int = 300) -> str:
@@ -30,11 +40,11 @@ def sanitize(text: object, limit: int = 300) -> str:
 
 
 def command(*words: str) -> str:
-    return f'"{shell_line(*words)}"'
+    return f'"{shell_line(*(sanitize(word, 64) for word in words))}"'
 
 
 def shell_line(*words: str) -> str:
-    return shlex.join(['openstack', *(sanitize(word, 255) for word in words)])
+    return shlex.join(['openstack', *map(printable, words)])
 
 
 class Blocker(NamedTuple):

@@ -27,6 +27,7 @@ GUARDS = (
     'scaling',
     'timeouts',
     'snapshots',
+    'retain',
 )
 
 

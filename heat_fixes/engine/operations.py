@@ -103,6 +103,10 @@ def _handle(
 
     try:
         yield from seam.around_steps(task, step)
+    except errors.OutcomeUnknown as error:
+        if action == rsrc.CREATE and not hasattr(rsrc, 'creates'):
+            leftovers.record(rsrc, leftovers.TWIN, '', str(error))
+        raise
     finally:
         # After a failure too: Heat may have forgotten a part, such as a port.
         for why in dict(current.assumptions).values():

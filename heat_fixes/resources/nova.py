@@ -89,8 +89,7 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
                 return None
             except nova_errors.Forbidden:
                 why = f'It belongs to user {errors.sanitize(owner)}'
-        name = errors.sanitize(self.resource_id, 255)
-        leftovers.record(self, leftovers.LEFT, name, why)
+        leftovers.record(self, leftovers.LEFT, self.resource_id, why)
         return None
 
 

@@ -60,7 +60,8 @@ def load(resource: Any, row: Any) -> Any:
 
 def is_kept(resource: Any) -> bool:
     # Heat gives an external resource the policy Retain.
-    return resource.t.deletion_policy() == resource.t.RETAIN
+    by_policy = resource.t.deletion_policy() == resource.t.RETAIN
+    return by_policy or stored.RETAIN in resource.data()
 
 
 def will_be_deleted(

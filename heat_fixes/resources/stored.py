@@ -18,6 +18,8 @@ KEY_OWNER = 'heat_fixes_key_owner'
 MOVING_TO = 'heat_fixes_moving_to'
 # The ID of the pool or L7 policy that the template gave by name.
 PARENT = 'heat_fixes_parent'
+# The user who has asked that the resource's object be left alone.
+RETAIN = 'heat_fixes_retain'
 # The engine that last began to scale a group.
 SCALING_ENGINE = 'heat_fixes_scaling_engine'
 # Present on a resource that has waited for the rest of its stack.

@@ -100,6 +100,16 @@ class Stack:
         )
         return shown['attributes'][attribute]
 
+    def signal(self, name, api=None, **details):
+        home = stacks.Stack.get_by_id(_admin(), self._row(name).stack_id)
+        self._call(
+            'resource_signal',
+            api,
+            stack_identity=dict(home.identifier()),
+            resource_name=name,
+            details=details,
+        )
+
     def data(self, name):
         return {each.key: each.value for each in self._row(name).data}
 

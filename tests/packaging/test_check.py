@@ -40,6 +40,25 @@ class Layouts(base.Case):
         self.reports(2, 'hides resources', plugin_dirs=listed)
 
 
+class Reports(base.Case):
+    def test_each_mistake_gets_one_line(self):
+        def conf(url):
+            text = f'[database]\nconnection = {url}\n'
+            return f'--config-file={self.write(f"{len(url)}.conf", text)}'
+
+        for words, said in (
+            (['--config-file=missing.conf'], 'missing.conf'),
+            ([conf('')], 'connection'),
+            ([conf('sqlite:///none.db')], 'no database'),
+            ([conf('mysql+pymysql://u:secret@127.0.0.1:1/h')], 'connect'),
+            (['--older-than', 'soon'], 'minutes'),
+        ):
+            done = self.heat_fixes('stacks', *words, check=False)
+            self.assertEqual(2, done.returncode, done.stderr)
+            self.assertIn(said, done.stderr.splitlines()[-1])
+            self.assertNotRegex(done.stderr, 'Traceback|secret')
+
+
 class Findings(base.Case):
     def test_the_directory_is_missing(self):
         spaced = f'/usr/lib/heat {self.plugin_dir()}'

@@ -26,7 +26,7 @@ class Resume(watched.WatchedCase):
     def is_right(self, stack):
         self.completes(stack)
         self.assertEqual([], audit.problems(self.me, stack))
-        self.assertEqual([], records._rows(records.sql.select(records._Point)))
+        self.assertEqual([], records.rows(records.sql.select(records._Point)))
         return stack
 
     def die_at(self, owner, name, count=1, after=False):
@@ -212,7 +212,7 @@ class Refusals(watched.WatchedCase):
     def only_fails(self, stack, *words):
         self.ends(self.fails(stack, *words), 'CREATE_FAILED')
         self.assertEqual(1, len(self.me.calls('neutron (POST|DELETE)')))
-        self.assertEqual([], records._rows(records.sql.select(records._Point)))
+        self.assertEqual([], records.rows(records.sql.select(records._Point)))
 
     def test_a_revoked_token(self):
         stack = self.interrupted()
@@ -252,6 +252,6 @@ class Refusals(watched.WatchedCase):
     def test_the_token_is_stored_only_encrypted(self):
         test_guards.never_create(self)
         self.start({'p': t.pause()}).wait(5)
-        points = records._rows(records.sql.select(records._Point))
+        points = records.rows(records.sql.select(records._Point))
         self.assertIn(records.CALLER, str(points))
         self.assertNotIn(self.me.api.token, str(points))

@@ -62,12 +62,18 @@ class Imports(unittest.TestCase):
                     )
 
     def test_what_a_client_uses_needs_no_heat(self):
-        free = 'heat_fixes.diagnosis', 'heat_fixes.kinds'
+        free = (
+            'heat_fixes.diagnosis',
+            'heat_fixes.kinds',
+            'heat_fixes.commands.client',
+        )
         for name, tree in modules():
             if name == 'heat_fixes' or name.startswith(free):
                 for other in imports(tree):
                     if not other.startswith(free):
-                        self.assertNotRegex(other, '^(heat|oslo)', name)
+                        self.assertNotRegex(
+                            other, r'^(heat\b|heat_fixes|oslo)', name
+                        )
 
     def test_only_guards_patch_heat(self):
         for name, tree in modules():

@@ -338,7 +338,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
 
     def test_an_idle_round_is_two_queries(self):
         self.write(status='COMPLETE')
-        query = self.patchobject(records, '_rows', wraps=records._rows)
+        query = self.patchobject(records, 'rows', wraps=records.rows)
         self.patrol(10)
         self.assertEqual(2, query.call_count)
 

@@ -14,6 +14,7 @@ from oslo_utils import uuidutils
 from heat_fixes import opts
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import records, seam
+from heat_fixes.resources import leftovers
 
 LOG = logging.getLogger(__name__)
 
@@ -27,6 +28,17 @@ def require() -> None:
         'reset_stack_and_resources_in_progress',
     )
     seam.require(sync_point, 'delete_all')
+
+
+def payload(stack: Any, reason: str) -> dict[str, str]:
+    """For a notification about a stack."""
+    return {
+        'stack_id': stack.id,
+        'stack_name': stack.name,
+        'project': stack.tenant_id,
+        'action': stack.action,
+        'reason': reason,
+    }
 
 
 def fail(
@@ -56,6 +68,8 @@ def fail(
     stack = stacks.Stack.load(admin, stack_id, load_template=False)
     # Heat finds a snapshot, and labels a notification, by this.
     admin.project_id = stack.tenant_id
+    if context is None:
+        leftovers.notify(admin, 'watchdog', payload(stack, reason))
     may_use_trust = roll_back and opts.get().renew_expired_tokens
     try:
         if stack.action == stack.SNAPSHOT:
@@ -79,6 +93,7 @@ def fail_legacy(service: Any, stack_id: str, reason: str) -> None:
         stack = stacks.Stack.load(admin, stack_id)
         if stack.status == stack.IN_PROGRESS:
             stack.reset_stack_and_resources_in_progress(reason)
+            leftovers.notify(admin, 'watchdog', payload(stack, reason))
             if stack.defer_state_persist():
                 stack.persist_state_and_release_lock(service.engine_id)
     finally:

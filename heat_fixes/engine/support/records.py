@@ -23,7 +23,7 @@ _IN_PROGRESS = _Stack.status == 'IN_PROGRESS'
 CALLER = 'heat_fixes_caller_1'
 
 
-def _rows(query: Any) -> list[Any]:
+def rows(query: Any) -> list[Any]:
     with compat.database('api').get_engine().begin() as connection:
         return list(connection.execute(query))
 
@@ -36,7 +36,7 @@ def _write(statement: Any) -> bool:
 def stacks_in_progress() -> list[Any]:
     lock = _models.StackLock
     started = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
-    return _rows(
+    return rows(
         sql.select(
             _Stack.id,
             _Stack.action,
@@ -63,7 +63,7 @@ def stacks_in_progress() -> list[Any]:
 def engines_seen_since(moment: datetime.datetime) -> list[Any]:
     service = _models.Service
     seen = sql.func.coalesce(service.updated_at, service.created_at)
-    return _rows(
+    return rows(
         sql.select(
             service.engine_id.label('id'),
             service.report_interval,
@@ -87,19 +87,19 @@ def resources(stack_ids: Collection[str], locked_only: bool) -> list[Any]:
     ).where(_Resource.stack_id.in_(stack_ids))
     if locked_only:
         query = query.where(_Resource.engine_id.isnot(None))
-    return _rows(query)
+    return rows(query)
 
 
 def lock_holder(resource_id: int) -> str | None:
     query = sql.select(_Resource.engine_id).where(_Resource.id == resource_id)
-    return next((row.engine_id for row in _rows(query)), None)
+    return next((row.engine_id for row in rows(query)), None)
 
 
 def lock_holders(stack_ids: Collection[str]) -> list[str]:
     """The engine of each of these legacy stacks that is locked."""
     lock = _models.StackLock
     query = sql.select(lock.engine_id).where(lock.stack_id.in_(stack_ids))
-    return [row.engine_id for row in _rows(query)]
+    return [row.engine_id for row in rows(query)]
 
 
 def parents(stack_id: str, names: Collection[str]) -> set[str]:
@@ -110,7 +110,7 @@ def parents(stack_id: str, names: Collection[str]) -> set[str]:
         _Resource.name.in_(names)
         | _Resource.physical_resource_id.in_(children),
     )
-    return {str(row.id) for row in _rows(query)}
+    return {str(row.id) for row in rows(query)}
 
 
 def owner_of(resource_id: Any) -> list[Any]:
@@ -118,7 +118,7 @@ def owner_of(resource_id: Any) -> list[Any]:
     if not str(resource_id).isdecimal():
         return []
     columns = sql.select(_Resource.stack_id, _Resource.name)
-    return _rows(columns.where(_Resource.id == resource_id))
+    return rows(columns.where(_Resource.id == resource_id))
 
 
 def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
@@ -137,17 +137,17 @@ def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
         .where(event._resource_status_reason.like('Waiting:%'))
         .order_by((event.stack_id == stack_id).desc(), event.id.desc())
     )
-    return next((row[0] for row in _rows(query.limit(1))), None)
+    return next((row[0] for row in rows(query.limit(1))), None)
 
 
 def edges(stack_id: str) -> list[Any]:
     query = sql.select(_Stack.current_deps).where(_Stack.id == stack_id)
-    return (_rows(query)[0].current_deps or {}).get('edges', [])
+    return (rows(query)[0].current_deps or {}).get('edges', [])
 
 
 def sync_points(stack_id: str, traversal: str) -> list[Any]:
     point = _models.SyncPoint
-    return _rows(
+    return rows(
         sql.select(point.entity_id, point.is_update, point.input_data).where(
             point.stack_id == stack_id, point.traversal_id == traversal
         )
@@ -164,7 +164,7 @@ def forget_progress(stack_id: str, traversal: str) -> None:
 
 def forget_callers() -> None:
     """Those whose traversal ended as its engine died, or before the record."""
-    ended = _rows(
+    ended = rows(
         sql.select(_Point.traversal_id)
         .join(_Stack, _Stack.id == _Point.stack_id)
         .where(_Point.entity_id == CALLER)

@@ -16,7 +16,14 @@ from heat.engine import stack as stacks
 from oslo_log import log as logging
 
 from heat_fixes import errors
-from heat_fixes.engine.support import callers, continuation, records, traversal
+from heat_fixes.engine.support import (
+    callers,
+    continuation,
+    failure,
+    records,
+    traversal,
+)
+from heat_fixes.resources import leftovers
 
 __all__ = ['MOST_RESUMES', 'attempt', 'progress']
 
@@ -58,6 +65,7 @@ def attempt(
     )
     LOG.warning('%s (stack %s)', event, stack.id)
     stack._add_event(stack.action, stack.IN_PROGRESS, event)
+    leftovers.notify(context, 'resume', failure.payload(stack, event))
     stack.converge = caller['converge']
     stack.thread_group_mgr = engine.thread_group_mgr
     start = functools.partial(engine.thread_group_mgr.start, stack.id)

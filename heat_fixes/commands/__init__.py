@@ -1,0 +1,1 @@
+"""The ``openstack`` client plugin, and the operator's reports."""

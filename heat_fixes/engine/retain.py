@@ -1,0 +1,115 @@
+"""Guard: a user may have a failed delete leave one resource alone.
+
+Heat 18 to 27 cannot change a deletion policy once the delete has begun. The
+request is a signal, the only write that Heat's API passes on to such a stack.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import oslo_messaging
+from heat.common import exception, policy
+from heat.engine import resource, service
+from heat.engine import stack as stacks
+from heat.objects import resource as resources
+from oslo_config import cfg
+
+from heat_fixes.diagnosis import RETAIN_HOOKS
+from heat_fixes.engine.support import seam
+from heat_fixes.resources import leftovers, stored
+
+__all__ = ['seams']
+
+
+def seams() -> list[seam.Seam]:
+    seam.require(stacks.Stack, '_resource_from_db_resource')
+    return [
+        seam.Seam(service.EngineService, 'resource_signal', _signal),
+        seam.Seam(resource.Resource, 'delete', _delete),
+    ]
+
+
+def _signal(
+    original: Any,
+    engine: Any,
+    cnxt: Any,
+    stack_identity: Any,
+    resource_name: str,
+    details: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    hook = isinstance(details, dict) and details.get('unset_hook')
+    if hook not in RETAIN_HOOKS:
+        return original(
+            engine,
+            cnxt,
+            stack_identity,
+            resource_name,
+            details,
+            *args,
+            **kwargs,
+        )
+    try:
+        home = stacks.Stack.load(
+            cnxt, stack=engine._get_stack(cnxt, stack_identity)
+        )
+        _mark(home, resource_name, hook == RETAIN_HOOKS[True])
+    except exception.HeatException:
+        raise oslo_messaging.ExpectedException() from None
+    return None
+
+
+def _mark(home: Any, name: str, retain: bool) -> None:
+    context = home.context
+    root = stacks.Stack.load(
+        context, home.root_stack_id(), load_template=False
+    )
+    # Readers and a guest's stack-domain user may send signals too.
+    if cfg.CONF.heat_stack_user_role in context.roles or not (
+        context.is_admin or context.project_id == root.tenant_id
+    ):
+        raise exception.Forbidden(action='retain')
+    policy.Enforcer('stacks').enforce(
+        context,
+        'delete',
+        target={'project_id': root.tenant_id},
+        is_registered_policy=True,
+    )
+    if root.state != (root.DELETE, root.FAILED):
+        raise exception.NotSupported(
+            feature='Retaining before a failed delete'
+        )
+    # One that has been replaced can still be there, under the same name.
+    rows = resources.Resource.get_all_active_by_stack(
+        context, home.id
+    ).values()
+    named = [
+        home._resource_from_db_resource(r) for r in rows if r.name == name
+    ]
+    if not named:
+        raise exception.ResourceNotFound(
+            resource_name=name, stack_name=home.name
+        )
+    for rsrc in named:
+        if retain:
+            rsrc.data_set(stored.RETAIN, context.user_id)
+        else:
+            rsrc.data_delete(stored.RETAIN)
+        verb = 'leave it alone' if retain else 'delete it'
+        rsrc._add_event(
+            rsrc.action, rsrc.status, f'The next delete will {verb}'
+        )
+
+
+def _delete(original: Any, rsrc: Any) -> Any:
+    def leave(*args: Any, **kwargs: Any) -> Iterator[None]:
+        why = f'User {rsrc.data()[stored.RETAIN]} asked for that'
+        leftovers.record(rsrc, leftovers.RETAINED, rsrc.resource_id, why)
+        yield
+
+    if stored.RETAIN in rsrc.data():
+        rsrc.action_handler_task = leave
+    return original(rsrc)

@@ -1,0 +1,109 @@
+"""The commands, as processes."""
+
+import json
+import os
+import subprocess
+
+from tests.cloud import heat, proxy
+from tests.cloud import templates as t
+from tests.cloud.api import PASSWORD
+from tests.functional import base
+
+HOSTILE = '$(reboot)\x1b[2J'
+
+
+@base.slow
+class Commands(base.Scenario):
+    def run_program(self, *words, **how):
+        done = subprocess.run(
+            [heat.VENV / 'bin' / words[0], *words[1:]],
+            capture_output=True,
+            text=True,
+            **how,
+        )
+        self.assertNotIn('Traceback', done.stderr)
+        return done
+
+    def openstack(self, *words, user=None):
+        login = {
+            'AUTH_URL': self.cloud.urls['keystone'],
+            'USERNAME': user or self.me.name,
+            'PASSWORD': PASSWORD,
+            'PROJECT_NAME': self.me.name,
+            'USER_DOMAIN_ID': 'default',
+            'PROJECT_DOMAIN_ID': 'default',
+            'REGION_NAME': self.cloud.region,
+        }
+        env = {f'OS_{key}': value for key, value in login.items()}
+        env |= {'PATH': os.defpath, 'HOME': self.cloud.home}
+        return self.run_program('openstack', 'stack', *words, env=env)
+
+    def report(self, name):
+        words = name, '--json', '--project', self.me.id
+        done = self.run_program(
+            'heat-fixes',
+            *words,
+            '--config-file=heat.conf',
+            cwd=self.heat.service.home,
+        )
+        rows = json.loads(done.stdout)
+        self.assertEqual(bool(rows), done.returncode)
+        return rows
+
+    def test_from_a_blocker_to_a_leftover(self):
+        files = {'inner.yaml': t.template(t.attached())}
+        stack = self.create({'inner': t.resource('inner.yaml')}, files=files)
+        volume = stack['volume']
+        snapshot = {'volume_id': volume, 'name': HOSTILE, 'force': True}
+        snapshot = self.me.api.post('cinder', '/snapshots', snapshot=snapshot)
+        listed = self.openstack('blockers', 'list', stack.name, '-f', 'json')
+        self.assertEqual(
+            [
+                {
+                    'ID': snapshot['id'],
+                    'Type': 'snapshot',
+                    'Name': '$(reboot)?[2J',
+                    'Blocks': 'inner/volume',
+                    'Project': self.me.id,
+                    'Next step': 'openstack volume snapshot delete '
+                    + snapshot['id'],
+                }
+            ],
+            json.loads(listed.stdout or 'null'),
+            listed.stderr,
+        )
+
+        self.fails(stack.delete(), snapshot['id'])
+        (row,) = self.report('stacks')
+        self.assertEqual(
+            (stack.id, 'inner/volume', volume, False),
+            tuple(
+                row[k]
+                for k in ('id', 'resource', 'physical_id', 'live_engine')
+            ),
+        )
+
+        retain = 'resource', 'retain', stack.name, 'volume'
+        self.me.add_user(f'{self.me.name}-reader', roles=['reader'])
+        refused = self.openstack(*retain, user=f'{self.me.name}-reader')
+        self.assertIn('not authorized', refused.stderr)
+        retained = self.openstack(*retain)
+        self.assertEqual(0, retained.returncode, retained.stderr)
+        calls = len(self.me.calls('cinder'))
+        self.deletes_cleanly(stack, leaving={'volumes': 1})
+        self.assertEqual(calls, len(self.me.calls('cinder')))
+        (row,) = self.report('leftovers')
+        self.assertEqual(
+            ('Retained', stack.id, f'openstack volume delete {volume}'),
+            (row['cause'], row['stack_id'], row['command']),
+        )
+
+    def test_a_service_that_cannot_be_asked(self):
+        stack = self.create(t.network())
+        # The client's token is one that the proxy has not seen.
+        listing = f'neutron GET .*({stack["net"]}|{stack["subnet"]})'
+        rule = self.cloud.proxy.inject(None, listing, proxy.page(503), 9)
+        self.addCleanup(rule.end)
+        done = self.openstack('blockers', 'list', stack.name)
+        self.assertEqual(1, done.returncode)
+        self.assertIn('incomplete: the network service', done.stderr)

@@ -1,0 +1,198 @@
+"""The commands and the retain guard, in this process and on the fake."""
+
+import argparse
+import json
+import logging
+import types
+from unittest import mock
+
+import fixtures
+from heat.common import exception
+from heat.engine import notification
+from heatclient import exc
+from keystoneauth1 import session
+from keystoneauth1.identity import v3
+from osc_lib import exceptions
+from oslo_config import cfg
+
+from heat_fixes import cli, diagnosis
+from heat_fixes.commands import client, reports
+from heat_fixes.engine.support import records
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.fake import case, watched
+from tests.unit import test_guards
+
+
+class Blocked(watched.WatchedCase):
+    def setUp(self):
+        super().setUp()
+        self.notify = self.patchobject(notification, 'notify')
+        self.stack = self.create(
+            {'all': t.group(1, 'OS::Cinder::Volume', size=1)}
+        )
+        self.volume = self.stack['0']
+        snapshot = {'volume_id': self.volume}
+        self.me.api.post('cinder', '/snapshots', snapshot=snapshot)
+
+    def report(self, *words):
+        self.patchobject(reports, '_connect')
+        self.patchobject(logging, 'disable')
+        out = self.useFixture(fixtures.StringStream('out')).stream
+        with fixtures.MonkeyPatch('sys.stdout', out):
+            self.status = cli.main(words)
+        out.seek(0)
+        return json.loads(out.read()) if '--json' in words else out.read()
+
+    def mark(self, retain=True, api=None):
+        hook = {'unset_hook': diagnosis.RETAIN_HOOKS[retain]}
+        self.stack.signal('0', api, **hook)
+
+    def sent(self, what):
+        calls = [each.args for each in self.notify.call_args_list]
+        return [each[3] for each in calls if each[1] == f'heat_fixes.{what}']
+
+
+class Retain(Blocked):
+    def test_it_is_recorded_and_outlasts_the_stack(self):
+        self.fails(self.stack.delete())
+        self.mark()
+        self.deletes_cleanly(self.stack, {'volumes': 1, 'snapshots': 1})
+        (row,) = self.report('leftovers', '--json')
+        self.assertEqual([row], self.sent('leftover'))
+        self.assertEqual(
+            f'openstack volume delete {self.volume}', row['command']
+        )
+        self.assertEqual('', self.report('leftovers', '--project', 'other'))
+
+    def test_it_can_be_undone(self):
+        self.fails(self.stack.delete())
+        self.mark()
+        self.mark(False)
+        self.fails(self.stack.delete())
+
+    def test_only_after_a_failed_delete(self):
+        self.assertRaises(exception.NotSupported, self.mark)
+
+    def test_not_by_a_reader_or_a_guest(self):
+        self.cloud.keystone.add('role', id='reader', name='reader')
+        self.fails(self.stack.delete())
+        cfg.CONF.set_override('enforce_new_defaults', True, 'oslo_policy')
+        for role in ('reader', 'heat_stack_user'):
+            api = self.me.add_user(role, roles=[role])
+            self.assertRaises(exception.Forbidden, self.mark, api=api)
+
+
+class Reports(Blocked):
+    def test_the_innermost_resource_at_fault(self):
+        self.assertEqual(('', 0), (self.report('stacks'), self.status))
+        self.fails(self.stack.delete())
+        (row,) = self.report('stacks', '--json')
+        self.assertEqual(
+            ('all/0', self.volume, 1),
+            (row['resource'], row['physical_id'], self.status),
+        )
+        self.assertIn('it has snapshots', self.report('stacks'))
+        self.assertEqual('', self.report('stacks', '--older-than', '5'))
+
+    def test_a_stack_in_progress_and_its_engine(self):
+        test_guards.never_create(self)
+        stack = self.start({'p\x1b': t.pause()})
+        stack.wait(5)
+        self.assertEqual('', self.report('stacks'))
+        (row,) = self.report('stacks', '--json', '--stuck-after', '0')
+        self.assertTrue(row['live_engine'])
+        self.assertNotIn('\x1b', self.report('stacks', '--stuck-after', '0'))
+        self.engine.die()
+        self.patrol(stack, 30)
+        self.assertEqual(
+            [stack.id], [e['stack_id'] for e in self.sent('resume')]
+        )
+
+    def test_what_only_an_event_of_1_0_0_records(self):
+        stack = self.create(t.only(t.cluster(), 'interface'))
+        self.fault(
+            'neutron (DELETE|GET) .*/networks/', proxy.EMPTY_200, case.ALWAYS
+        )
+        self.completes(stack.delete())
+        (recorded,) = self.report('leftovers', '--json')
+        records._write(records.sql.delete(records._Point.__table__))
+        (parsed,) = self.report('leftovers', '--json')
+        for key in ('type', 'physical_id', 'stack_id', 'cause', 'command'):
+            self.assertEqual(recorded[key], parsed[key])
+
+
+class Client(Blocked):
+    def command(self, kind, *words):
+        def shown(resource):
+            home = resource['stack_identity']
+            link = {
+                'rel': 'stack',
+                'href': f'/{home["stack_name"]}/{home["stack_id"]}',
+            }
+            return types.SimpleNamespace(**resource, links=[link])
+
+        self.heat = mock.Mock()
+        self.heat.stacks.get.return_value = types.SimpleNamespace(
+            id=self.stack.id,
+            identifier=self.stack.id,
+            stack_status=self.stack.status(),
+            links=[{'rel': 'self', 'href': f'/{self.me.id}/stacks/n/i'}],
+        )
+        self.heat.stacks.template.return_value = self.template
+        self.heat.resources.list.return_value = list(
+            map(shown, self.stack.resources())
+        )
+        self.heat.resources.signal.side_effect = self.refusal
+        login = v3.Password(
+            self.cloud.urls['keystone'],
+            username=self.me.name,
+            password='any',
+            project_id=self.me.id,
+        )
+        app = mock.Mock()
+        app.client_manager = types.SimpleNamespace(
+            orchestration=self.heat,
+            session=session.Session(login),
+            interface=None,
+            region_name=None,
+        )
+        made = kind(app, argparse.Namespace())
+        return made.take_action(made.get_parser('it').parse_args(words))
+
+    template, refusal = {}, None
+
+    def blockers(self):
+        return [
+            (row[1], row[3])
+            for row in self.command(client.ListBlockers, 's')[1]
+        ]
+
+    def test_a_nested_resources_path(self):
+        self.assertEqual([('snapshot', 'all/0')], self.blockers())
+
+    def test_what_is_retained_cannot_be_blocked(self):
+        self.template = {'resources': {'0': {'deletion_policy': 'retain'}}}
+        self.assertEqual([], self.blockers())
+
+    def test_the_stacks_own_objects_are_no_rows(self):
+        self.stack = self.create(t.cluster())
+        self.assertEqual([], self.blockers())
+        port = {'network_id': self.stack['net']}
+        self.me.api.post('neutron', '/ports', port=port)
+        self.assertEqual(['port'], [kind for kind, _ in self.blockers()])
+
+    def test_retain_says_what_is_wrong(self):
+        def said(name):
+            arguments = client.RetainResource, 's', name
+            return str(
+                self.assertRaises(
+                    exceptions.CommandError, self.command, *arguments
+                )
+            )
+
+        self.assertIn('not DELETE_FAILED', said('0'))
+        self.fails(self.stack.delete())
+        self.assertIn('No such resource', said('1'))
+        self.refusal = exc.HTTPBadRequest('Signal resource during DELETE')
+        self.assertIn('no effect', said('0'))

@@ -28,6 +28,8 @@ GUARDS = (
     'timeouts',
     'snapshots',
     'retain',
+    'kept_values',
+    'suspension',
 )
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import novaclient
+from heat.common import exception
 from heat.engine.clients.os import nova
 from novaclient import api_versions
+from novaclient import exceptions as nova_errors
 from oslo_config import cfg
 
+from heat_fixes import errors
 from heat_fixes.clients import microversions
 
 
@@ -23,3 +28,51 @@ class NovaClientPlugin(nova.NovaClientPlugin):
         if api_versions.APIVersion(str(version)) > novaclient.API_MAX_VERSION:
             return novaclient.API_MAX_VERSION.get_string()
         return version
+
+    def check_action(self, server_id: str, name: str) -> None:
+        """Raise if the server's last action of this name has failed.
+
+        Nova then leaves it as it was, with no fault to show.
+        """
+        actions = self.client().instance_action
+        try:
+            listed = actions.list(server_id)
+            last = next((a for a in listed if a.action == name), None)
+            if not (last and last.message):
+                return
+            shown = actions.get(server_id, last.request_id).to_dict()
+        except nova_errors.Forbidden:
+            return
+        said = (each.get('details') for each in shown.get('events', ()))
+        why = errors.sanitize(next(filter(None, said), last.message))
+        raise errors.Blocked(
+            f'Nova could not {name} server {server_id}: {why}'
+        )
+
+    def check_resize(self, server_id: str, flavor: str) -> bool:
+        """Heat 18 to 27 wait for good if no host can take the flavor."""
+        try:
+            done = super().check_resize(server_id, flavor)
+        except exception.Error:
+            self.check_action(server_id, 'resize')
+            raise
+        if not done:
+            self.check_action(server_id, 'resize')
+        return done
+
+    def check_verify_resize(self, server_id: str) -> bool:
+        """Heat 18 to 27 fail a stopped server, whose resize has succeeded."""
+        try:
+            return super().check_verify_resize(server_id)
+        except exception.ResourceUnknownStatus:
+            if self.get_server(server_id).status != 'SHUTOFF':
+                raise
+        return True
+
+    def rebuild(self, server_id: str, image_id: str, **kwargs: Any) -> bool:
+        if 'userdata' not in kwargs:
+            return super().rebuild(server_id, image_id, **kwargs)
+        given = {key: value for key, value in kwargs.items() if value}
+        given['userdata'] = kwargs['userdata'] or None  # which removes it
+        self.client().servers.rebuild(server_id, image_id, **given)
+        return True

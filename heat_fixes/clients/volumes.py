@@ -177,10 +177,10 @@ class VolumeApi:
                     'Nova accepted the attach, but nothing came of it'
                 ) from None
 
-        return _act('Nova', send)
+        return ask('Nova', send)
 
     def detach(self, server_id: str, volume_id: str) -> Answer:
-        return _act(
+        return ask(
             'Nova',
             lambda: self._nova.volumes.delete_server_volume(
                 server_id, volume_id
@@ -193,15 +193,15 @@ class VolumeApi:
         Cinder's own check asks Nova as the same caller, and so takes a server
         that the caller cannot see for gone.
         """
-        return _act(
+        return ask(
             'Cinder', lambda: self._attachments('delete', f'/{attachment_id}')
         )
 
     def delete(self, volume_id: str) -> Answer:
-        return _act('Cinder', lambda: self._cinder.volumes.delete(volume_id))
+        return ask('Cinder', lambda: self._cinder.volumes.delete(volume_id))
 
     def delete_server(self, server_id: str) -> Answer:
-        return _act('Nova', lambda: self._nova.servers.delete(server_id))
+        return ask('Nova', lambda: self._nova.servers.delete(server_id))
 
     def _attachments(self, method: str, tail: str) -> Any:
         # Before Heat 24 the client is built without microversions.
@@ -218,7 +218,7 @@ def _read(get: Callable[[], Any]) -> Any:
             return UNREADABLE if assumed() else GONE
 
 
-def _act(service: str, send: Callable[[], Any]) -> Answer:
+def ask(service: str, send: Callable[[], Any]) -> Answer:
     with operation.assumptions_made() as assumed:
         try:
             request_ids = getattr(send(), 'request_ids', None)

@@ -7,6 +7,7 @@ def replacements() -> dict[str, type]:
     """Not ``resource_mapping``, which Heat would call in any copy it finds."""
     from heat_fixes.resources import (
         attachment,
+        deployment,
         neutron,
         nova,
         octavia,
@@ -16,7 +17,16 @@ def replacements() -> dict[str, type]:
     )
 
     types: dict[str, type] = {}
-    modules = attachment, neutron, nova, octavia, remote_stack, server, volume
+    modules = (
+        attachment,
+        deployment,
+        neutron,
+        nova,
+        octavia,
+        remote_stack,
+        server,
+        volume,
+    )
     for module in modules:
         types.update(module.TYPES)
     for replacement in types.values():

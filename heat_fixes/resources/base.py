@@ -51,13 +51,7 @@ class ManagedMixin(resource.Resource):
         elif action == self.DELETE:
             yield from self._sweep_and(task)
         else:
-            while (
-                self.resumed
-                and action == self.UPDATE
-                and not self._come_to_rest()
-            ):
-                yield
-            yield from self._journaled(task)
+            yield from self._journaled(action, task)
 
     @contextlib.contextmanager
     def _action_recorder(self, *args: Any, **kwargs: Any) -> Iterator[None]:
@@ -90,12 +84,13 @@ class ManagedMixin(resource.Resource):
     def _open_journal(self) -> journal.Journal:
         return journal.Journal(self, self.creates)
 
-    def _journaled(self, task: _Task) -> _Task:
+    def _journaled(self, action: str, task: _Task) -> _Task:
         book = self._journal = self._open_journal()
         if self.action == self.CREATE and self.creates[0] in _FLAGGED:
             self.data_set(stored.CREATING, 'true')
         try:
-            yield from operation.around_steps(task, book.writing)
+            for part in (self._before(action), task):
+                yield from operation.around_steps(part, book.writing)
         except exception.UpdateInProgress:
             unfenced = functools.partial(operation.fenced_by, None)
             yield from operation.around_steps(self._withdraw(), unfenced)
@@ -124,6 +119,12 @@ class ManagedMixin(resource.Resource):
             with contextlib.suppress(*_UNTIDY):
                 for entry in reversed(book.entries):
                     yield from self._discard_twins(book, entry)
+
+    def _before(self, action: str) -> _Task:
+        """What comes before the handler of a create or an update."""
+        if self.resumed and action == self.UPDATE:
+            while not self._come_to_rest():
+                yield
 
     def _come_to_rest(self) -> bool:
         """Polled before an interrupted update is begun again."""

@@ -200,8 +200,22 @@ class Port(NamesBlockers, base.ManagedMixin, port.Port):
     creates = (kinds.PORT,)
 
 
-class FloatingIP(base.ManagedMixin, floatingip.FloatingIP):
+class _AwaitsRouter(siblings.AwaitsSiblings):
+    """Heat 18 to 27 infer this order only within one simple template."""
+
+    def _awaited(self, error: Exception) -> str | None:
+        unreachable = 'is not reachable from subnet' in str(error)
+        return (
+            'for its subnet to be joined to a router' if unreachable else None
+        )
+
+
+class FloatingIP(_AwaitsRouter, base.ManagedMixin, floatingip.FloatingIP):
     creates = (kinds.FLOATING_IP,)
+
+
+class FloatingIPAssociation(_AwaitsRouter, floatingip.FloatingIPAssociation):
+    pass
 
 
 class Trunk(base.ManagedMixin, trunk.Trunk):
@@ -213,6 +227,7 @@ TYPES = {
     'AWS::EC2::Subnet': AwsSubnet,
     'AWS::EC2::VPC': VPC,
     'OS::Neutron::FloatingIP': FloatingIP,
+    'OS::Neutron::FloatingIPAssociation': FloatingIPAssociation,
     'OS::Neutron::Net': Net,
     'OS::Neutron::Port': Port,
     'OS::Neutron::ProviderNet': ProviderNet,

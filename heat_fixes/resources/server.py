@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import instance
@@ -11,11 +10,13 @@ from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes.clients import journal, volumes
 from heat_fixes.kinds import neutron, nova
-from heat_fixes.resources import base
+from heat_fixes.resources import base, server_replace, server_update
 from heat_fixes.resources.machines import attach, machine
 
 
-class Server(base.ManagedMixin, server.Server):
+class Server(
+    server_replace.ReplaceMixin, server_update.UpdateMixin, server.Server
+):
     creates = nova.SERVER, neutron.PORT
 
     def handle_create(self) -> str:
@@ -23,51 +24,19 @@ class Server(base.ManagedMixin, server.Server):
             return self.resource_id
         return super().handle_create()
 
-    def _come_to_rest(self) -> bool:
-        shown = self.client().servers.get(self.resource_id)
-        busy = getattr(shown, 'OS-EXT-STS:task_state', None)
-        if shown.status == 'VERIFY_RESIZE' and not busy:
-            shown.confirm_resize()
-        return not busy and shown.status != 'VERIFY_RESIZE'
+    def _validate_image_flavor(self, image: str, flavor: str) -> None:
+        # Set by the kept_values guard. The image may have been deactivated.
+        if not {self.IMAGE, self.FLAVOR} <= {
+            *getattr(self.properties, '_kept', ())
+        }:
+            super()._validate_image_flavor(image, flavor)
 
-    def _update_flavor(self, after_props: Any) -> Any:
-        if self.resumed:
-            has = self.client().servers.get(self.resource_id).flavor
-            wanted = self.client().flavors.get(after_props[self.FLAVOR])
-            if wanted.id == has.get('id') or (
-                wanted.name == has.get('original_name')
-            ):
-                return ()
-        return super()._update_flavor(after_props)
-
-    def _update_image(self, after_props: Any) -> Any:
-        rebuild = super()._update_image(after_props)
-        if self.resumed:
-            has = self.client().servers.get(self.resource_id).image or {}
-            rebuild.called = has.get('id') == after_props[self.IMAGE]
-        return rebuild
-
-    def calculate_networks(
-        self, old_nets: Any, new_nets: Any, ifaces: Any, *args: Any
-    ) -> Any:
-        """What the dead engine has attached counts among the old."""
-        if self.resumed and not self._str_network(
-            [*(old_nets or ()), *(new_nets or ())]
-        ):
-            old_nets = list(old_nets or ())
-            added = list(new_nets or ())
-            for each in old_nets:
-                if each in added:
-                    added.remove(each)
-            both = copy.deepcopy([*old_nets, *added])
-            self.update_networks_matching_iface_port(both, ifaces)
-            attached = {each.port_id for each in ifaces}
-            old_nets += [
-                each
-                for each in both[len(old_nets) :]
-                if each[self.NETWORK_PORT] in attached
-            ]
-        return super().calculate_networks(old_nets, new_nets, ifaces, *args)
+    def check_suspend_complete(self, server_id: str) -> bool:
+        """Heat 18 to 27 wait for good after a suspend that failed."""
+        done = super().check_suspend_complete(server_id)
+        if not done:
+            self.client_plugin().check_action(server_id, 'suspend')
+        return done
 
     def _entries_of_1_0_0(self) -> list[journal.Entry]:
         match = {'name': self.physical_resource_name()}

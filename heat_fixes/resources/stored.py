@@ -12,6 +12,8 @@ CREATING_USER = 'heat_fixes_creating_user'
 DETACHED_FROM = 'heat_fixes_detached_from'
 # The server whose delete is to free a volume that would not detach.
 FREED_BY = 'heat_fixes_freed_by'
+# What a server has given up for its replacement, as JSON; see handover.py.
+HANDOVER = 'heat_fixes_handover_1'
 # The user whose key pair it is.
 KEY_OWNER = 'heat_fixes_key_owner'
 # An attachment's new server. Heat stores new properties only on success.
@@ -22,5 +24,7 @@ PARENT = 'heat_fixes_parent'
 RETAIN = 'heat_fixes_retain'
 # The engine that last began to scale a group.
 SCALING_ENGINE = 'heat_fixes_scaling_engine'
+# Present on a resource that was suspended when it was checked.
+SUSPENDED = 'heat_fixes_suspended'
 # Present on a resource that has waited for the rest of its stack.
 WAITING = 'heat_fixes_waiting'

@@ -273,3 +273,27 @@ def nested_storage():
         },
         'files': {'inner.yaml': template(inner, ['id'])},
     }
+
+
+def waiting_for_a_guest():
+    guest = server(
+        user_data_format='SOFTWARE_CONFIG',
+        software_config_transport='POLL_SERVER_HEAT',
+    )
+    return {
+        'server': guest,
+        'handle': resource('OS::Heat::WaitConditionHandle'),
+        'wait': resource(
+            'OS::Heat::WaitCondition',
+            ['server'],
+            handle=ref('handle'),
+            timeout=900,
+        ),
+        'config': resource('OS::Heat::SoftwareConfig', config='true'),
+        'deployment': resource(
+            'OS::Heat::SoftwareDeployment',
+            server=ref('server'),
+            config=ref('config'),
+            signal_transport='HEAT_SIGNAL',
+        ),
+    }

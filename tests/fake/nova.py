@@ -264,7 +264,12 @@ def _refuses(server):
 
 
 def _mapping(server_id, volume_id):
-    return {'id': volume_id, 'volumeId': volume_id, 'serverId': server_id}
+    return {
+        'device': '/dev/vdb',
+        'id': volume_id,
+        'volumeId': volume_id,
+        'serverId': server_id,
+    }
 
 
 def _interface(port):

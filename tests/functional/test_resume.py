@@ -6,33 +6,9 @@ from tests.cloud.processes import wait_for
 from tests.functional import base
 
 
-def waiting_for_a_guest():
-    server = t.server(
-        user_data_format='SOFTWARE_CONFIG',
-        software_config_transport='POLL_SERVER_HEAT',
-    )
-    return {
-        'server': server,
-        'handle': t.resource('OS::Heat::WaitConditionHandle'),
-        'wait': t.resource(
-            'OS::Heat::WaitCondition',
-            ['server'],
-            handle=t.ref('handle'),
-            timeout=900,
-        ),
-        'config': t.resource('OS::Heat::SoftwareConfig', config='true'),
-        'deployment': t.resource(
-            'OS::Heat::SoftwareDeployment',
-            server=t.ref('server'),
-            config=t.ref('config'),
-            signal_transport='HEAT_SIGNAL',
-        ),
-    }
-
-
 class Guests:
     def survives(self, restart):
-        stack = self.start(waiting_for_a_guest(), disable_rollback=False)
+        stack = self.start(t.waiting_for_a_guest(), disable_rollback=False)
         path = '/software_deployments'
         wait_for(lambda: self.me.api.get(self.heat.url, path), 'it', every=2)
         server = stack['server']

@@ -1,0 +1,251 @@
+"""Moves ports and volumes from a server to its replacement, and back.
+
+Heat 18 to 27 take the old server's ports before they make the new one, and
+Nova then deletes those that it had made. They give ports back only in a
+rollback, and never free a volume that both servers name.
+
+Each step is recorded on the server that gives, before it is taken, and each
+looks first. So any of this can be run again.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator
+from typing import Any
+
+from heat_fixes import errors
+from heat_fixes.clients import cloud, operation, volumes
+from heat_fixes.diagnosis import command
+from heat_fixes.kinds import cinder, neutron, nova
+from heat_fixes.kinds.kind import Shown
+from heat_fixes.resources import ownership, stored
+from heat_fixes.resources.machines import attach, detach, plug, twins
+
+__all__ = ['Handover', 'relatives', 'set_delete_on_termination', 'take']
+
+# What makes a new port the same as one that Nova has deleted.
+_PORT_FIELDS = (
+    'network_id',
+    'name',
+    'mac_address',
+    'fixed_ips',
+    'security_groups',
+    'allowed_address_pairs',
+    'port_security_enabled',
+    'binding:vnic_type',
+)
+_ATTACHMENTS = nova.SERVER._replace(
+    path='/servers/{}/os-volume_attachments', microversion='compute 2.85'
+)
+
+_Task = Generator[Any, None, None]
+
+
+def _run(machine: Any) -> _Task:
+    while not machine.poll():
+        yield
+
+
+class Handover:
+    """What one server has given up."""
+
+    def __init__(self, server: Any) -> None:
+        self.server = server
+        self._cloud = cloud.of(server)
+        record = json.loads(server.data().get(stored.HANDOVER, '{}'))
+        self.ports: dict[str, Shown] = record.get('ports', {})
+        self.volumes: dict[str, Shown] = record.get('volumes', {})
+        self.is_deleted: bool = record.get('is_deleted', False)
+
+    def _save(self) -> None:
+        operation.checkpoint()
+        record = {k: vars(self)[k] for k in ('ports', 'volumes', 'is_deleted')}
+        self.server.data_set(stored.HANDOVER, json.dumps(record))
+
+    def shown(self) -> Shown:
+        return self._cloud.get(nova.SERVER, self.server.resource_id) or {}
+
+    def release_ports(self) -> _Task:
+        server = self.server
+        while (status := self.shown().get('status')) == 'BUILD':
+            yield
+        can_unplug = status not in (None, 'ERROR')
+        own = {port['id'] for port in server._data_get_ports()}
+        # A new port cannot have an address that an old one still has.
+        fixed = {
+            each.get(server.NETWORK_FIXED_IP)
+            for each in server.frozen_definition()._properties.get('networks')
+            or ()
+        }
+        listed = self._cloud.list(neutron.PORT, device_id=server.resource_id)
+        plugged = {port['id']: port for port in listed}
+        # Those that others have plugged in are theirs to move.
+        known = [port['id'] for port in server.get_all_ports(server)]
+        for port_id in known or plugged:
+            port = plugged.get(port_id) or self._cloud.get(
+                neutron.PORT, port_id
+            )
+            if not port:
+                continue
+            if port_id not in self.ports and port_id in plugged:
+                self._remember(port)
+            if can_unplug:
+                yield from _run(
+                    plug.Unplug(server, server.resource_id, port_id)
+                )
+            addresses = {each['ip_address'] for each in port['fixed_ips']}
+            if port_id in own and addresses & fixed:
+                self._change(port_id, fixed_ips=[])
+
+    def _remember(self, port: Shown) -> None:
+        floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
+        self.ports[port['id']] = {
+            'fields': {key: port[key] for key in _PORT_FIELDS if key in port},
+            'floating': {ip['id']: ip['fixed_ip_address'] for ip in floating},
+        }
+        self._save()
+
+    def _change(self, port_id: str, **fields: Any) -> None:
+        self.server.client('neutron').update_port(port_id, {'port': fields})
+
+    def release_volume(self, volume_id: str, passing: set[str]) -> _Task:
+        server_id = self.server.resource_id
+        mapping = self._mappings().get(volume_id, {})
+        if self._is_root(mapping) or self.shown().get('status') == 'ERROR':
+            yield from self.delete(f'volume {volume_id}', passing)
+            return
+        self.volumes.setdefault(volume_id, mapping)
+        self._save()
+        api = volumes.VolumeApi(self.server.stack.clients)
+        yield from _run(detach.Detach(api, server_id, volume_id))
+
+    def _mappings(self) -> dict[str, Shown]:
+        kind = _ATTACHMENTS.under(self.server.resource_id)
+        listed = self._cloud.list(kind) if self.shown() else ()
+        return {each['volumeId']: each for each in listed}
+
+    def _is_root(self, mapping: Shown) -> bool:
+        first = str(mapping.get('device')).endswith('da')
+        return first and not self.shown().get('image')
+
+    def delete(self, held: str, passing: set[str]) -> _Task:
+        """The one step with no undo: a rollback makes the server anew."""
+        server, server_id = self.server, self.server.resource_id
+        doomed = {
+            volume_id
+            for volume_id, mapping in self._mappings().items()
+            if mapping.get('delete_on_termination')
+        }
+        keeps = server.t.deletion_policy() != server.t.DELETE
+        if keeps or doomed - passing:
+            why = (
+                'its deletion policy keeps it'
+                if keeps
+                else f'volume {min(doomed - passing)} would go with it'
+            )
+            raise errors.Blocked(
+                f'Run {command("server", "delete", server_id)} if you can '
+                f'spare that server. It holds {held}, and {why}.'
+            )
+        for volume_id in doomed:
+            set_delete_on_termination(server, volume_id, False)
+        self.is_deleted = True
+        self._save()
+        discard = twins.Discard(self._cloud, nova.SERVER, server_id)
+        discard.task = f'delete server {server_id}, which holds {held}'
+        yield from _run(discard)
+
+    def undo(self, others: list[Any]) -> _Task:
+        """``others`` are the servers that were to replace this one."""
+        server, server_id = self.server, self.server.resource_id
+        for other in others:
+            yield from Handover(other).release_ports()
+        yield from take(server, others, list(self.ports), list(self.volumes))
+        for port_id, saved in list(self.ports.items()):
+            port_id = self._restore(port_id, saved)
+            yield from _run(plug.Plug(server, server_id, port_id))
+            for ip_id, address in saved['floating'].items():
+                self._refloat(ip_id, port_id, address, others)
+        api = volumes.VolumeApi(server.stack.clients)
+        for volume_id, mapping in self.volumes.items():
+            place = server_id, volume_id, mapping.get('device')
+            yield from _run(attach.Attach(api, *place, inherits=lambda: True))
+            if mapping.get('delete_on_termination'):
+                set_delete_on_termination(server, volume_id, True)
+        server.store_external_ports()
+        server.data_delete(stored.HANDOVER)
+
+    def _restore(self, port_id: str, saved: Shown) -> str:
+        server, fields = self.server, saved['fields']
+        if port := self._cloud.get(neutron.PORT, port_id):
+            if fields['fixed_ips'] and not port['fixed_ips']:
+                self._change(port_id, fixed_ips=fields['fixed_ips'])
+            return port_id
+        made = server.client('neutron').create_port({'port': fields})['port']
+        # Nova deletes only the ports that it made, so Heat must this one.
+        server._data_update_ports(made['id'], 'add')
+        self.ports[made['id']] = self.ports.pop(port_id)
+        self._save()
+        return made['id']
+
+    def _refloat(
+        self, ip_id: str, port_id: str, address: str, others: list[Any]
+    ) -> None:
+        """Not if someone else has had it since."""
+        ours = {p['id'] for each in others for p in each.get_all_ports(each)}
+        shown = self._cloud.get(neutron.FLOATING_IP, ip_id)
+        if shown and shown['port_id'] in (None, *ours - {port_id}):
+            self.server._floating_ip_neutron_associate(
+                ip_id, {'port_id': port_id, 'fixed_ip_address': address}
+            )
+
+
+def relatives(server: Any) -> list[Any]:
+    """The other servers that stand, or stood, for the same resource."""
+    rows = ownership.find(server, name=server.name, stack_id=server.stack.id)
+    loaded = (
+        ownership.load(server, r) for r in rows if r.physical_resource_id
+    )
+    return [each for each in loaded if hasattr(each, 'get_all_ports')]
+
+
+def take(
+    server: Any, others: list[Any], port_ids: list[str], volume_ids: list[str]
+) -> _Task:
+    """Free these for a server, where one of its relatives still has them."""
+    api = cloud.of(server)
+    givers = {each.resource_id: Handover(each) for each in others}
+    for volume_id in volume_ids if givers else ():
+        shown = api.get(cinder.VOLUME, volume_id) or {}
+        for each in shown.get('attachments', ()):
+            giver = givers.get(each['server_id'])
+            if giver and not shown.get('multiattach'):
+                yield from giver.release_volume(volume_id, set(volume_ids))
+        if any(each.is_deleted for each in givers.values()):
+            yield from _until_free(server, volume_id, set(givers))
+    for port_id in port_ids if givers else ():
+        port = api.get(neutron.PORT, port_id) or {}
+        if giver := givers.get(port.get('device_id')):
+            if giver.shown().get('status') == 'ERROR':  # Nova will not unplug
+                yield from giver.delete(f'port {port_id}', set(volume_ids))
+            else:
+                yield from giver.release_ports()
+
+
+def _until_free(server: Any, volume_id: str, givers: set[str]) -> _Task:
+    """Cinder hears of a server's delete a little after Nova has done it."""
+    api = volumes.VolumeApi(server.stack.clients)
+    while givers & api.volume(volume_id).attachments.keys():
+        operation.current().waiting(f'Cinder has not freed volume {volume_id}')
+        yield
+
+
+def set_delete_on_termination(server: Any, volume_id: str, on: bool) -> None:
+    body = {'volumeId': volume_id, 'delete_on_termination': on}
+    cloud.of(server).request(
+        'PUT',
+        _ATTACHMENTS.under(server.resource_id),
+        volume_id,
+        json={'volumeAttachment': body},
+    ).raise_for_status()

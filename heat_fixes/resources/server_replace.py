@@ -1,0 +1,144 @@
+"""Where a server's replace, and the way back from one, meet Heat."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import requests
+from heat.common import exception
+from heat.engine import resource, scheduler
+
+from heat_fixes.clients import operation
+from heat_fixes.resources import base, handover, leftovers, stored
+
+__all__ = ['ReplaceMixin']
+
+_CHANGES_DELETE_ON_TERMINATION = '2.85'
+
+_Task = Generator[Any, None, None]
+
+
+class ReplaceMixin(base.ManagedMixin):
+    _sparing: Sequence[str] = ()
+
+    def prepare_for_replace(self) -> None:
+        if self.resource_id is not None:
+            self._block_on(handover.Handover(self).release_ports())
+
+    def restore_prev_rsrc(self, convergence: bool = False) -> None:
+        previous = self
+        if not convergence:
+            previous = self.stack._backup_stack().resources.get(self.name)
+        if previous is None or stored.HANDOVER not in previous.data():
+            if not (previous and convergence and previous.status == 'FAILED'):
+                super().restore_prev_rsrc(convergence)  # after stock Heat's
+        elif not convergence:  # where no update of the old server follows
+            others = [self] * bool(self.resource_id)
+            self._block_on(handover.Handover(previous).undo(others))
+
+    def _block_on(self, task: _Task) -> None:
+        with operation.running(operation.Scope(self)):
+            scheduler.TaskRunner(lambda: (yield from task))(
+                timeout=self.stack.timeout_secs()
+            )
+
+    def _needs_update(self, *args: Any, **kwargs: Any) -> bool:
+        """Heat would call a server that it goes back to unchanged."""
+        needed = super()._needs_update(*args, **kwargs)
+        if stored.HANDOVER not in self.data():
+            return needed
+        if not handover.Handover(self).shown():
+            raise resource.UpdateReplace(self.name)
+        return True
+
+    def _before(self, action: str) -> _Task:
+        yield from super()._before(action)
+        if action == self.UPDATE and stored.HANDOVER in self.data():
+            yield from handover.Handover(self).undo(handover.relatives(self))
+        elif action == self.CREATE and self.replaces:
+            networks = self.properties[self.NETWORKS] or ()
+            yield from handover.take(
+                self,
+                handover.relatives(self),
+                list(filter(None, (n[self.NETWORK_PORT] for n in networks))),
+                list(self._given_volumes()),
+            )
+
+    def _given_volumes(self) -> dict[str, bool]:
+        """Each with whether it is to be deleted with the server."""
+        mappings = [
+            *(self.properties[self.BLOCK_DEVICE_MAPPING] or ()),
+            *(self.properties[self.BLOCK_DEVICE_MAPPING_V2] or ()),
+        ]
+        return {
+            each['volume_id']: bool(each.get('delete_on_termination'))
+            for each in mappings
+            if each.get('volume_id')
+        }
+
+    def _spared(self) -> list[str]:
+        """Volumes that get delete_on_termination only after the boot.
+
+        A failed boot would delete them, data and all, and Heat 18 to 27 then
+        try again and report the missing volume instead of the cause.
+        """
+        doomed = [key for key, goes in self._given_volumes().items() if goes]
+        if doomed and self.client_plugin().is_version_supported(
+            _CHANGES_DELETE_ON_TERMINATION
+        ):
+            return doomed
+        return []
+
+    def handle_create(self) -> str:
+        self._sparing = self._spared()
+        return super().handle_create()
+
+    def _build_block_device_mapping(self, bdm: Any) -> Any:
+        return super()._build_block_device_mapping(self._spare(bdm))
+
+    def _build_block_device_mapping_v2(self, bdm_v2: Any) -> Any:
+        return super()._build_block_device_mapping_v2(self._spare(bdm_v2))
+
+    def _spare(self, mappings: Any) -> Any:
+        return mappings and [
+            {**each, 'delete_on_termination': False}
+            if each.get('volume_id') in self._sparing
+            else each
+            for each in mappings
+        ]
+
+    def check_create_complete(self, server_id: str) -> bool:
+        if not super().check_create_complete(server_id):
+            return False
+        for volume_id in self._spared():
+            try:
+                handover.set_delete_on_termination(self, volume_id, True)
+            except requests.HTTPError:
+                why = 'Nova refused to have it deleted with its server'
+                leftovers.record(
+                    self, leftovers.TWIN, volume_id, why, 'volume'
+                )
+        return True
+
+    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> _Task:
+        try:
+            yield from super().action_handler_task(action, *args, **kw)
+        except Exception as error:
+            if action == self.UPDATE and self._has_vanished(error):
+                raise resource.UpdateReplace(self.name) from error
+            raise
+
+    def _has_vanished(self, error: Exception) -> bool:
+        """Heat 18 to 27 fail the update of a server that has been deleted."""
+        missing = isinstance(error, exception.EntityNotFound)
+        registry = self.stack.env.registry
+        if (missing or self.client_plugin().is_not_found(error)) and (
+            'replace' not in registry.get_rsrc_restricted_actions(self.name)
+            # Nova hides another project's server behind a 404 too.
+            and self.context.project_id == self.stack.tenant_id
+        ):
+            with contextlib.suppress(requests.HTTPError):
+                return not handover.Handover(self).shown()
+        return False

@@ -1,0 +1,188 @@
+"""Replacing or healing a server never loses it, and no update hangs."""
+
+import base64
+
+from tests.cloud import audit, proxy
+from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
+from tests.functional import base
+
+BOOT = 'nova POST .*/servers$'
+QUOTA = proxy.own_error(403, 'Quota exceeded')
+
+
+def on_volume(flavor='tiny', **mapping):
+    root = {'volume_id': t.ref('root'), 'boot_index': 0, **mapping}
+    server = t.server(block_device_mapping_v2=[root], flavor=flavor)
+    del server['properties']['image']
+    return {'root': t.volume(image='tiny'), 'server': server}
+
+
+class ServerCase(base.Scenario):
+    def addresses(self, server_id):
+        ports = self.me.api.get('neutron', f'/ports?device_id={server_id}')
+        return sorted(
+            (p['fixed_ips'][0]['ip_address'], p['mac_address']) for p in ports
+        )
+
+    def mark_unhealthy(self, stack):
+        path = f'{stack.path}/resources/server'
+        self.me.api.send(
+            'PATCH', self.heat.url, path, {'mark_unhealthy': True}
+        )
+
+    def huge_flavor(self):
+        flavor = {'name': self.me.name, 'vcpus': 1, 'ram': 2**30, 'disk': 1}
+        return self.cloud.admin.post('nova', '/flavors', flavor=flavor)['id']
+
+
+class Replace(ServerCase):
+    def three_kinds_of_port(self, user_data):
+        networks = [
+            {'network': 'shared'},
+            {'port': t.ref('port')},
+            {'subnet': t.ref('subnet'), 'fixed_ip': '198.51.100.9'},
+        ]
+        return t.network() | {
+            'port': t.resource('OS::Neutron::Port', network='shared'),
+            'server': t.server(networks=networks, user_data=user_data),
+        }
+
+    @base.slow
+    def test_each_way_back_and_then_forward(self):
+        old, new = map(self.three_kinds_of_port, 'ab')
+        stack = self.create(old)
+        server = stack['server']
+        had = self.addresses(server)
+        self.fault(BOOT, QUOTA, times=2)
+        self.ends(
+            stack.update(new, disable_rollback=False), 'ROLLBACK_COMPLETE'
+        )
+        self.assertEqual(had, self.addresses(server))
+        self.fails(stack.update(new, disable_rollback=True), 'Quota')
+        self.completes(stack.update(old))
+        self.assertEqual(had, self.addresses(server))
+
+        self.fault('nova DELETE .*/os-interface', proxy.own_error(409, 'busy'))
+        self.completes(stack.update(new))
+        self.assertIn('198.51.100.9', dict(self.addresses(stack['server'])))
+        self.assertEqual(3, self.me.holdings()['ports'])
+        self.deletes_cleanly(stack)
+
+    @base.slow
+    def test_healing_on_the_same_root_volume(self):
+        resources = on_volume(delete_on_termination=True)
+        stack = self.create(resources)
+        old, root = stack['server'], stack['root']
+        self.mark_unhealthy(stack)
+        self.completes(stack.update(resources))
+        self.assertEqual({stack['server']}, self.me.servers_of(root))
+        self.assertNotEqual(old, stack['server'])
+        (mapping,) = self.me.server(stack['server'])[
+            'os-extended-volumes:volumes_attached'
+        ]
+        self.assertTrue(mapping['delete_on_termination'])
+        self.assertEqual([], audit.problems(self.me, stack))
+
+    def test_healing_a_server_in_error(self):
+        server = t.server(networks=[{'subnet': 'shared'}])
+        stack = self.create({'server': server})
+        reset = {'os-resetState': {'state': 'error'}}
+        self.cloud.admin.post(
+            'nova', f'/servers/{stack["server"]}/action', **reset
+        )
+        self.mark_unhealthy(stack)
+        self.completes(stack.update({'server': server}))
+        self.assertEqual('ACTIVE', self.me.server(stack['server'])['status'])
+        self.assertEqual([], audit.problems(self.me, stack))
+
+    @base.slow
+    def test_a_boot_from_volume_that_finds_no_host(self):
+        self.use({'DEFAULT.action_retry_limit': 1})
+        stack = self.start(
+            on_volume(self.huge_flavor(), delete_on_termination=True)
+        )
+        self.fails(stack, 'No valid host', seconds=240)
+        root = stack['root']
+        self.completes(stack.update(on_volume(delete_on_termination=True)))
+        self.assertEqual({stack['server']}, self.me.servers_of(root))
+
+
+class Updates(ServerCase):
+    def test_a_rebuild_for_user_data_and_a_flavor_that_no_host_can_take(self):
+        def server(user_data, **more):
+            how = {
+                'user_data_update_policy': 'REBUILD',
+                'user_data_format': 'RAW',
+            }
+            return {'server': t.server(user_data=user_data, **how, **more)}
+
+        stack = self.create(server('old'))
+        server_id = stack['server']
+        self.completes(stack.update(server('new')))
+        shown = self.cloud.admin.get('nova', f'/servers/{server_id}')
+        self.assertEqual(
+            b'new', base64.b64decode(shown['OS-EXT-SRV-ATTR:user_data'])
+        )
+        self.fails(
+            stack.update(server('new', flavor=self.huge_flavor())),
+            'No valid host',
+        )
+        self.assertEqual('ACTIVE', self.me.server(server_id)['status'])
+
+    def test_a_server_that_was_deleted_comes_back(self):
+        stack = self.create({'server': t.server(name='a')})
+        self.me.delete_server(stack['server'])
+        self.completes(stack.update({'server': t.server(name='b')}))
+        self.assertEqual('b', self.me.server(stack['server'])['name'])
+
+    def test_a_colleague_who_lacks_the_key_pair(self):
+        key = {'name': 'mine', 'public_key': t.PUBLIC_KEY}
+        self.me.api.post('nova', '/os-keypairs', keypair=key)
+        resources = {'server': t.server(key_name='mine')}
+        stack = self.create(resources)
+        server = stack['server']
+        stack.api = self.me.add_user(f'{self.me.name}-colleague')
+        self.completes(stack.update(resources | {'more': t.nothing()}))
+        self.assertEqual(server, stack['server'])
+
+    def test_suspend_check_resume(self):
+        stack = self.create({'server': t.server()})
+        for action in ('suspend', 'check', 'resume'):
+            self.me.api.post(
+                self.heat.url, f'{stack.path}/actions', **{action: None}
+            )
+            stack.wait(until=action.upper())
+        self.assertEqual('RESUME_COMPLETE', stack.status(), stack.reason)
+        self.assertEqual('ACTIVE', self.me.server(stack['server'])['status'])
+
+    @base.slow
+    def test_a_floating_ip_waits_for_the_router_interface(self):
+        resources = t.only(t.cluster(), 'address')
+        resources['address']['depends_on'] = []
+        inner = t.resource(
+            'OS::Neutron::RouterInterface',
+            ['pause'],
+            router={'get_param': 'router'},
+            subnet={'get_param': 'subnet'},
+        )
+        inner = {'pause': t.pause(create=15), 'interface': inner}
+        resources['interface'] = t.resource(
+            'inner.yaml', router=t.ref('router'), subnet=t.ref('subnet')
+        )
+        resources['last'] = t.pause(['address'], delete=15)
+        files = {'inner.yaml': t.template(inner, ['router', 'subnet'])}
+        self.deletes_cleanly(self.create(resources, files=files))
+
+    @base.slow
+    def test_a_delete_deployment_whose_server_is_stopped_and_then_gone(self):
+        resources = t.only(t.waiting_for_a_guest(), 'deployment')
+        resources['deployment']['properties']['actions'] = ['DELETE']
+        stack = self.create(resources)
+        server = stack['server']
+        self.me.act(server, 'os-stop', 'SHUTOFF')
+        stack.delete()
+        wait_for(lambda: stack.events(f'for server {server}'), 'it', every=3)
+        self.me.delete_server(server)
+        self.completes(stack)
+        self.leaves()

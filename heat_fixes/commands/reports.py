@@ -66,7 +66,7 @@ def stacks(args: argparse.Namespace) -> list[_Row]:
         sql.select(
             *(_Resource.root_stack_id, _Resource.stack_id, _Resource.name),
             *(_Resource.status, _Resource.status_reason, _Resource.engine_id),
-            _Resource.physical_resource_id,
+            _Resource.physical_resource_id.label('physical_resource_id'),
         )
         .join(_Stack, _Stack.id == _Resource.root_stack_id)
         .where(_Resource.status != 'COMPLETE', *wanted)

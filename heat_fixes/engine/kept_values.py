@@ -90,10 +90,15 @@ def _validate_stack(original: Any, stack: Any, *args: Any, **kw: Any) -> Any:
             stack.context, stack_id
         )
         rows = {row.name: row for _, row in sorted(active.items())}
-    for name, rsrc in stack.resources.items() if rows else ():
+    members = stack.resources if rows else {}
+    # Heat validates only one of several that are defined alike.
+    fresh = {each.t for each in members.values() if each.name not in rows}
+    for name, rsrc in members.items():
         # A group is validated by a sample member, which may have a new name.
         is_sample = is_nested and len(stack.resources) == 1
         row = rows.get(name) or (is_sample and next(iter(rows.values())))
+        if rsrc.t in fresh and not is_sample:
+            continue
         if row and row.physical_resource_id and row.status == rsrc.COMPLETE:
             _keep(rsrc, rsrc.properties, row.properties_data or {})
     with _with(stack_id=None, rows=rows):

@@ -92,7 +92,8 @@ class Nova(Service):
         for each in () if isinstance(networks, str) else networks:
             self._plug(request, server, each.get('port'), each.get('uuid'))
         for each in server.pop('block_device_mapping_v2', ()):
-            self._attach(request, server, each['uuid'], False)
+            if each['source_type'] == 'volume':
+                self._attach(request, server, each['uuid'], False)
         self._record(server, 'create', request.id)
         self.clock.after(
             2, server.update, {'status': 'ACTIVE', STATE: 'active'}

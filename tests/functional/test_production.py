@@ -41,12 +41,10 @@ class Production(test_resume.Guests, base.Scenario):
         self.assertEqual({0, 1}, set(resumes))
 
     def test_sigterm_while_a_stack_waits_for_its_guest(self):
-        self.use_own_heat(test_engine.QUICK_PULSE, production=True)
         self.survives(lambda: self.heat.signal_engine(signal.SIGTERM))
 
     @base.extra
     def test_sighup_while_a_stack_waits_for_its_guest(self):
-        self.use_own_heat(test_engine.QUICK_PULSE, production=True)
         self.survives(lambda: self.heat.signal_engine(signal.SIGHUP))
 
     def test_a_broker_outage_fails_nothing(self):

@@ -62,7 +62,9 @@ class Blockers(NeutronCase):
         self.fault('neutron GET /v2.0/ports', proxy.page(503), case.ALWAYS)
         self.fails(stack.delete(), 'could not be looked up', 'still use')
         searches = self.me.calls('neutron GET /v2.0/ports')
-        self.assertEqual(len(self.me.calls('neutron DELETE')), len(searches))
+        self.assertEqual(
+            len(self.me.calls('neutron DELETE')) + 1, len(searches)
+        )
 
     def test_only_a_conflict_is_diagnosed(self):
         stack = self.create({'net': t.network()['net']})

@@ -43,12 +43,13 @@ class Handover(watched.WatchedCase):
     def rolls_back(self, resources):
         self.stack.update(resources, disable_rollback=False)
         self.ends(self.stack, 'ROLLBACK_COMPLETE')
-        self.assertEqual(self.had, self.has(self.old))
+        self.assertEqual(self.had, self.has(self.stack['server']))
         self.deletes_cleanly(self.stack)
 
     def test_the_new_server_is_refused(self):
         self.fault(BOOT, QUOTA)
         self.rolls_back(self.resources('b'))
+        self.assertEqual(2, len(self.me.calls(BOOT)))
 
     def test_something_after_the_new_server_fails(self):
         too_big = t.volume(size=9999, depends_on=['server'])

@@ -43,8 +43,13 @@ class NovaClientPlugin(nova.NovaClientPlugin):
             shown = actions.get(server_id, last.request_id).to_dict()
         except nova_errors.Forbidden:
             return
-        said = (each.get('details') for each in shown.get('events', ()))
-        why = errors.sanitize(next(filter(None, said), last.message))
+        failed = [e for e in shown.get('events', ()) if e['result'] == 'Error']
+        # By default only an administrator is shown the details.
+        why = next((e['details'] for e in failed if e.get('details')), '')
+        steps = ', '.join(each['event'] for each in failed) or last.message
+        if not why and 'migrate' in steps:
+            why = f'{steps} failed, most often for "No valid host was found"'
+        why = errors.sanitize(why or f'{steps} failed')
         raise errors.Blocked(
             f'Nova could not {name} server {server_id}: {why}'
         )

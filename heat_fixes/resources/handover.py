@@ -17,7 +17,7 @@ from typing import Any
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, volumes
 from heat_fixes.diagnosis import command
-from heat_fixes.kinds import cinder, neutron, nova
+from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import Shown
 from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import attach, detach, plug, twins
@@ -216,14 +216,21 @@ def take(
     """Free these for a server, where one of its relatives still has them."""
     api = cloud.of(server)
     givers = {each.resource_id: Handover(each) for each in others}
+    cinder = volumes.VolumeApi(server.stack.clients)
     for volume_id in volume_ids if givers else ():
-        shown = api.get(cinder.VOLUME, volume_id) or {}
-        for each in shown.get('attachments', ()):
-            giver = givers.get(each['server_id'])
-            if giver and not shown.get('multiattach'):
-                yield from giver.release_volume(volume_id, set(volume_ids))
-        if any(each.is_deleted for each in givers.values()):
-            yield from _until_free(server, volume_id, set(givers))
+        if cinder.volume(volume_id).multiattach:
+            continue
+        # A server that found no host still has its volumes reserved.
+        for holder in givers.keys() & cinder.reservations(volume_id):
+            yield from givers[holder].release_volume(
+                volume_id, set(volume_ids)
+            )
+        # Cinder hears of a server's delete a little after Nova has done it.
+        while givers.keys() & cinder.reservations(volume_id):
+            operation.current().waiting(
+                f'Cinder has not freed volume {volume_id}'
+            )
+            yield
     for port_id in port_ids if givers else ():
         port = api.get(neutron.PORT, port_id) or {}
         if giver := givers.get(port.get('device_id')):
@@ -231,14 +238,6 @@ def take(
                 yield from giver.delete(f'port {port_id}', set(volume_ids))
             else:
                 yield from giver.release_ports()
-
-
-def _until_free(server: Any, volume_id: str, givers: set[str]) -> _Task:
-    """Cinder hears of a server's delete a little after Nova has done it."""
-    api = volumes.VolumeApi(server.stack.clients)
-    while givers & api.volume(volume_id).attachments.keys():
-        operation.current().waiting(f'Cinder has not freed volume {volume_id}')
-        yield
 
 
 def set_delete_on_termination(server: Any, volume_id: str, on: bool) -> None:

@@ -147,7 +147,10 @@ class Nova(Service):
                     **entry,
                     'start_time': timestamp(self.clock.now - at),
                     'events': [
-                        {'result': None if result == 'Running' else result}
+                        {
+                            'event': 'e',
+                            'result': None if result == 'Running' else result,
+                        }
                     ],
                 }
 

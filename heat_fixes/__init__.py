@@ -2,6 +2,8 @@
 
 import os
 
+__version__ = '1.1.0'
+
 
 def plugin_dir() -> str:
     """The directory to list in Heat's ``plugin_dirs``."""

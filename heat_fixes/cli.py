@@ -40,6 +40,8 @@ def _add_configuration(parser: argparse.ArgumentParser, dest: str) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog='heat-fixes', description=__doc__)
+    version = f'%(prog)s {heat_fixes.__version__}'
+    parser.add_argument('--version', action='version', version=version)
     # As with heat-status, these may also come before the command.
     _add_configuration(parser, 'before')
     commands = parser.add_subparsers(dest='command', required=True)

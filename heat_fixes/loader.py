@@ -29,8 +29,9 @@ def load() -> dict[str, type]:
     backend.install()
     guards = engine.install()
     LOG.info(
-        'heat_fixes loaded: the client backend, %d resource types and the '
-        'guards %s',
+        'heat_fixes loaded: version %s, with the client backend, %d resource '
+        'types and the guards %s',
+        heat_fixes.__version__,
         len(types),
         ', '.join(guards) or '(none)',
     )

@@ -2,7 +2,7 @@
 
 backend, cinder, nova, microversions
     The ``cloud_backend`` and its client plugins.
-session, exchange, replies, retry, outages, services
+session, exchange, replies, retry, outages, services, batches
     The HTTP policy.
 resend, answers, creates, journal, identity
     Changes whose outcome is unknown.

@@ -204,6 +204,11 @@ def around_steps(
                 thrown = error
 
 
+def nap(seconds: float) -> None:
+    """Too short a sleep to give a worker up for."""
+    time.sleep(seconds)
+
+
 def pause(seconds: float) -> Generator[Any, None, None]:
     """``sleep`` for one of Heat's tasks, which must not block."""
     until = now() + seconds

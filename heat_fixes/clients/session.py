@@ -15,6 +15,7 @@ from keystoneauth1 import exceptions, session
 
 from heat_fixes import errors, opts
 from heat_fixes.clients import (
+    batches,
     creates,
     exchange,
     identity,
@@ -90,7 +91,10 @@ class Session(session.Session):
             if call.service == 'identity':
                 reply = identity.handle(call, kwargs, send, self.request)
             else:
-                reply = creates.handle(call, kwargs, send)
+                get = functools.partial(self.get, **kwargs)
+                reply = batches.answer(call, get) or creates.handle(
+                    call, kwargs, send
+                )
         if raise_exc and reply.status_code >= 400:
             raise exceptions.from_response(reply, method, url)
         return reply

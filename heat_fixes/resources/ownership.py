@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Collection
 from typing import Any
 
+import cachetools
 from heat.common import exception
 from heat.engine import environment
 from heat.engine import resource as engine_resource
@@ -24,6 +26,13 @@ __all__ = [
     'load',
     'will_be_deleted',
 ]
+
+# By stack operation, so that each of many who wait does not read all the rest.
+_working: cachetools.TTLCache[object, bool]
+_working = cachetools.TTLCache(256, 5, operation.now)
+_doomed: cachetools.TTLCache[object, bool]
+_doomed = cachetools.TTLCache(256, 30, operation.now)
+_lock = threading.Lock()
 
 
 def find(resource: Any, **filters: Any) -> list[Any]:
@@ -71,8 +80,21 @@ def will_be_deleted(
 
     ``unasked`` is for one that would be deleted before its turn.
     """
+    # A group's rules all ask the same. What acts early must look afresh.
+    key = (
+        resource.context.request_id,
+        resource.stack.current_traversal,
+        physical_id,
+    )
+    with _lock:
+        if not unasked and key in _doomed:
+            return True
     owners = [load(resource, row) for row in holders(resource, physical_id)]
-    return any(owner and _is_doomed(owner, unasked) for owner in owners)
+    doomed = any(owner and _is_doomed(owner, unasked) for owner in owners)
+    if doomed:
+        with _lock:
+            _doomed[key] = True
+    return doomed
 
 
 def _is_doomed(owner: Any, unasked: bool) -> bool:
@@ -120,10 +142,18 @@ def deletion_pending(volume: Any, server_ids: Collection[str]) -> bool:
 def _others_are_at_work(waiter: Any) -> bool:
     if stored.WAITING not in waiter.data():
         waiter.data_set(stored.WAITING, 'true')
-    working = find(waiter, status=waiter.IN_PROGRESS)
-    stack_ids = {waiter.stack.id, *(row.stack_id for row in working)}
-    return any(
-        row.physical_resource_id not in stack_ids
-        and not data(row, stored.WAITING)
-        for row in working
-    )
+    key = waiter.context.request_id
+    with _lock:
+        working = _working.get(key)
+    if working is None:
+        rows = find(waiter, status=waiter.IN_PROGRESS)
+        stack_ids = {waiter.stack.id, *(row.stack_id for row in rows)}
+        working = any(
+            row.physical_resource_id not in stack_ids
+            and not data(row, stored.WAITING)
+            for row in rows
+        )
+        if working:  # which can only make the others wait a little longer
+            with _lock:
+                _working[key] = True
+    return working

@@ -2,13 +2,15 @@
 
 import argparse
 import collections
+import json
 import signal
 import statistics
+import subprocess
 import sys
 
 import prettytable
 
-from tests.benchmark import healthy, kills, storm
+from tests.benchmark import healthy, kills, rounds, storm
 from tests.cloud import templates
 from tests.cloud.cloud import Cloud
 from tests.cloud.heat import Heat
@@ -69,16 +71,33 @@ def calls(cloud, args):
 def growth(cloud, args):
     heat, rows = Heat(cloud), []
     healthy.cycle(cloud, heat, templates.servers_with_volumes(1, 1))
-    # A guest has some 26 disk slots, so 240 volumes take 10 servers.
-    for servers, each in ((1, 24), (10, 24)):
+    for servers, each in ((2, 6), (20, 6)):
         resources = templates.servers_with_volumes(servers, each)
         before = heat.memory()
         result = healthy.cycle(cloud, heat, resources)
         result['memory MiB'] -= before
         rows.append(
-            [servers * each, *(n / len(resources) for n in result.values())]
+            [len(resources), *(n / len(resources) for n in result.values())]
         )
-    show('With the plugin, for each resource', ['volumes', *result], rows)
+    show('With the plugin, for each resource', ['resources', *result], rows)
+
+
+def neighbours(cloud, args):
+    rows = [
+        [name, healthy.beside_a_big_stack(cloud, Heat(cloud, plugin=plugin))]
+        for name, plugin in (('stock', False), ('plugin', True))
+    ]
+    show('A small stack beside a big one', ['Heat', 'seconds'], rows)
+
+
+def watchdog(cloud, args):
+    heat = Heat(cloud, production=True)
+    heat.kill()
+    printed = subprocess.check_output(
+        [sys.executable, rounds.__file__], cwd=heat.service.home
+    )
+    rows = [[count, 1000 * each] for count, each in json.loads(printed)]
+    show('One round, with 100,000 stacks', ['in progress', 'ms'], rows)
 
 
 def updates(cloud, args):
@@ -137,6 +156,8 @@ PARTS = {
     'healthy': compare,
     'calls': calls,
     'growth': growth,
+    'neighbours': neighbours,
+    'watchdog': watchdog,
     'updates': updates,
     'storm': storms,
     'kills': deaths,

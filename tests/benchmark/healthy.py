@@ -1,6 +1,7 @@
 """Time, calls and memory on a cloud in which nothing goes wrong."""
 
 import concurrent.futures
+import statistics
 import time
 
 from tests.cloud import templates
@@ -9,26 +10,31 @@ from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
 
 
-def _timed(cloud, start):
-    began = time.monotonic()
+def _timed(cloud, start, heat=None, every=0.5):
+    began, ran = time.monotonic(), heat.statements() if heat else 0
     stack = start()
-    status = stack.wait(3000, every=0.5)
+    status = stack.wait(3000, every=every)
     assert status.endswith('COMPLETE'), f'{status}: {stack.reason}'
     seconds = time.monotonic() - began
-    return stack, seconds, len(cloud.proxy.calls(None, since=began))
+    calls = len(cloud.proxy.calls(None, since=began))
+    return stack, seconds, calls, heat and heat.statements() - ran
 
 
 def cycle(cloud, heat, resources):
     """Create and delete one stack."""
     me = Tenant(cloud)
-    stack, *create = _timed(cloud, lambda: Stack(heat, me.api, resources))
-    _, *delete = _timed(cloud, stack.delete)
+    stack, *create = _timed(
+        cloud, lambda: Stack(heat, me.api, resources), heat
+    )
+    _, *delete = _timed(cloud, stack.delete, heat)
     wait_for(lambda: not me.holdings(), 'an empty project')
     names = (
         'create s',
         'create calls',
+        'create SQL',
         'delete s',
         'delete calls',
+        'delete SQL',
         'memory MiB',
     )
     return dict(zip(names, (*create, *delete, heat.memory())))
@@ -67,6 +73,24 @@ def direct_teardown(cloud, heat, servers, each):
     seconds = time.monotonic() - began
     _timed(cloud, stack.delete)
     return seconds
+
+
+def beside_a_big_stack(cloud, heat):
+    """Seconds for a small stack beside another tenant's 1,000 resources."""
+    small = {'a': templates.nothing(), 'b': templates.nothing(['a'])}
+    me, big = (
+        Tenant(cloud),
+        {f'r{n}': templates.nothing() for n in range(1000)},
+    )
+    _timed(cloud, lambda: Stack(heat, me.api, small))
+    Stack(heat, Tenant(cloud).api, big)
+    time.sleep(15)
+    runs = [
+        _timed(cloud, lambda: Stack(heat, me.api, small), every=0.1)[1]
+        for _ in range(5)
+    ]
+    heat.kill()
+    return statistics.median(runs)
 
 
 def updates(cloud, heat, count):

@@ -98,7 +98,7 @@ class Heat:
 
     def _configure(self, plugin):
         line = {'DEFAULT.plugin_dirs': plugin_dir()} if plugin else {}
-        self.service.variables = {}
+        self.has_plugin, self.service.variables = plugin, {}
         if isinstance(plugin, str):
             source = self.service.variables['PYTHONPATH'] = released(plugin)
             line = {'DEFAULT.plugin_dirs': source / 'heat_fixes/plugin'}
@@ -115,18 +115,26 @@ class Heat:
         self._configure(plugin)
         self.service.start(self.port)
         if self.production:
-            self.engine = self.service.launch(
-                self.cloud.supervisor.start, 'engine'
-            )
-            started = self.log().count('Starting engine_worker')
-            self.engine.wait_until(
-                lambda: (
-                    self.log().count('Starting engine_worker') >= started + 2
-                )
-            )
+            self._start_engine()
         self.service.process.wait_for_port(self.port)
         # The API, which loads no plugin, asks Keystone one thing on first use.
         self.cloud.admin.get(self.url, '/stacks?limit=1')
+
+    def _start_engine(self):
+        started = self.log().count('Starting engine_worker')
+        self.engine = self.service.launch(
+            self.cloud.supervisor.start, 'engine'
+        )
+        self.engine.wait_until(
+            lambda: self.log().count('Starting engine_worker') >= started + 2
+        )
+
+    def add_engine(self, plugin):
+        """Start another heat-engine, and return the one that was there."""
+        first = self.engine
+        self._configure(plugin)
+        self._start_engine()
+        return first
 
     def kill(self):
         self.service.kill()
@@ -182,6 +190,11 @@ class Heat:
 
     def log(self):
         return self.service.process.log.read_text(errors='replace')
+
+    def statements(self):
+        """How many SQL statements the single process has run."""
+        counted = (self.service.home / 'statements').read_bytes()
+        return int.from_bytes(counted, 'big')
 
     def memory(self):
         """The resident size of the single process, in MiB."""

@@ -1,10 +1,14 @@
 """A project with one ordinary user, and what the services hold for it."""
 
 import json
+import os
+import subprocess
+import sys
 import uuid
+from pathlib import Path
 
 from tests.cloud import seed
-from tests.cloud.api import Api
+from tests.cloud.api import PASSWORD, Api
 from tests.cloud.processes import wait_for
 
 DETACH = 'nova DELETE .*/os-volume_attachments/'
@@ -32,6 +36,25 @@ class Tenant:
         )
         self.cloud.proxy.owners[api.token] = {self.id}
         return api
+
+    def openstack(self, *words, user=None):
+        """Run the ``openstack`` command."""
+        login = {
+            'AUTH_URL': self.cloud.urls['keystone'],
+            'USERNAME': user or self.name,
+            'PASSWORD': PASSWORD,
+            'PROJECT_NAME': self.name,
+            'USER_DOMAIN_ID': 'default',
+            'PROJECT_DOMAIN_ID': 'default',
+            'REGION_NAME': self.cloud.region,
+        }
+        env = {f'OS_{key}': value for key, value in login.items()}
+        return subprocess.run(
+            [Path(sys.prefix, 'bin/openstack'), *words],
+            env=env | {'PATH': os.defpath, 'HOME': self.cloud.home},
+            capture_output=True,
+            text=True,
+        )
 
     def inject(self, pattern, fault, times=1):
         return self.cloud.proxy.inject(self.id, pattern, fault, times)

@@ -1,12 +1,10 @@
 """The commands, as processes."""
 
 import json
-import os
 import subprocess
 
 from tests.cloud import heat, proxy
 from tests.cloud import templates as t
-from tests.cloud.api import PASSWORD
 from tests.functional import base
 
 HOSTILE = '$(reboot)\x1b[2J'
@@ -14,37 +12,15 @@ HOSTILE = '$(reboot)\x1b[2J'
 
 @base.slow
 class Commands(base.Scenario):
-    def run_program(self, *words, **how):
-        done = subprocess.run(
-            [heat.VENV / 'bin' / words[0], *words[1:]],
-            capture_output=True,
-            text=True,
-            **how,
-        )
-        self.assertNotIn('Traceback', done.stderr)
-        return done
-
-    def openstack(self, *words, user=None):
-        login = {
-            'AUTH_URL': self.cloud.urls['keystone'],
-            'USERNAME': user or self.me.name,
-            'PASSWORD': PASSWORD,
-            'PROJECT_NAME': self.me.name,
-            'USER_DOMAIN_ID': 'default',
-            'PROJECT_DOMAIN_ID': 'default',
-            'REGION_NAME': self.cloud.region,
-        }
-        env = {f'OS_{key}': value for key, value in login.items()}
-        env |= {'PATH': os.defpath, 'HOME': self.cloud.home}
-        return self.run_program('openstack', 'stack', *words, env=env)
+    def openstack(self, *words, **how):
+        return self.me.openstack('stack', *words, **how)
 
     def report(self, name):
         words = name, '--json', '--project', self.me.id
-        done = self.run_program(
-            'heat-fixes',
-            *words,
-            '--config-file=heat.conf',
+        done = subprocess.run(
+            [heat.VENV / 'bin/heat-fixes', *words, '--config-file=heat.conf'],
             cwd=self.heat.service.home,
+            capture_output=True,
         )
         rows = json.loads(done.stdout)
         self.assertEqual(bool(rows), done.returncode)

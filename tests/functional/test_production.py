@@ -5,9 +5,48 @@ import signal
 import time
 
 from tests.benchmark import storm
+from tests.cloud import audit, heat
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base, test_engine, test_resume, test_tokens
+
+
+def paused_storage(size=1):
+    steps = t.network() | {'pause': t.pause(['subnet'], create=10)}
+    return (
+        steps
+        | t.attached()
+        | {'volume': t.volume(depends_on=['pause'], size=size)}
+    )
+
+
+@base.alone
+class AnUpgrade(base.Scenario):
+    """Before Production, whose Heat would take this one's messages."""
+
+    def test_old_and_new_workers_and_then_none_with_the_plugin(self):
+        if not heat.released(heat.FIRST_RELEASE):
+            self.skipTest("needs the project's git history")
+        self.use_own_heat(plugin=heat.FIRST_RELEASE, production=True)
+        stacks = [self.start(paused_storage()) for _ in range(2)]
+        for stack in stacks:
+            wait_for(lambda s=stack: s['net'], 'the network')
+        old = self.heat.add_engine(plugin=True)
+        stacks += [self.start(paused_storage()) for _ in range(2)]
+        for stack in stacks:
+            self.completes(stack)
+        for stack in stacks:
+            stack.update(paused_storage(size=2))
+        for stack in stacks:
+            self.completes(stack)
+        self.assertEqual([], audit.problems(self.me, *stacks))
+        self.completes(stacks.pop().delete())
+        self.cloud.supervisor.kill(old)
+        self.completes(stacks.pop(0).delete())
+        self.heat.restart(plugin=False)
+        for stack in stacks:
+            self.completes(stack.delete())
+        self.leaves()
 
 
 @base.alone

@@ -2,8 +2,10 @@
 
 import ast
 import importlib
+import importlib.metadata
 import inspect
 import pathlib
+import sys
 import unittest
 
 import heat_fixes
@@ -74,6 +76,23 @@ class Imports(unittest.TestCase):
                         self.assertNotRegex(
                             other, r'^(heat\b|heat_fixes|oslo)', name
                         )
+
+    @unittest.skipIf(sys.version_info < (3, 10), 'cannot map the names')
+    def test_each_distribution_is_declared(self):
+        owners = importlib.metadata.packages_distributions()
+        declared = ' '.join(importlib.metadata.requires('heat-fixes')).lower()
+        packages = {
+            each.partition('.')[0]
+            for _, tree in modules()
+            for each in imports(tree)
+        }
+        for name in packages - {
+            *sys.stdlib_module_names,
+            'heat',
+            'heat_fixes',
+        }:
+            wanted = owners[name][0].lower().replace('_', '.')
+            self.assertRegex(declared, wanted)
 
     def test_only_guards_patch_heat(self):
         for name, tree in modules():

@@ -20,6 +20,26 @@ class VolumeCase(case.StackCase):
         return made('backup', self.me.id, size=1, status='available')['id']
 
 
+class Crowds(case.StackCase):
+    def create_many(self):
+        return self.create({f'v{n}': t.volume() for n in range(12)})
+
+    def test_one_list_answers_many(self):
+        self.create_many()
+        self.assertLess(len(self.me.calls('cinder GET .*/volumes/')), 30)
+        self.assertTrue(self.me.calls('cinder GET .*/detail'))
+
+    def test_absence_from_a_list_proves_nothing(self):
+        stack = self.create_many()
+        empty = proxy.Fault(200, b'{"volumes": []}')
+        self.fault('cinder GET .*/detail', empty, case.ALWAYS)
+        self.deletes_cleanly(stack)
+
+    def test_nor_does_a_list_that_fails_cost_anything(self):
+        self.fault('cinder GET .*/detail', proxy.page(503), case.ALWAYS)
+        self.deletes_cleanly(self.create_many())
+
+
 class Creates(VolumeCase):
     def test_a_lost_reply_is_not_followed_by_a_second_request(self):
         self.fault(CREATE, proxy.LOST_REPLY)

@@ -41,7 +41,10 @@ def main():
 
     import applications
     import rig_server
+    import rig_statements
 
+    if service == 'heat':
+        rig_statements.count()
     return rig_server.serve(applications.load(service), int(arguments[0]))
 
 

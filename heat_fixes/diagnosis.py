@@ -58,6 +58,7 @@ class Blocker(NamedTuple):
     goes_with: tuple[str, ...] = ()
     port: Any = None  # the Blocker for the port through which it holds on
     is_own: bool = False
+    unasked: str = ''  # a service that knows more of it, and gave no answer
 
     def __str__(self) -> str:
         owner = f' ({sanitize(self.owner, 150)})' if self.owner else ''

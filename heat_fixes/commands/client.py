@@ -6,7 +6,6 @@ Every ``openstack`` command imports this, so the rest is imported on use.
 from __future__ import annotations
 
 import argparse
-import functools
 from typing import Any
 
 from osc_lib import exceptions
@@ -50,6 +49,31 @@ def _resources(heat: Any, stack: Any) -> list[tuple[str, Any]]:
     return [(path(each), each) for each in listed]
 
 
+def _kept(heat: Any, resources: list[Any], kinds: Any) -> tuple[str, ...]:
+    """The paths that are retained or external, each with a final slash."""
+    # A template costs a call, so not those of a group's many servers.
+    homes = {
+        _home(each)
+        for path, each in resources
+        if '/' not in path
+        or (
+            (kind := kinds.get(each.resource_type))
+            and kind.blockers
+            and kind.key != 'port'
+        )
+    }
+    defined = {
+        h: heat.stacks.template(h).get('resources') or {} for h in homes
+    }
+    return tuple(
+        f'{path}/'
+        for path, each in resources
+        for mine in [defined.get(_home(each), {}).get(each.resource_name, {})]
+        if 'external_id' in mine
+        or str(mine.get('deletion_policy')).lower() == 'retain'
+    )
+
+
 class ListBlockers(command.Lister):
     """List what outside a stack would stop its delete. Changes nothing."""
 
@@ -72,16 +96,8 @@ class ListBlockers(command.Lister):
         clients: Any = self.app.client_manager
         heat = clients.orchestration
         stack = _find_stack(heat, parsed_args.stack)
-        template = functools.cache(heat.stacks.template)
-
-        def is_kept(resource: Any) -> bool:
-            row = survey.BY_TYPE.get(resource.resource_type)
-            if not (row and row.blockers) or row.key == 'port':
-                return False
-            defined = template(_home(resource)).get('resources') or {}
-            mine = defined.get(resource.resource_name, {})
-            policy = str(mine.get('deletion_policy'))
-            return 'external_id' in mine or policy.lower() == 'retain'
+        resources = _resources(heat, stack)
+        kept = _kept(heat, resources, survey.BY_TYPE)
 
         def failed(row: kind.Kind, error: Exception) -> None:
             why = sanitize(error)
@@ -92,9 +108,9 @@ class ListBlockers(command.Lister):
                 path,
                 each.resource_type,
                 each.physical_resource_id,
-                is_kept(each),
+                f'{path}/'.startswith(kept),
             )
-            for path, each in _resources(heat, stack)
+            for path, each in resources
             if each.physical_resource_id
             and each.resource_status != 'DELETE_COMPLETE'
         ]

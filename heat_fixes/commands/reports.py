@@ -160,7 +160,9 @@ def leftovers(args: argparse.Namespace) -> list[_Row]:
                     row.resource_name,
                     f'{row.created_at:{recorded.TIME_FORMAT}}',
                     recorded.ASSUMED_GONE,
-                    row.reason.partition('may still exist. ')[2],
+                    re.split(
+                        ', because |still exist. ', row.reason, maxsplit=1
+                    )[-1],
                     recorded.removal(row.resource_type, physical_id),
                 )._asdict()
             )
@@ -172,7 +174,10 @@ def _connect(arguments: Sequence[str]) -> None:
     url = cfg.CONF.database.connection
     if not url:
         raise cfg.RequiredOptError('connection', cfg.OptGroup('database'))
-    parts = sql.engine.make_url(url)
+    try:
+        parts = sql.engine.make_url(url)
+    except (ValueError, sql.exc.ArgumentError):  # which show the password
+        raise cfg.Error('[database] connection is not a URL') from None
     # SQLite would make an empty one.
     if parts.drivername == 'sqlite' and not os.path.exists(
         parts.database or ''

@@ -99,7 +99,10 @@ def _validate_stack(original: Any, stack: Any, *args: Any, **kw: Any) -> Any:
         row = rows.get(name) or (is_sample and next(iter(rows.values())))
         if rsrc.t in fresh and not is_sample:
             continue
-        if row and row.physical_resource_id and row.status == rsrc.COMPLETE:
+        whole = row and (
+            row.status == rsrc.COMPLETE or row.action == rsrc.UPDATE
+        )
+        if row and whole and row.physical_resource_id:
             _keep(rsrc, rsrc.properties, row.properties_data or {})
     with _with(stack_id=None, rows=rows):
         return original(stack, *args, **kw)
@@ -154,7 +157,11 @@ def _resolves_to(given: Any, value: Any) -> bool:
 def _prepare_replace(original: Any, rsrc: Any, action: str) -> None:
     """Take nothing from a resource whose replacement cannot be made."""
     after = getattr(rsrc, '_heading_for', None)
-    if after is not None and hasattr(rsrc, 'get_all_ports'):
+    # In a legacy rollback this call gives the ports back instead.
+    undoing = (
+        rsrc.stack.action == rsrc.stack.ROLLBACK and not rsrc.stack.convergence
+    )
+    if after is not None and hasattr(rsrc, 'get_all_ports') and not undoing:
         props = after.properties(rsrc.properties_schema, rsrc.context)
         rsrc.translate_properties(props)
         try:

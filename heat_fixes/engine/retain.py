@@ -89,6 +89,7 @@ def _mark(home: Any, name: str, retain: bool) -> None:
     named = [
         home._resource_from_db_resource(r) for r in rows if r.name == name
     ]
+    named = [each for each in named if each is not None]
     if not named:
         raise exception.ResourceNotFound(
             resource_name=name, stack_name=home.name

@@ -109,26 +109,32 @@ def _holder(cloud: Cloud, port: Shown) -> Blocker:
         return router._replace(port=plain._replace(next_step=router.next_step))
     if role == 'Octavia':
         device = device.removeprefix('lb-')
-        if _octavia_has(cloud, device):
+        status = _ask_octavia(cloud, device)
+        if status in (200, 403):
             step = 'loadbalancer delete --cascade {}'
             return by('load balancer', device, step, device)
-        left = f'{whose}held by Octavia, which is down or has lost {device}'
-        return plain._replace(owner=left)
+        state = 'has lost' if status == 404 else 'is down and had'
+        return plain._replace(
+            owner=f'{whose}held by Octavia, which {state} balancer {device}',
+            unasked='' if status == 404 else octavia.BALANCER.service,
+        )
     return plain
 
 
-def _octavia_has(cloud: Cloud, balancer_id: str) -> bool:
+def _ask_octavia(cloud: Cloud, balancer_id: str) -> int | None:
     try:
         reply = cloud.request('GET', octavia.BALANCER, balancer_id)
     except Exception:  # any way of not answering
-        return False
-    return reply.status_code in (200, 403)
+        return None
+    return reply.status_code
 
 
 def port_holders(cloud: Cloud, **filters: str) -> dict[str, list[Blocker]]:
     """What keeps each port from being deleted."""
     found = {}
     for port in cloud.list(PORT, **filters):
+        if port['device_owner'] == 'Octavia':
+            continue
         # A port can be a trunk's parent and a server's too.
         views = {**port, 'device_owner': ''}, {**port, 'trunk_details': None}
         holders = [_holder(cloud, view) for view in views]
@@ -186,7 +192,13 @@ def _interface_users(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
             # The physical ID of an OS::Neutron::ExtraRoute.
             key = f'{router_id}:{route["destination"]}:{route["nexthop"]}'
             yield Blocker(
-                'route', route['destination'], owner, '', '', step, (key,)
+                'route',
+                route['destination'],
+                owner,
+                '',
+                '',
+                step,
+                (key, f'routes:{router_id}'),
             )
 
 

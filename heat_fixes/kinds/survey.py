@@ -55,11 +55,10 @@ class Held(NamedTuple):
 
 
 def own_keys(members: Iterable[Member]) -> set[str]:
-    # An attachment has its volume's ID.
+    # An attachment has its volume's ID, and a set of routes its router's.
+    prefixes = {'VolumeAttachment': 'attachment:', 'ExtraRouteSet': 'routes:'}
     return {
-        f'attachment:{each.id}'
-        if each.type.endswith('VolumeAttachment')
-        else each.id
+        prefixes.get(each.type.rpartition(':')[2], '') + each.id
         for each in members
         if not each.is_kept
     }
@@ -102,5 +101,9 @@ def survey(
             failed(kind, error)
             continue
         for each in outside(blockers, own):
-            found.setdefault(each[:2], Held(each, member))
+            key = each.kind, each.owner * (each.kind == 'route') + each.id
+            found.setdefault(key, Held(each, member))
+            if each.unasked and each.unasked not in down:
+                down.add(each.unasked)
+                failed(octavia.BALANCER, ConnectionError('it gave no answer'))
     return list(found.values())

@@ -10,9 +10,13 @@ looks first. So any of this can be run again.
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from typing import Any
+
+from heat.engine import environment
+from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, volumes
@@ -25,15 +29,12 @@ from heat_fixes.resources.machines import attach, detach, plug, twins
 __all__ = ['Handover', 'relatives', 'set_delete_on_termination', 'take']
 
 # What makes a new port the same as one that Nova has deleted.
-_PORT_FIELDS = (
-    'network_id',
-    'name',
+_PORT_FIELDS = 'network_id', 'name', 'fixed_ips', 'security_groups'
+# Policy may reserve these for the network's owner.
+_OWNERS_FIELDS = (
     'mac_address',
-    'fixed_ips',
-    'security_groups',
     'allowed_address_pairs',
     'port_security_enabled',
-    'binding:vnic_type',
 )
 _ATTACHMENTS = nova.SERVER._replace(
     path='/servers/{}/os-volume_attachments', microversion='compute 2.85'
@@ -47,6 +48,20 @@ def _run(machine: Any) -> _Task:
         yield
 
 
+def _named_in(networks: Any) -> set[str]:
+    """The ports and addresses that a server's ``networks`` ask for."""
+    return {
+        value
+        for each in networks or ()
+        for value in (
+            each.get('port'),
+            each.get('fixed_ip'),
+            (each.get('port_extra_properties') or {}).get('mac_address'),
+        )
+        if value
+    }
+
+
 class Handover:
     """What one server has given up."""
 
@@ -56,52 +71,64 @@ class Handover:
         record = json.loads(server.data().get(stored.HANDOVER, '{}'))
         self.ports: dict[str, Shown] = record.get('ports', {})
         self.volumes: dict[str, Shown] = record.get('volumes', {})
-        self.is_deleted: bool = record.get('is_deleted', False)
 
     def _save(self) -> None:
         operation.checkpoint()
-        record = {k: vars(self)[k] for k in ('ports', 'volumes', 'is_deleted')}
+        record = {'ports': self.ports, 'volumes': self.volumes}
         self.server.data_set(stored.HANDOVER, json.dumps(record))
 
     def shown(self) -> Shown:
-        return self._cloud.get(nova.SERVER, self.server.resource_id) or {}
+        """Empty if the server has gone, or never was."""
+        server_id = self.server.resource_id
+        shown = server_id and self._cloud.get(nova.SERVER, server_id) or {}
+        return {} if 'DELETED' in shown.get('status', '') else shown
 
-    def release_ports(self) -> _Task:
+    def begin(self) -> _Task:
+        self._save()  # so that the way back is ours, if nothing is taken too
+        yield from self.release_ports()
+
+    def release_ports(self, needed: Collection[str] | None = ()) -> _Task:
+        """``needed`` has port IDs and addresses. None means every port.
+
+        Nova deletes a port of its own making, whose address only the network's
+        owner could then ask for. So such a port stays unless it is needed.
+        """
         server = self.server
         while (status := self.shown().get('status')) == 'BUILD':
             yield
-        can_unplug = status not in (None, 'ERROR')
         own = {port['id'] for port in server._data_get_ports()}
-        # A new port cannot have an address that an old one still has.
-        fixed = {
-            each.get(server.NETWORK_FIXED_IP)
-            for each in server.frozen_definition()._properties.get('networks')
-            or ()
-        }
-        listed = self._cloud.list(neutron.PORT, device_id=server.resource_id)
-        plugged = {port['id']: port for port in listed}
-        # Those that others have plugged in are theirs to move.
-        known = [port['id'] for port in server.get_all_ports(server)]
-        for port_id in known or plugged:
-            port = plugged.get(port_id) or self._cloud.get(
-                neutron.PORT, port_id
-            )
+        stored_values = server.frozen_definition()._properties
+        named = {*(needed or ()), *_named_in(stored_values.get('networks'))}
+        for known in list(server.get_all_ports(server)):
+            port = self._cloud.get(neutron.PORT, known['id'])
             if not port:
                 continue
-            if port_id not in self.ports and port_id in plugged:
-                self._remember(port)
-            if can_unplug:
-                yield from _run(
-                    plug.Unplug(server, server.resource_id, port_id)
-                )
+            port_id = port['id']
             addresses = {each['ip_address'] for each in port['fixed_ips']}
-            if port_id in own and addresses & fixed:
+            wanted = named & {port_id, port['name'], *addresses}
+            if not (wanted or needed is None or port_id in own):
+                continue
+            if port['device_id'] == server.resource_id:
+                if port_id not in self.ports:
+                    self._remember(port)
+                if status not in (None, 'ERROR'):  # or Nova refuses
+                    move = plug.Unplug(server, server.resource_id, port_id)
+                    yield from _run(move)
+            # A new port cannot have an address that an old one still has.
+            if port_id in own and port['mac_address'] in named:
+                with contextlib.suppress(neutron_errors.Forbidden):
+                    server._delete_internal_port(port_id)
+            elif port_id in own and (addresses & named or needed is None):
                 self._change(port_id, fixed_ips=[])
 
     def _remember(self, port: Shown) -> None:
         floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
         self.ports[port['id']] = {
-            'fields': {key: port[key] for key in _PORT_FIELDS if key in port},
+            'fields': {
+                key: port[key]
+                for key in (*_PORT_FIELDS, *_OWNERS_FIELDS)
+                if key in port
+            },
             'floating': {ip['id']: ip['fixed_ip_address'] for ip in floating},
         }
         self._save()
@@ -132,15 +159,17 @@ class Handover:
     def delete(self, held: str, passing: set[str]) -> _Task:
         """The one step with no undo: a rollback makes the server anew."""
         server, server_id = self.server, self.server.resource_id
+        mappings = self._mappings()
         doomed = {
-            volume_id
-            for volume_id, mapping in self._mappings().items()
-            if mapping.get('delete_on_termination')
+            k for k in mappings if mappings[k].get('delete_on_termination')
         }
-        keeps = server.t.deletion_policy() != server.t.DELETE
+        hooked = server.stack.env.registry.matches_hook(
+            server.name, environment.HOOK_PRE_DELETE
+        )
+        keeps = hooked or server.t.deletion_policy() != server.t.DELETE
         if keeps or doomed - passing:
             why = (
-                'its deletion policy keeps it'
+                'its deletion policy or a hook keeps it'
                 if keeps
                 else f'volume {min(doomed - passing)} would go with it'
             )
@@ -148,10 +177,10 @@ class Handover:
                 f'Run {command("server", "delete", server_id)} if you can '
                 f'spare that server. It holds {held}, and {why}.'
             )
+        self.volumes |= {key: mappings[key] for key in doomed}
+        self._save()
         for volume_id in doomed:
             set_delete_on_termination(server, volume_id, False)
-        self.is_deleted = True
-        self._save()
         discard = twins.Discard(self._cloud, nova.SERVER, server_id)
         discard.task = f'delete server {server_id}, which holds {held}'
         yield from _run(discard)
@@ -159,9 +188,12 @@ class Handover:
     def undo(self, others: list[Any]) -> _Task:
         """``others`` are the servers that were to replace this one."""
         server, server_id = self.server, self.server.resource_id
-        for other in others:
-            yield from Handover(other).release_ports()
-        yield from take(server, others, list(self.ports), list(self.volumes))
+        places = [
+            {'port': port_id, 'fixed_ip': each['ip_address']}
+            for port_id, saved in self.ports.items()
+            for each in saved['fields']['fixed_ips'] or [{'ip_address': None}]
+        ]
+        yield from take(server, others, places, list(self.volumes))
         for port_id, saved in list(self.ports.items()):
             port_id = self._restore(port_id, saved)
             yield from _run(plug.Plug(server, server_id, port_id))
@@ -182,7 +214,13 @@ class Handover:
             if fields['fixed_ips'] and not port['fixed_ips']:
                 self._change(port_id, fixed_ips=fields['fixed_ips'])
             return port_id
-        made = server.client('neutron').create_port({'port': fields})['port']
+        create = server.client('neutron').create_port
+        try:
+            made = create({'port': fields})['port']
+        except neutron_errors.Forbidden:
+            made = create({'port': {k: fields[k] for k in _PORT_FIELDS}})[
+                'port'
+            ]
         # Nova deletes only the ports that it made, so Heat must this one.
         server._data_update_ports(made['id'], 'add')
         self.ports[made['id']] = self.ports.pop(port_id)
@@ -204,18 +242,18 @@ class Handover:
 def relatives(server: Any) -> list[Any]:
     """The other servers that stand, or stood, for the same resource."""
     rows = ownership.find(server, name=server.name, stack_id=server.stack.id)
-    loaded = (
-        ownership.load(server, r) for r in rows if r.physical_resource_id
-    )
+    loaded = (ownership.load(server, row) for row in rows)
     return [each for each in loaded if hasattr(each, 'get_all_ports')]
 
 
 def take(
-    server: Any, others: list[Any], port_ids: list[str], volume_ids: list[str]
+    server: Any, others: list[Any], networks: Any, volume_ids: list[str]
 ) -> _Task:
     """Free these for a server, where one of its relatives still has them."""
     api = cloud.of(server)
-    givers = {each.resource_id: Handover(each) for each in others}
+    givers = {
+        each.resource_id: Handover(each) for each in others if each.resource_id
+    }
     cinder = volumes.VolumeApi(server.stack.clients)
     for volume_id in volume_ids if givers else ():
         if cinder.volume(volume_id).multiattach:
@@ -231,13 +269,14 @@ def take(
                 f'Cinder has not freed volume {volume_id}'
             )
             yield
-    for port_id in port_ids if givers else ():
-        port = api.get(neutron.PORT, port_id) or {}
-        if giver := givers.get(port.get('device_id')):
-            if giver.shown().get('status') == 'ERROR':  # Nova will not unplug
-                yield from giver.delete(f'port {port_id}', set(volume_ids))
-            else:
-                yield from giver.release_ports()
+    for each in networks if givers else ():
+        port = each.get('port') and api.get(neutron.PORT, each['port']) or {}
+        giver = givers.get(port.get('device_id'))
+        if giver and giver.shown().get('status') == 'ERROR':
+            yield from giver.delete(f'port {port["id"]}', set(volume_ids))
+    if needed := _named_in(networks):
+        for other in others:
+            yield from Handover(other).release_ports(needed)
 
 
 def set_delete_on_termination(server: Any, volume_id: str, on: bool) -> None:

@@ -13,6 +13,7 @@ from oslo_utils import timeutils, uuidutils
 from heat_fixes.clients import operation
 from heat_fixes.diagnosis import sanitize, shell_line
 from heat_fixes.kinds import survey
+from heat_fixes.resources import stored
 
 __all__ = [
     'ASSUMED_GONE',
@@ -113,20 +114,30 @@ def removal(type_name: str, physical_id: str, resource: Any = None) -> str:
     with contextlib.suppress(Exception):  # they may name what has gone
         given = resource.frozen_definition()._properties or {}
     if type_name.endswith('VolumeAttachment'):
-        server = given.get('instance_uuid') or given.get('InstanceId')
+        server = _id_in(given, 'instance_uuid', 'InstanceId')
         return shell_line(
             'server', 'remove', 'volume', server or 'SERVER', physical_id
         )
     if not kind:
-        return ''
+        is_parent = hasattr(resource, 'nested')
+        return shell_line('stack', 'delete', physical_id) if is_parent else ''
+    if kind.key == 'keypair':  # whose ID is a name
+        owner = resource and resource.data().get(stored.KEY_OWNER)
+        whose = ['--user', owner] if owner else []
+        return shell_line('keypair', 'delete', *whose, '--', physical_id)
     if not kind.path:  # a router interface
         router, *_, end = physical_id.replace('=', ':').split(':')
         word = 'port' if 'port_id' in physical_id else 'subnet'
         return shell_line('router', 'remove', word, router, end)
-    parent = given.get('pool') or given.get('l7policy') or 'PARENT'
+    parent = _id_in(given, 'pool', 'l7policy') or 'PARENT'
     return shell_line(
         *kind.words, 'delete', *[parent] * ('{}' in kind.path), physical_id
     )
+
+
+def _id_in(given: dict[str, Any], *keys: str) -> str | None:
+    """Never a name, which could pass for an option."""
+    return next(filter(uuidutils.is_uuid_like, map(given.get, keys)), None)
 
 
 def notify(context: Any, what: str, payload: dict[str, Any]) -> None:

@@ -200,21 +200,15 @@ class Port(NamesBlockers, base.ManagedMixin, port.Port):
     creates = (kinds.PORT,)
 
 
-class _AwaitsRouter(siblings.AwaitsSiblings):
-    """Heat 18 to 27 infer this order only within one simple template."""
-
-    def _awaited(self, error: Exception) -> str | None:
-        unreachable = 'is not reachable from subnet' in str(error)
-        return (
-            'for its subnet to be joined to a router' if unreachable else None
-        )
-
-
-class FloatingIP(_AwaitsRouter, base.ManagedMixin, floatingip.FloatingIP):
+class FloatingIP(
+    siblings.AwaitsRouter, base.ManagedMixin, floatingip.FloatingIP
+):
     creates = (kinds.FLOATING_IP,)
 
 
-class FloatingIPAssociation(_AwaitsRouter, floatingip.FloatingIPAssociation):
+class FloatingIPAssociation(
+    siblings.AwaitsRouter, floatingip.FloatingIPAssociation
+):
     pass
 
 

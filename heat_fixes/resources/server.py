@@ -10,12 +10,15 @@ from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes.clients import journal, volumes
 from heat_fixes.kinds import neutron, nova
-from heat_fixes.resources import base, server_replace, server_update
+from heat_fixes.resources import base, server_replace, server_update, siblings
 from heat_fixes.resources.machines import attach, machine
 
 
 class Server(
-    server_replace.ReplaceMixin, server_update.UpdateMixin, server.Server
+    siblings.AwaitsRouter,
+    server_replace.ReplaceMixin,
+    server_update.UpdateMixin,
+    server.Server,
 ):
     creates = nova.SERVER, neutron.PORT
 
@@ -32,10 +35,16 @@ class Server(
             super()._validate_image_flavor(image, flavor)
 
     def check_suspend_complete(self, server_id: str) -> bool:
-        """Heat 18 to 27 wait for good after a suspend that failed."""
+        """Heat 18 to 27 wait for good after a failed suspend or resume."""
         done = super().check_suspend_complete(server_id)
         if not done:
             self.client_plugin().check_action(server_id, 'suspend')
+        return done
+
+    def check_resume_complete(self, server_id: str) -> bool:
+        done = super().check_resume_complete(server_id)
+        if not done:
+            self.client_plugin().check_action(server_id, 'resume')
         return done
 
     def _entries_of_1_0_0(self) -> list[journal.Entry]:

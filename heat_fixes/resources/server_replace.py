@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -11,32 +12,36 @@ from heat.common import exception
 from heat.engine import resource, scheduler
 
 from heat_fixes.clients import operation
-from heat_fixes.resources import base, handover, leftovers, stored
+from heat_fixes.resources import base, handover, stored
 
 __all__ = ['ReplaceMixin']
 
 _CHANGES_DELETE_ON_TERMINATION = '2.85'
+# The old server's ports use up the subnet or the quota.
+_NO_ROOM = re.compile(
+    'allocate the network|No more IP|No fixed IP|number of ports|'
+    'Quota exceeded.*port'
+)
 
 _Task = Generator[Any, None, None]
 
 
 class ReplaceMixin(base.ManagedMixin):
     _sparing: Sequence[str] = ()
+    _has_made_room = False
 
     def prepare_for_replace(self) -> None:
         if self.resource_id is not None:
-            self._block_on(handover.Handover(self).release_ports())
+            self._block_on(handover.Handover(self).begin())
 
     def restore_prev_rsrc(self, convergence: bool = False) -> None:
         previous = self
         if not convergence:
             previous = self.stack._backup_stack().resources.get(self.name)
         if previous is None or stored.HANDOVER not in previous.data():
-            if not (previous and convergence and previous.status == 'FAILED'):
-                super().restore_prev_rsrc(convergence)  # after stock Heat's
+            super().restore_prev_rsrc(convergence)  # after stock Heat's
         elif not convergence:  # where no update of the old server follows
-            others = [self] * bool(self.resource_id)
-            self._block_on(handover.Handover(previous).undo(others))
+            self._block_on(handover.Handover(previous).undo([self]))
 
     def _block_on(self, task: _Task) -> None:
         with operation.running(operation.Scope(self)):
@@ -59,12 +64,11 @@ class ReplaceMixin(base.ManagedMixin):
             yield from handover.Handover(self).undo(handover.relatives(self))
         elif action == self.CREATE and self.replaces:
             networks = self.properties[self.NETWORKS] or ()
-            yield from handover.take(
-                self,
+            others, given = (
                 handover.relatives(self),
-                list(filter(None, (n[self.NETWORK_PORT] for n in networks))),
                 list(self._given_volumes()),
             )
+            yield from handover.take(self, others, networks, given)
 
     def _given_volumes(self) -> dict[str, bool]:
         """Each with whether it is to be deleted with the server."""
@@ -116,9 +120,9 @@ class ReplaceMixin(base.ManagedMixin):
             try:
                 handover.set_delete_on_termination(self, volume_id, True)
             except requests.HTTPError:
-                why = 'Nova refused to have it deleted with its server'
-                leftovers.record(
-                    self, leftovers.TWIN, volume_id, why, 'volume'
+                operation.current().report(
+                    f'Nova refused delete_on_termination for {volume_id}'
+                    ', which will outlast the server'
                 )
         return True
 
@@ -128,7 +132,16 @@ class ReplaceMixin(base.ManagedMixin):
         except Exception as error:
             if action == self.UPDATE and self._has_vanished(error):
                 raise resource.UpdateReplace(self.name) from error
-            raise
+            crowded = self.replaces and _NO_ROOM.search(str(error))
+            if not (action == self.CREATE and crowded) or self._has_made_room:
+                raise
+            self._has_made_room = True
+            for other in handover.relatives(self):
+                yield from handover.Handover(other).release_ports(None)
+            # For which Heat tries again.
+            raise exception.ResourceInError(
+                resource_status='ERROR', status_reason=str(error)
+            ) from error
 
     def _has_vanished(self, error: Exception) -> bool:
         """Heat 18 to 27 fail the update of a server that has been deleted."""

@@ -10,7 +10,7 @@ from heat.engine import resource
 from heat_fixes.clients import operation
 from heat_fixes.resources import ownership, stored
 
-__all__ = ['AwaitsSiblings']
+__all__ = ['AwaitsRouter', 'AwaitsSiblings']
 
 _PAUSE_SECONDS = 4
 # Between two resources, the stack's work is only a message.
@@ -40,3 +40,16 @@ class AwaitsSiblings(resource.Resource):
             yield from operation.pause(_PAUSE_SECONDS)
         if stored.WAITING in self.data():
             self.data_delete(stored.WAITING)
+
+
+class AwaitsRouter(AwaitsSiblings):
+    """Heat 18 to 27 infer this order only within one simple template."""
+
+    def _awaited(self, error: Exception) -> str | None:
+        unreachable = (
+            self.action == self.CREATE
+            and 'is not reachable from subnet' in str(error)
+        )
+        return (
+            'for its subnet to be joined to a router' if unreachable else None
+        )

@@ -90,7 +90,11 @@ class Nova(Service):
         server['image'] = {'id': server['imageRef']}
         networks = server.pop('networks', 'none')
         for each in () if isinstance(networks, str) else networks:
-            self._plug(request, server, each.get('port'), each.get('uuid'))
+            port = self._plug(
+                request, server, each.get('port'), each.get('uuid')
+            )
+            if address := each.get('fixed_ip'):
+                port['fixed_ips'][0]['ip_address'] = address
         for each in server.pop('block_device_mapping_v2', ()):
             if each['source_type'] == 'volume':
                 self._attach(request, server, each['uuid'], False)

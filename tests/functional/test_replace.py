@@ -37,9 +37,10 @@ class ServerCase(base.Scenario):
 
 
 class Replace(ServerCase):
-    def three_kinds_of_port(self, user_data):
+    def each_kind_of_port(self, user_data):
         networks = [
             {'network': 'shared'},
+            {'network': t.ref('net'), 'fixed_ip': '198.51.100.8'},
             {'port': t.ref('port')},
             {'subnet': t.ref('subnet'), 'fixed_ip': '198.51.100.9'},
         ]
@@ -50,7 +51,7 @@ class Replace(ServerCase):
 
     @base.slow
     def test_each_way_back_and_then_forward(self):
-        old, new = map(self.three_kinds_of_port, 'ab')
+        old, new = map(self.each_kind_of_port, 'ab')
         stack = self.create(old)
         server = stack['server']
         had = self.addresses(server)
@@ -66,7 +67,7 @@ class Replace(ServerCase):
         self.fault('nova DELETE .*/os-interface', proxy.own_error(409, 'busy'))
         self.completes(stack.update(new))
         self.assertIn('198.51.100.9', dict(self.addresses(stack['server'])))
-        self.assertEqual(3, self.me.holdings()['ports'])
+        self.assertEqual(4, self.me.holdings()['ports'])
         self.deletes_cleanly(stack)
 
     @base.slow

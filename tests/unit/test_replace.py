@@ -12,7 +12,10 @@ QUOTA = proxy.own_error(403, 'Quota exceeded')
 
 class Handover(watched.WatchedCase):
     def resources(self, user_data, **more):
-        networks = [{'network': 'shared'}, {'port': t.ref('port')}]
+        networks = [
+            {'network': 'shared', 'fixed_ip': '192.0.2.77'},
+            {'port': t.ref('port')},
+        ]
         data = [{'volume_id': t.ref('data'), 'boot_index': -1}]
         return {
             'port': t.resource('OS::Neutron::Port', network='shared'),
@@ -75,6 +78,19 @@ class Handover(watched.WatchedCase):
             'x'
         )
         self.fails(self.stack.update(self.resources('a')), 'has been taken')
+
+    def test_novas_own_port_goes_only_if_the_new_server_finds_no_room(self):
+        def server(user_data):
+            networks = [{'network': 'public'}]
+            return {'s': t.server(networks=networks, user_data=user_data)}
+
+        stack = self.create(server('a'))
+        self.completes(stack.update(server('b')))
+        self.assertEqual([], self.me.calls('nova DELETE .*interface'))
+        full = proxy.own_error(403, 'Maximum number of ports exceeded')
+        self.fault(BOOT, full)
+        self.completes(stack.update(server('c')))
+        self.assertEqual(1, len(self.me.calls('nova DELETE .*interface')))
 
     def break_it(self):
         server = self.cloud.nova.objects['server'][self.old]

@@ -8,7 +8,6 @@ import novaclient
 from heat.common import exception
 from heat.engine.clients.os import nova
 from novaclient import api_versions
-from novaclient import exceptions as nova_errors
 from oslo_config import cfg
 
 from heat_fixes import errors
@@ -41,7 +40,7 @@ class NovaClientPlugin(nova.NovaClientPlugin):
             if not (last and last.message):
                 return
             shown = actions.get(server_id, last.request_id).to_dict()
-        except nova_errors.Forbidden:
+        except Exception:  # policy may hide them, and the wait can go on
             return
         failed = [e for e in shown.get('events', ()) if e['result'] == 'Error']
         # By default only an administrator is shown the details.
@@ -69,8 +68,8 @@ class NovaClientPlugin(nova.NovaClientPlugin):
         """Heat 18 to 27 fail a stopped server, whose resize has succeeded."""
         try:
             return super().check_verify_resize(server_id)
-        except exception.ResourceUnknownStatus:
-            if self.get_server(server_id).status != 'SHUTOFF':
+        except exception.ResourceUnknownStatus as error:
+            if error.kwargs['resource_status'] != 'SHUTOFF':
                 raise
         return True
 

@@ -161,7 +161,10 @@ def _prepare_replace(original: Any, rsrc: Any, action: str) -> None:
     undoing = (
         rsrc.stack.action == rsrc.stack.ROLLBACK and not rsrc.stack.convergence
     )
-    if after is not None and hasattr(rsrc, 'get_all_ports') and not undoing:
+    has_ports = hasattr(rsrc, 'get_all_ports') and any(
+        rsrc.get_all_ports(rsrc)
+    )
+    if after is not None and has_ports and not undoing:
         props = after.properties(rsrc.properties_schema, rsrc.context)
         rsrc.translate_properties(props)
         try:

@@ -94,12 +94,15 @@ class Handover:
         owner could then ask for. So such a port stays unless it is needed.
         """
         server = self.server
+        ports = list(server.get_all_ports(server))
+        if not ports:
+            return
         while (status := self.shown().get('status')) == 'BUILD':
             yield
         own = {port['id'] for port in server._data_get_ports()}
         stored_values = server.frozen_definition()._properties
         named = {*(needed or ()), *_named_in(stored_values.get('networks'))}
-        for known in list(server.get_all_ports(server)):
+        for known in ports:
             port = self._cloud.get(neutron.PORT, known['id'])
             if not port:
                 continue

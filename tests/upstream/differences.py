@@ -52,6 +52,17 @@ BY_MODULE = {
         + _MACHINES
         + 'Detach.test_a_server_that_is_in_error_for_a_moment',
     },
+    'openstack.nova.test_server': {
+        f'test_{name}': _PRIVATE + 'unit.test_replace.Handover'
+        for name in (
+            'prepare_ports_for_replace',
+            'prepare_ports_for_replace_detach_failed',
+            'prepare_ports_for_replace_error_state',
+            'prepare_ports_for_replace_not_found',
+            'restore_ports_after_rollback',
+            'restore_ports_after_rollback_attach_failed',
+        )
+    },
     'openstack.neutron.test_neutron_security_group': {
         'test_security_group': _RULES_FIRST,
         'test_security_group_exception': _RULES_FIRST,

@@ -22,6 +22,7 @@ MODULES = (
     'clients.test_cinder_client',
     'clients.test_nova_client',
     'openstack.cinder.test_volume',
+    'openstack.heat.test_software_deployment',
     'openstack.neutron.test_neutron_floating_ip',
     'openstack.neutron.test_neutron_net',
     'openstack.neutron.test_neutron_port',

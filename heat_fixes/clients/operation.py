@@ -109,7 +109,8 @@ _state = _State()
 
 
 @contextlib.contextmanager
-def _changed(target: object, **values: object) -> Iterator[None]:
+def changed(target: object, **values: object) -> Iterator[None]:
+    """Set some attributes for the length of a block."""
     before = {name: getattr(target, name) for name in values}
     vars(target).update(values)
     try:
@@ -123,12 +124,12 @@ def current() -> Scope:
 
 
 def running(operation: Scope) -> contextlib.AbstractContextManager[None]:
-    return _changed(_state, operation=operation)
+    return changed(_state, operation=operation)
 
 
 def assuming_nothing() -> contextlib.AbstractContextManager[None]:
     """Within a delete, make calls whose failure must not pass for a 404."""
-    return _changed(current(), assumes=False)
+    return changed(current(), assumes=False)
 
 
 @contextlib.contextmanager
@@ -151,7 +152,7 @@ def withdraw(assumptions: list[Assumption]) -> None:
 def without_retries() -> Iterator[None]:
     """Make calls that are not worth waiting out an outage for."""
     hasty = current()
-    changes = _changed(hasty, assumes=False, retry_until=-math.inf)
+    changes = changed(hasty, assumes=False, retry_until=-math.inf)
     with running(hasty), changes:
         yield
 
@@ -160,14 +161,14 @@ def interruptible(
     check: Callable[[], None],
 ) -> contextlib.AbstractContextManager[None]:
     """Have ``sleep`` call ``check``, which raises to end the wait."""
-    return _changed(_state, interrupts=(*_state.interrupts, check))
+    return changed(_state, interrupts=(*_state.interrupts, check))
 
 
 def fenced_by(
     check: Callable[[bool], None] | None,
 ) -> contextlib.AbstractContextManager[None]:
     """Have ``checkpoint`` call ``check``, which raises to stop the work."""
-    return _changed(_state, fence=check)
+    return changed(_state, fence=check)
 
 
 def checkpoint(risky: bool = False) -> None:
@@ -180,7 +181,7 @@ def waiting_in(
     room: Callable[[], contextlib.AbstractContextManager[None]],
 ) -> contextlib.AbstractContextManager[None]:
     """Have ``sleep`` enter ``room``, which may free a worker or refuse."""
-    return _changed(_state, waiting_room=room)
+    return changed(_state, waiting_room=room)
 
 
 def around_steps(

@@ -8,8 +8,8 @@ looked up, and so is every value of a resource that is to be replaced.
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 from heat.common import exception
@@ -25,6 +25,7 @@ from heat.engine import (
 from heat.engine import stack as stacks
 from heat.objects import resource as resources
 
+from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
 
 __all__ = ['seams']
@@ -38,16 +39,7 @@ class _State(threading.local):
 
 
 _state = _State()
-
-
-@contextlib.contextmanager
-def _with(**values: Any) -> Iterator[None]:
-    before = {name: getattr(_state, name) for name in values}
-    vars(_state).update(values)
-    try:
-        yield
-    finally:
-        vars(_state).update(before)
+_with = functools.partial(operation.changed, _state)
 
 
 def seams() -> list[seam.Seam]:

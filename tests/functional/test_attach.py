@@ -16,6 +16,7 @@ class Attach(base.Scenario):
         self.assertEqual(stack['volume'], stack['attachment'])
         self.deletes_cleanly(stack)
 
+    @base.extra
     def test_one_409(self):
         self.survives(proxy.refusal(409))
 
@@ -29,6 +30,7 @@ class Attach(base.Scenario):
     def test_bodyless_202(self):
         self.survives(proxy.Fault(202).after_acting())
 
+    @base.extra
     def test_409_while_another_server_has_the_volume(self):
         other, volume = self.me.new_server(), self.me.new_volume()
         self.me.attach(other, volume)
@@ -49,6 +51,7 @@ class Attach(base.Scenario):
         self.completes(stack.delete())
         self.assertEqual({server}, self.me.servers_of(volume))
 
+    @base.extra
     def test_guest_refuses(self):
         server = self.me.new_server()
         self.me.steer(server, attach_refusals=9)
@@ -148,6 +151,7 @@ class Change(base.Scenario):
         self.me.wait_for_volume(self.stack['volume'], 'attaching')
         self.deletes_cleanly(self.stack, leaving={'servers': 1})
 
+    @base.extra
     def test_replacement_keeps_the_attachment(self):
         path = f'{self.stack.path}/resources/attachment'
         self.me.api.send(

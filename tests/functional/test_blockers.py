@@ -63,11 +63,13 @@ class Neutron(WithPorts):
             self.me.api.delete('neutron', f'/ports/{port}')
         self.deletes_cleanly(stack)
 
+    @base.extra
     def test_port_on_the_network(self):
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         port = self.port(network_id=stack['net'])
         self.fails(stack.delete(), port, 'port list --network')
 
+    @base.extra
     def test_a_failed_look_keeps_neutrons_error(self):
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         self.port(network_id=stack['net'])
@@ -76,6 +78,7 @@ class Neutron(WithPorts):
             stack.delete(), 'could not be looked up', 'ports still in use'
         )
 
+    @base.extra
     def test_outside_interface_on_the_router(self):
         subnet = self.create(t.network())['subnet']
         stack = self.create({'router': t.resource('OS::Neutron::Router')})
@@ -95,8 +98,9 @@ class Neutron(WithPorts):
         stack = self.create(resources)
         gateway = {'external_gateway_info': {'network_id': stack['net']}}
         router = self.me.api.post('neutron', '/routers', router=gateway)['id']
-        self.fails(stack.delete(), f'network:router_gateway {router}')
+        self.fails(stack.delete(), f'--external-gateway {router}')
 
+    @base.extra
     def test_route_through_the_interface(self):
         stack = self.create(routed())
         routes = [{'destination': '203.0.113.0/24', 'nexthop': '198.51.100.9'}]
@@ -127,6 +131,7 @@ class Neutron(WithPorts):
         )
         self.fails(stack.delete(), f'floating IP {address["id"]}')
 
+    @base.extra
     def test_lost_reply_to_removing_an_interface(self):
         stack = self.create(routed())
         self.fault('neutron PUT .*remove_router', proxy.page(504))
@@ -208,6 +213,7 @@ class SeparateRules(WithPorts):
         self.deletes_cleanly(stack)
         self.assertFalse(api.get('neutron', f'/security-groups/{group_id}'))
 
+    @base.extra
     def test_they_go_from_a_group_that_stays(self):
         owner = self.create({'group': group(), 'a': rule(1), 'b': rule(2)})
         group_id = owner['group']
@@ -262,11 +268,13 @@ class Octavia(base.Scenario):
             [], self.me.api.get('octavia', f'{self.pool}/members')
         )
 
+    @base.extra
     def test_pool_by_name_with_a_503_on_the_lookup(self):
         stack = self.member('web')
         self.fault(r'octavia GET .*/pools(\?|$)', proxy.page(503))
         self.is_deleted(stack)
 
+    @base.extra
     def test_pool_renamed_and_its_name_taken_by_another(self):
         self.use_own_heat(plugin=False)
         stack = self.member('web')
@@ -276,6 +284,7 @@ class Octavia(base.Scenario):
         self.create(t.balancer(name='web'))
         self.is_deleted(stack)
 
+    @base.extra
     def test_l7_rule_of_a_renamed_policy(self):
         listener = t.resource(
             'OS::Octavia::Listener',
@@ -343,12 +352,14 @@ class Octavia(base.Scenario):
         self.set_status('load_balancer', self.balancer, 'ERROR')
         self.deletes_cleanly(self.owner)
 
+    @base.extra
     def test_member_in_error_with_a_passing_409(self):
         stack = self.member()
         self.set_status('member', stack['member'], 'ERROR')
         self.fault('octavia DELETE', proxy.refusal(409), 2)
         self.is_deleted(stack)
 
+    @base.extra
     def test_member_vanishes_after_a_409(self):
         stack = self.member()
         self.fault(

@@ -14,6 +14,10 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
     def use_nova(self, version):
         self.use_own_heat({'DEFAULT.max_nova_api_microversion': version})
 
+    @base.extra
+    def test_namesakes_are_left_alone_when_requests_never_arrive(self):
+        super().test_namesakes_are_left_alone_when_requests_never_arrive()
+
     def test_a_delete_after_the_engine_was_killed_in_the_requests(self):
         self.use_own_heat()
         held = proxy.Fault(acted=True, delay=60)

@@ -18,6 +18,7 @@ class OneDetach(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([202], self.me.detaches())
 
+    @base.extra
     def test_two_servers_with_two_volumes_each(self):
         self.deletes_cleanly(self.create(t.servers_with_volumes(2, 2)))
         self.assertEqual([202] * 4, self.me.detaches())
@@ -29,9 +30,11 @@ class OneDetach(base.Scenario):
     def test_lost_request(self):
         self.survives(proxy.RESET)
 
+    @base.extra
     def test_503(self):
         self.survives(proxy.page(503))
 
+    @base.extra
     def test_504_after_nova_acted(self):
         self.survives(proxy.page(504).after_acting())
 
@@ -104,6 +107,7 @@ class StubbornGuest(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([202, 202], self.me.detaches())
 
+    @base.extra
     def test_always_refuses(self):
         kept = {'server': t.server(deletion_policy='Retain')}
         stack = self.create(t.attached() | kept)
@@ -146,6 +150,7 @@ class ServerStates(base.Scenario):
         self.assertEqual(1, len(self.stack.events('is locked')))
         self.assertLess(len(self.me.detaches()), 8)
 
+    @base.extra
     def test_errored_fails_with_a_way_out_that_works(self):
         reset = {'os-resetState': {'state': 'error'}}
         self.cloud.admin.post(

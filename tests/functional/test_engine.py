@@ -54,6 +54,7 @@ class Size(base.Scenario):
         self.completes(self.start(**nested(70, 15)), seconds=400)
 
     @base.slow
+    @base.extra
     def test_an_explicit_pool_size_is_kept_and_exhaustion_reported(self):
         self.use_own_heat({'DEFAULT.executor_thread_pool_size': 3})
         stack = self.start(**nested(3, 1))
@@ -75,6 +76,7 @@ class Hangs(base.Scenario):
             'the database has gone away',
         )
 
+    @base.extra
     def test_exception_before_heats_handler_rolls_back(self):
         self.use(sabotaged())
         resources = {'volume': t.volume(), 'unloadable': t.nothing(['volume'])}
@@ -100,6 +102,7 @@ class Hangs(base.Scenario):
         wait_for(lambda: undone.events('ROLLBACK started'), 'the rollback')
         self.leaves({'volumes': 1, 'trusts': 2})
 
+    @base.extra
     def test_engine_killed_while_it_holds_no_lock(self):
         self.use_own_heat(QUICK_PULSE)
         hook = {'resources': {'held': {'hooks': 'pre-create'}}}

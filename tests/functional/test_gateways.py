@@ -16,8 +16,7 @@ NET = t.resource('OS::Neutron::Net')
 class Delivered(base.Scenario):
     def test_a_503_after_the_post_makes_no_second_network(self):
         self.fault('neutron POST', proxy.page(503).after_acting())
-        ending = self.start({'net': NET}).wait()
-        self.assertIn(ending, ('CREATE_COMPLETE', 'CREATE_FAILED'))
+        self.create({'net': NET})
         self.leaves({'networks': 1, 'trusts': 1})
         made = [c for c in self.me.calls('neutron POST') if c.answer == 201]
         self.assertEqual(1, len(made))
@@ -36,6 +35,7 @@ class Maintenance(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([], stack.events('Assumed gone:'))
 
+    @base.extra
     def test_page_with_200(self):
         self.is_waited_out(proxy.page(200))
 

@@ -14,6 +14,7 @@ class OwnObstacles(base.Scenario):
         self.deletes_cleanly(stack)
 
     @base.slow
+    @base.extra
     def test_a_guest_that_never_lets_go(self):
         stack = self.create(t.attached())
         self.me.steer(stack['server'], detach_refusals=99)
@@ -37,6 +38,7 @@ class OwnObstacles(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([], self.me.api.get('cinder', '/backups'))
 
+    @base.extra
     def test_an_admin_is_told_of_another_projects_snapshot(self):
         stack = self.create({'volume': t.volume()})
         snapshot = {'volume_id': stack['volume']}

@@ -86,6 +86,7 @@ class Production(test_resume.Guests, base.Scenario):
     def test_sighup_while_a_stack_waits_for_its_guest(self):
         self.survives(lambda: self.heat.signal_engine(signal.SIGHUP))
 
+    @base.extra
     def test_a_broker_outage_fails_nothing(self):
         stacks = [self.start({'p': t.pause(create=70)}) for _ in range(4)]
         for stack in stacks:
@@ -97,6 +98,7 @@ class Production(test_resume.Guests, base.Scenario):
         for stack in stacks:
             self.completes(stack)
 
+    @base.extra
     def test_storm(self):
         result = storm.run(
             self.cloud, self.heat, 'delete', 4, seed=1, template=storm.small

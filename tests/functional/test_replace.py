@@ -98,6 +98,7 @@ class Replace(ServerCase):
         self.assertEqual([], audit.problems(self.me, stack))
 
     @base.slow
+    @base.extra
     def test_a_boot_from_volume_that_finds_no_host(self):
         self.use({'DEFAULT.action_retry_limit': 1})
         stack = self.start(
@@ -131,6 +132,7 @@ class Updates(ServerCase):
         )
         self.assertEqual('ACTIVE', self.me.server(server_id)['status'])
 
+    @base.extra
     def test_a_server_that_was_deleted_comes_back(self):
         stack = self.create({'server': t.server(name='a')})
         self.me.delete_server(stack['server'])

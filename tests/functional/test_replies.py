@@ -25,6 +25,7 @@ class Unreadable(base.Scenario):
     def test_empty_200_for_a_volume(self):
         self.volume_survives('cinder GET .*/volumes/', proxy.EMPTY_200)
 
+    @base.extra
     def test_html_404_for_a_volume(self):
         self.volume_survives('cinder GET .*/volumes/', proxy.page(404))
 
@@ -43,6 +44,7 @@ class Unreadable(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertIsNone(self.me.api.get('neutron', path))
 
+    @base.extra
     def test_clean_up_of_an_update(self):
         self.use(IMPATIENT)
         stack = self.create(VOLUME)
@@ -51,6 +53,7 @@ class Unreadable(base.Scenario):
         self.leaves({'trusts': 1})
 
     @base.slow
+    @base.extra
     def test_detach_and_delete_are_sent_though_no_read_succeeds(self):
         self.use(IMPATIENT)
         stack = self.create(t.attached())
@@ -71,12 +74,14 @@ class Unreadable(base.Scenario):
         self.assertEqual(1, len(stack.events(record)))
         self.assertRegex(self.heat.log(), f'WARNING.*{record}')
 
+    @base.extra
     def test_never_assumed_if_the_operator_says_so(self):
         self.use(GIVING_UP)
         stack = self.create(VOLUME)
         self.fault('cinder GET .*/volumes/', proxy.page(404), ALWAYS)
         self.fails(stack.delete(), 'Cinder', stack['volume'], 'HTTP 404')
 
+    @base.extra
     def test_an_error_outside_a_delete(self):
         self.fault('cinder GET .*/volumes/', proxy.EMPTY_200, ALWAYS)
         self.fails(self.start(VOLUME), 'Cinder', '/volumes/', 'HTTP 200')
@@ -98,18 +103,6 @@ class Outages(base.Scenario):
             self.heat.url, f'{stack.path}/resources/volume'
         )
         self.assertEqual('CREATE_COMPLETE', shown['resource_status'])
-
-    def test_a_create_is_never_sent_blind(self):
-        self.fault('neutron POST', proxy.LOST_REPLY)
-        stack = self.start({'net': t.resource('OS::Neutron::Net')})
-        self.fails(stack, 'Neutron', 'may have taken effect')
-        self.assertEqual(1, len(self.me.calls('neutron POST')))
-
-    def test_a_server_whose_id_never_arrived_goes_with_its_stack(self):
-        self.fault('nova POST', proxy.LOST_REPLY)
-        stack = self.fails(self.start({'server': t.server()}), 'taken effect')
-        self.leaves({'servers': 1, 'trusts': 1})
-        self.deletes_cleanly(stack)
 
     def test_cinder_never_answers_one_request(self):
         self.use(IMPATIENT)
@@ -190,6 +183,7 @@ class MagnumShaped(base.Scenario):
         self.assertEqual([], self.me.api.get('octavia', self.members))
         self.deletes_cleanly(stack)
 
+    @base.extra
     def test_balancer_already_gone(self):
         stack = self.cluster()
         path = f'/loadbalancers/{stack["balancer"]}'
@@ -212,6 +206,7 @@ class MagnumShaped(base.Scenario):
         self.fault('octavia', proxy.page(503), ALWAYS)
         self.gives_up(stack)
 
+    @base.extra
     def test_octavia_down_and_not_listed(self):
         self.use(IMPATIENT)
         stack = self.cluster()

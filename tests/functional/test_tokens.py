@@ -123,6 +123,7 @@ class Refusals(base.Scenario):
             self.completes(stack)
             self.leaves()
 
+    @base.extra
     def test_admin_of_another_project(self):
         stack, since = self.stack(), time.monotonic()
         admin = Api.log_in(self.cloud.urls, 'admin', 'admin', SECONDS)
@@ -134,6 +135,7 @@ class Refusals(base.Scenario):
         # Whatever was done, none of it was with the owner's trust.
         self.assertEqual([], self.me.calls('cinder', since))
 
+    @base.extra
     def test_token_of_another_trust(self):
         extra = seed.grant(self.admin, self.project, self.me.api.user, 'extra')
         self.admin.put('keystone', extra)
@@ -182,6 +184,7 @@ class Refusals(base.Scenario):
         self.admin.send('PATCH', 'keystone', path, change)
         self.is_refused(stack, 'expired')
 
+    @base.extra
     def test_removed_role(self):
         stack = self.stack()
         stack.api = self.me.add_user(f'{self.me.name}b')
@@ -190,6 +193,7 @@ class Refusals(base.Scenario):
         self.admin.delete('keystone', role)
         self.is_refused(stack, 'expired')
 
+    @base.extra
     def test_switched_off(self):
         self.use({'heat_fixes.renew_expired_tokens': False})
         stack = self.stack().delete(self.me.log_in(seconds=SECONDS))
@@ -203,6 +207,7 @@ class Load(base.Scenario):
         return len(self.me.calls('keystone POST /v3/auth/tokens', since))
 
     @base.heavy
+    @base.extra
     def test_200_resources_across_expiry(self):
         server_group = t.resource('OS::Nova::ServerGroup')
         resources = {f'r{n}': server_group for n in range(200)}
@@ -212,6 +217,7 @@ class Load(base.Scenario):
         self.assertEqual([], self.me.api.get('nova', '/os-server-groups'))
         self.assertLessEqual(self.logins(since), 2)
 
+    @base.extra
     def test_nested_stacks_with_reauthentication_by_trusts(self):
         self.use(TRUSTS)
         files = {'inner.yaml': t.template({'volume': t.volume()})}

@@ -22,12 +22,14 @@ class Create(base.Scenario):
         self.deletes_cleanly(stack, leaving={'volumes': 1})
         self.assertTrue(self.me.volume(theirs))
 
+    @base.extra
     def test_lost_request(self):
         self.fault(CREATE, proxy.page(504))
         stack = self.create({'volume': t.volume()})
         self.leaves({'volumes': 1, 'trusts': 1})
         self.deletes_cleanly(stack)
 
+    @base.extra
     def test_delete_finds_a_volume_whose_id_never_arrived(self):
         self.fault(CREATE, proxy.LOST_REPLY)
         blind = self.fault(r'cinder GET .*\?name', proxy.refusal(403))
@@ -97,6 +99,7 @@ class Delete(base.Scenario):
         self.me.detach(server, stack['volume'])
         self.deletes_cleanly(stack, leaving={'servers': 1})
 
+    @base.extra
     def test_lost_reply(self):
         stack = self.create({'volume': t.volume()})
         self.fault('cinder DELETE', proxy.LOST_REPLY)
@@ -107,6 +110,7 @@ class Delete(base.Scenario):
         self.me.steer(stack['volume'], busy_deletes=1)
         self.deletes_cleanly(stack)
 
+    @base.extra
     def test_always_returns_to_available(self):
         stack = self.create({'volume': t.volume()})
         self.me.steer(stack['volume'], busy_deletes=99)
@@ -133,10 +137,12 @@ class Delete(base.Scenario):
         self.fails(stack.delete(), server, seconds=60)
         self.assertEqual({server}, self.me.servers_of(stack['volume']))
 
+    @base.extra
     def test_retain(self):
         kept = t.attached() | {'volume': t.volume(deletion_policy='Retain')}
         self.deletes_cleanly(self.create(kept), leaving={'volumes': 1})
 
+    @base.extra
     def test_snapshot_policy_backs_up_despite_a_gateways_404(self):
         saved = t.attached() | {'volume': t.volume(deletion_policy='Snapshot')}
         stack = self.create(saved)
@@ -161,6 +167,7 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
         self.me.attach(stack['server'], stack['volume'])
         return stack
 
+    @base.extra
     def test_waits_for_a_server_that_is_slow_to_go(self):
         first = t.pause(['server'], delete=35)
         stack = self.attached(
@@ -169,6 +176,7 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([], self.me.detaches())
 
+    @base.extra
     def test_across_nested_stacks(self):
         files = {
             'v.yaml': t.template({'volume': t.volume()}),

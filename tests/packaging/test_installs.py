@@ -35,6 +35,27 @@ class Installs(base.Case):
             self.is_active()
             self.pip('uninstall', '--yes', 'heat-fixes')
 
+    def test_the_sdists_unit_tests_run_without_the_checkout(self):
+        self.sh('tar', 'xf', self.archive())
+        self.sh(
+            sys.executable, '-m', 'uv', 'build', '--sdist', '-o', '.', 'src'
+        )
+        self.sh('tar', 'xf', *self.tmp.glob('heat_fixes-*.tar.gz'))
+        (source,) = self.tmp.glob('heat_fixes-*/')
+        some = 'test_structure|test_fake.Stacks.test_nested'
+        done = self.sh(self.venv / 'bin/stestr', 'run', some, cwd=source)
+        self.assertRegex(done.stdout, r'Passed: \d\d')
+
+    def test_the_client_plugin_needs_no_heat(self):
+        pins = '-c', ROOT / 'tests/requirements/heat27.txt'
+        venv = self.new_venv(*pins, 'python-openstackclient', self.archive())
+        for words in ('blockers', 'list'), ('resource', 'retain'):
+            shown = self.sh(venv / 'bin/openstack', 'help', 'stack', *words)
+            self.assertIn('<stack>', shown.stdout)
+        self.sh(venv / 'bin/python', '-c', 'import heat_fixes.kinds.survey')
+        version = self.sh(venv / 'bin/heat-fixes', '--version').stdout
+        self.assertRegex(version, r'^heat-fixes \d')
+
     def test_prefix_usr_lands_on_heats_default_plugin_dirs(self):
         staging = '--root', self.tmp, '--prefix', '/usr', '--ignore-installed'
         self.pip('install', '--no-deps', *staging, self.archive())

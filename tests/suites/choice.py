@@ -14,7 +14,6 @@ DEFAULT = (
     'ResourceGroupErrorResourceTest.test_fail$',
     'SimultaneousUpdateStackTest.test_retrigger_success$',
     'UpdateStackTest.test_stack_update_from_failed$',
-    'UpdateStackTest.test_stack_update_provider_group$',
     'UpdateStackTest.test_stack_update_rollback$',
     # heat-tempest-plugin
     'api.stacks$',

@@ -82,22 +82,25 @@ def _validate_stack(original: Any, stack: Any, *args: Any, **kw: Any) -> Any:
             stack.context, stack_id
         )
         rows = {row.name: row for _, row in sorted(active.items())}
-    members = stack.resources if rows else {}
+    if rows:
+        with contextlib.suppress(Exception):  # which Heat is about to report
+            _keep_all(stack.resources, rows, is_nested)
+    with _with(stack_id=None, rows=rows):
+        return original(stack, *args, **kw)
+
+
+def _keep_all(members: Any, rows: dict[str, Any], is_nested: bool) -> None:
+    # A group is validated by a sample member, which may have a new name.
+    sample = is_nested and len(members) == 1 and next(iter(rows.values()))
     # Heat validates only one of several that are defined alike.
     fresh = {each.t for each in members.values() if each.name not in rows}
     for name, rsrc in members.items():
-        # A group is validated by a sample member, which may have a new name.
-        is_sample = is_nested and len(stack.resources) == 1
-        row = rows.get(name) or (is_sample and next(iter(rows.values())))
-        if rsrc.t in fresh and not is_sample:
-            continue
-        whole = row and (
-            row.status == rsrc.COMPLETE or row.action == rsrc.UPDATE
-        )
-        if row and whole and row.physical_resource_id:
+        row = rows.get(name) or sample
+        if (row and row.physical_resource_id) and (
+            (sample or rsrc.t not in fresh)
+            and (row.status == rsrc.COMPLETE or row.action == rsrc.UPDATE)
+        ):
             _keep(rsrc, rsrc.properties, row.properties_data or {})
-    with _with(stack_id=None, rows=rows):
-        return original(stack, *args, **kw)
 
 
 def _validate_parameter(
@@ -113,19 +116,18 @@ def _validate_parameter(
 def _keep(rsrc: Any, props: Any, stored: dict[str, Any]) -> None:
     """Mark the unchanged properties, unless the others mean a replacement."""
     kept, changed = set(), set()
-    with contextlib.suppress(Exception):  # which Heat is about to report
-        for key in {*props.data, *stored}:
-            given = props.data.get(key)
-            if function.resolve(given) == stored.get(key):
-                kept.add(key)
-            elif not any(True for _ in function.dependencies(given)):
-                changed.add(key)  # the rest is not known until it is due
-        props._kept = kept
-        if changed and (
-            not changed <= rsrc.calc_update_allowed(props)
-            or rsrc.needs_replace_with_prop_diff(changed, props, props)
-        ):
-            props._kept = ()
+    for key in {*props.data, *stored}:
+        given = props.data.get(key)
+        if any(True for _ in function.dependencies(given)):
+            continue  # it is not known until it is due
+        same = _resolves_to(given, stored.get(key))
+        (kept if same else changed).add(key)
+    props._kept = kept
+    if changed and (
+        not changed <= rsrc.calc_update_allowed(props)
+        or rsrc.needs_replace_with_prop_diff(changed, props, props)
+    ):
+        props._kept = ()
 
 
 def _prepare_update(original: Any, rsrc: Any, after: Any, before: Any) -> Any:

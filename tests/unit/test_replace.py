@@ -119,8 +119,9 @@ class KeptValues(watched.WatchedCase):
         return stack
 
     def test_an_unrelated_change(self):
-        stack = self.retire({'server': t.server()})
-        self.completes(stack.update({'server': t.server(), 'n': t.nothing()}))
+        resources = t.only(t.cluster(), 'server0')
+        stack = self.retire(resources)
+        self.completes(stack.update(resources | {'n': t.nothing()}))
 
     def test_in_a_group(self):
         group = t.group(1, 'OS::Nova::Server', **t.server()['properties'])

@@ -115,7 +115,8 @@ def _validate_parameter(
 
 def _keep(rsrc: Any, props: Any, stored: dict[str, Any]) -> None:
     """Mark the unchanged properties, unless the others mean a replacement."""
-    kept, changed = set(), set()
+    kept: set[str] = set()
+    changed: set[str] = set()
     for key in {*props.data, *stored}:
         given = props.data.get(key)
         if any(True for _ in function.dependencies(given)):

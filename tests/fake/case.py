@@ -1,12 +1,13 @@
 """A scenario like those of tests/functional, on the fake and in no time."""
 
 import random
+import unittest
 
 from heat.tests import common
 from keystoneauth1 import loading
 from oslo_config import cfg
 
-from heat_fixes import opts
+from heat_fixes import compat, opts
 from tests import heat_case
 from tests.cloud.proxy import Lasting
 from tests.fake.cloud import Cloud, Tenant
@@ -14,6 +15,9 @@ from tests.fake.engine import Engine
 from tests.fake.stacks import Stack
 
 ALWAYS = float('inf')
+forwards_ports = unittest.skipIf(
+    compat.release() == 18, 'Heat 18 has no FloatingIPPortForward'
+)
 
 
 class StackCase(common.HeatTestCase):

@@ -76,6 +76,7 @@ class LostCreates(lost_creates.LostCreates, case.StackCase):
         stack = self.fails(self.start(net(name='n', tags=['a'])))
         self.assertEqual([], audit.problems(self.me, stack))
 
+    @case.forwards_ports
     def test_a_type_that_is_not_covered_fails_honestly(self):
         address = t.resource(
             'OS::Neutron::FloatingIP', floating_network='public'

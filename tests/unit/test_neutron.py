@@ -149,6 +149,7 @@ class SecurityGroups(NeutronCase):
 
 
 class PortForwarding(NeutronCase):
+    @case.forwards_ports
     def test_a_delete_after_the_floating_ip_has_gone(self):
         (public,) = self.cloud.neutron.find('network', name='public')
         key = self.make('floatingip', floating_network_id=public['id'])

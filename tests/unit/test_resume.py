@@ -130,6 +130,7 @@ class Resume(watched.WatchedCase):
         self.die_at(resource.Resource, 'resource_id_set')
         self.is_right(self.start(**nested(NET)))
 
+    @case.forwards_ports
     def test_another_type_is_made_again_or_fails_honestly(self):
         resources = {
             'ip': t.resource(

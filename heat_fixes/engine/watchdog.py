@@ -8,7 +8,6 @@ operation frees its resources (https://bugs.launchpad.net/bugs/1501161).
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import time
 from collections.abc import Iterator
@@ -40,6 +39,9 @@ INTERVAL = 10
 TIMEOUT_GRACE = stalls.TIMEOUT_GRACE
 # A stall is believed only if it is seen at each of these looks.
 LOOKS, SECONDS_BETWEEN_LOOKS = 3, 2
+# Heat has no index on a stack's status, so the whole table is seldom read. It
+# alone shows a stack whose engine died before taking a lock or a sync point.
+_FULL_SCAN_SECONDS = 120
 
 
 class StalledStack(NamedTuple):
@@ -49,21 +51,29 @@ class StalledStack(NamedTuple):
     stall: Stall = Stall.ENGINE_DIED
 
 
-@dataclasses.dataclass
 class _Watch:
     """What this process has seen of one traversal."""
 
-    since: float
-    from_its_start: bool
-    due: set[str] | None = None
-    due_since: float | None = None
-    resumes: int | None = None
+    def __init__(self, since: float, from_its_start: bool) -> None:
+        self.since = since
+        self.from_its_start = from_its_start
+        self.due: set[str] | None = None
+        self.due_since: float | None = None
+        self.resumes: int | None = None
 
 
 class _Memory:
     def __init__(self) -> None:
         self.watches: dict[tuple[str, str], _Watch] = {}
         self._has_looked = False
+        self._full_scan_at = 0.0
+
+    def candidates(self) -> set[str] | None:
+        """The IDs of the stacks that may be in progress. None for any."""
+        if self._has_looked and operation.now() < self._full_scan_at:
+            return records.stacks_at_work() | {key[0] for key in self.watches}
+        self._full_scan_at = operation.now() + _FULL_SCAN_SECONDS
+        return None
 
     def update(self, stacks: list[Any]) -> None:
         self.watches = {
@@ -102,7 +112,7 @@ def _tick(engine: Any) -> None:
 
 
 def scan(engine: Any) -> None:
-    stacks = records.stacks_in_progress()
+    stacks = records.stacks_in_progress(_memory.candidates())
     _memory.update(stacks)
     records.forget_callers()
     stalled = set(_find_stalled(engine, stacks))
@@ -123,7 +133,7 @@ def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
     if not stacks:
         return
     others = peers.Peers(engine.engine_id, min(s.started for s in stacks))
-    is_dead = functools.cache(others.is_dead)
+    is_dead = others.is_dead
     held = collections.defaultdict(list)
     for row in records.resources([s.id for s in stacks], locked_only=True):
         held[row.stack_id].append(row)

@@ -96,8 +96,9 @@ def watchdog(cloud, args):
     printed = subprocess.check_output(
         [sys.executable, rounds.__file__], cwd=heat.service.home
     )
-    rows = [[count, 1000 * each] for count, each in json.loads(printed)]
-    show('One round, with 100,000 stacks', ['in progress', 'ms'], rows)
+    rows = [[n, 1000 * a, 1000 * b] for n, a, b in json.loads(printed)]
+    header = ['in progress', 'full round, ms', 'other rounds, ms']
+    show('The watchdog, with 100,000 stacks and 48 workers', header, rows)
 
 
 def updates(cloud, args):

@@ -1,6 +1,7 @@
 """Times the watchdog's round. Runs in the directory of a Heat on MariaDB."""
 
 import json
+import statistics
 import time
 import types
 import uuid
@@ -11,8 +12,10 @@ from heat_fixes import compat
 def main():
     compat.choose_threads()
     from oslo_config import cfg
+    from oslo_utils import timeutils
 
     from heat_fixes.engine import watchdog
+    from heat_fixes.engine.support import records
 
     cfg.CONF(['--config-file', 'heat.conf'], project='heat')
     models = compat.database('models')
@@ -25,27 +28,53 @@ def main():
     def add(count, status):
         ids = [str(uuid.uuid4()) for _ in range(count)]
         row = {'action': 'CREATE', 'status': status}
-        stack = {'raw_template_id': 1, 'convergence': True, **row}
+        stack = {
+            'raw_template_id': 1,
+            'convergence': True,
+            'disable_rollback': True,
+            'current_deps': {'edges': [[[n, True], None] for n in range(20)]},
+            **row,
+        }
         insert(
             models.Stack,
-            [{'id': each, 'disable_rollback': True, **stack} for each in ids],
+            [{'id': s, 'current_traversal': s, **stack} for s in ids],
         )
         if status == 'IN_PROGRESS':
-            held = {'name': 'r', 'engine_id': 'me', **row}
+            held = {'name': 'r', 'engine_id': 'e0', **row}
             insert(models.Resource, [{'stack_id': s, **held} for s in ids])
+            point = {'is_update': True, 'atomic_key': 0}
+            insert(
+                models.SyncPoint,
+                [
+                    {'entity_id': e, 'stack_id': s, 'traversal_id': s, **point}
+                    for s in ids
+                    for e in (records.CALLER, s, *map(str, range(20)))
+                ],
+            )
 
     def seconds():
-        began = time.monotonic()
-        for _ in range(5):
+        """For a round that reads every stack's row, and for the others."""
+        watchdog._memory = watchdog._Memory()
+        rounds = []
+        for _ in range(6):
+            began = time.monotonic()
             watchdog.scan(me)
-        return (time.monotonic() - began) / 5
+            rounds.append(time.monotonic() - began)
+        return rounds[0], statistics.median(rounds[1:])
 
     insert(models.RawTemplate, [{'id': 1}])
-    add(100_000, 'COMPLETE')
-    rows = [[0, seconds()]]
+    for _ in range(10):
+        add(10_000, 'COMPLETE')
+    engine = dict.fromkeys(('host', 'hostname', 'binary', 'topic'), '')
+    engine |= {'report_interval': 600, 'updated_at': timeutils.utcnow()}
+    insert(
+        models.Service, [{'engine_id': f'e{n}', **engine} for n in range(48)]
+    )
+    seconds()
+    rows = [[0, *seconds()]]
     for more, total in ((200, 200), (1800, 2000)):
         add(more, 'IN_PROGRESS')
-        rows.append([total, seconds()])
+        rows.append([total, *seconds()])
     print(json.dumps(rows))
 
 

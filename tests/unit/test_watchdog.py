@@ -177,6 +177,14 @@ class Evidence(MarksFailed, test_engine.EngineCase):
         self.assertEqual('FAILED', self.patrol(100))
         self.rollback.assert_called_once()
 
+    def test_one_that_never_got_a_sync_point_is_found_later(self):
+        self.write(status='COMPLETE', timeout=1)
+        self.patrol(10)
+        records.forget_progress(self.stack.id, 'traversal')
+        self.write(status='IN_PROGRESS')
+        self.assertEqual('IN_PROGRESS', self.patrol(110))
+        self.assertEqual('FAILED', self.patrol(100))
+
     def test_a_fast_clock_does_not_time_out_work_in_hand(self):
         self.age()
         self.in_hand = True

@@ -65,6 +65,7 @@ class Peers:
         self._own_id = own_id
         self._context = contexts.get_admin_context()
         self._answers: dict[str, bool] = {}
+        self._dead = {own_id: False}
         self._heartbeats = {
             row.id: row
             for row in records.engines_seen_since(since - _CLOCK_SKEW)
@@ -80,8 +81,11 @@ class Peers:
         the first, and a graceful shutdown the second. While we cannot even
         reach ourselves the broker is down, and silence means nothing.
         """
-        if engine_id == self._own_id:
-            return False
+        if engine_id not in self._dead:
+            self._dead[engine_id] = self._has_stopped(engine_id)
+        return self._dead[engine_id]
+
+    def _has_stopped(self, engine_id: str) -> bool:
         row = self._heartbeats.get(engine_id)
         interval = row.report_interval if row else cfg.CONF.periodic_interval
         still = _pulses.still_for(engine_id, row and row.seen)

@@ -33,7 +33,15 @@ def _write(statement: Any) -> bool:
         return connection.execute(statement).rowcount > 0
 
 
-def stacks_in_progress() -> list[Any]:
+def stacks_at_work() -> set[str]:
+    """Those that have a lock or a sync point, which indexes can tell."""
+    either = sql.union(
+        sql.select(_Point.stack_id), sql.select(_models.StackLock.stack_id)
+    )
+    return {row[0] for row in rows(either)}
+
+
+def stacks_in_progress(among: Collection[str] | None = None) -> list[Any]:
     lock = _models.StackLock
     started = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
     return rows(
@@ -54,6 +62,7 @@ def stacks_in_progress() -> list[Any]:
             (_Point.entity_id == CALLER)
             & (_Point.traversal_id == _Stack.current_traversal),
         )
+        .where(sql.true() if among is None else _Stack.id.in_(among))
         .where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
         # A legacy update's backup is IN_PROGRESS and unlocked for good.
         .where(_Stack.backup.isnot(True))

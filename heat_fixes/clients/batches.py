@@ -25,7 +25,8 @@ __all__ = ['answer']
 _VOLUME = re.compile(r'(.*/volumes)/([0-9a-f-]{36})')
 _CROWD = 6  # threads that have asked lately
 _GATHER_SECONDS = 0.3
-_LONGEST_WAIT = 10
+_LIST_SECONDS = 5
+_ALONE_SECONDS = 60  # after a list that has failed, or has answered no one
 # Cinder lists about this many volumes in the time that it takes to show one.
 _ROWS_FOR_A_CALL = 8
 _MOST_ROWS = 1000
@@ -42,7 +43,13 @@ class _Crowd:
         self.lately: cachetools.TTLCache[int, bool]
         self.lately = cachetools.TTLCache(_MOST_ROWS, 3, operation.now)
         self.gathering: _Batch | None = None
+        self.is_listing = False
         self.rows = 0  # in the last list
+        self.alone_until = 0.0
+
+    def is_worth_a_list(self, callers: int, least: int) -> bool:
+        enough = callers >= max(least, self.rows / _ROWS_FOR_A_CALL)
+        return enough and operation.now() >= self.alone_until
 
 
 _crowds: cachetools.TTLCache[tuple[object, str], _Crowd]
@@ -56,21 +63,26 @@ def answer(
     """None unless the call is for a volume that a list has just shown."""
     scope, named = operation.current(), _VOLUME.fullmatch(call.url)
     if not (call.method == 'GET' and named and scope.resource) or (
-        scope.is_hasty or services.official(call.service) != 'block-storage'
+        scope.is_hasty
+        or services.official(call.service) != 'block-storage'
+        # A legacy stack's resources take turns, so each wait would add up.
+        or not scope.resource.stack.convergence
     ):
         return None
     collection, volume_id = named.groups()
     with _lock:
         crowd = _crowds.setdefault((scope.id, collection), _Crowd())
         crowd.lately[threading.get_ident()] = True
-        if len(crowd.lately) < max(_CROWD, crowd.rows / _ROWS_FOR_A_CALL):
+        if not crowd.is_worth_a_list(len(crowd.lately), _CROWD):
             return None
         leads = crowd.gathering is None
         batch = crowd.gathering = crowd.gathering or _Batch()
         batch.wanted.add(volume_id)
+        # Cinder lists the newest first, however many the project has.
+        limit = min(len(crowd.lately) * _ROWS_FOR_A_CALL, _MOST_ROWS)
     if leads:
-        _lead(crowd, batch, f'{collection}/detail?limit={_MOST_ROWS}', get)
-    ends = operation.now() + _LONGEST_WAIT
+        _lead(crowd, batch, f'{collection}/detail?limit={limit}', get)
+    ends = operation.now() + 2 * _LIST_SECONDS
     while batch.found is None and operation.now() < ends:
         operation.nap(0.05)
     shown = (batch.found or {}).get(volume_id)
@@ -83,16 +95,26 @@ def _lead(
     found = {}
     try:
         operation.nap(_GATHER_SECONDS)
+        while crowd.is_listing:
+            operation.nap(0.05)
         with _lock:
-            crowd.gathering = None
-        if len(batch.wanted) >= max(2, crowd.rows / _ROWS_FOR_A_CALL):
-            with (
-                contextlib.suppress(
-                    exceptions.ClientException, exception.Error, KeyError
-                ),
-                operation.without_retries(),
-            ):
-                found = {v['id']: v for v in get(url).json()['volumes']}
-                crowd.rows = len(found)
+            crowd.gathering, crowd.is_listing = None, True
+        if crowd.is_worth_a_list(len(batch.wanted), 2):
+            found = _list(url, get)
+            crowd.rows = len(found)
+            if batch.wanted.isdisjoint(found):
+                crowd.alone_until = operation.now() + _ALONE_SECONDS
     finally:
-        batch.found = found
+        batch.found, crowd.is_listing = found, False
+
+
+def _list(url: str, get: Callable[..., Any]) -> dict[str, Any]:
+    with (
+        contextlib.suppress(
+            exceptions.ClientException, exception.Error, KeyError
+        ),
+        operation.without_retries(),
+    ):
+        listed = get(url, timeout=_LIST_SECONDS).json()['volumes']
+        return {each['id']: each for each in listed}
+    return {}

@@ -91,12 +91,19 @@ class Session(session.Session):
             if call.service == 'identity':
                 reply = identity.handle(call, kwargs, send, self.request)
             else:
-                get = functools.partial(self.get, **kwargs)
-                reply = batches.answer(call, get) or creates.handle(
+                reply = self._from_a_list(call, kwargs) or creates.handle(
                     call, kwargs, send
                 )
         if raise_exc and reply.status_code >= 400:
             raise exceptions.from_response(reply, method, url)
+        return reply
+
+    def _from_a_list(
+        self, call: replies.Request, kwargs: dict[str, Any]
+    ) -> requests.Response | None:
+        reply = batches.answer(call, functools.partial(self.get, **kwargs))
+        if reply:
+            self._check_token(call, kwargs, reply)
         return reply
 
     def _describe(
@@ -151,10 +158,19 @@ class Session(session.Session):
         authenticated = kwargs.get('authenticated') is not False
         loop = exchange.RetryLoop(call, send, authenticated, endpoint)
         reply = loop.complete()
-        auth = kwargs.get('auth') or self.auth
-        if authenticated and isinstance(auth, renewal.RenewingAuth):
-            auth.check_reply(call.method, call.url, reply.status_code)
+        if authenticated:
+            self._check_token(call, kwargs, reply)
         return reply
+
+    def _check_token(
+        self,
+        call: replies.Request,
+        kwargs: dict[str, Any],
+        reply: requests.Response,
+    ) -> None:
+        auth = kwargs.get('auth') or self.auth
+        if isinstance(auth, renewal.RenewingAuth):
+            auth.check_reply(call.method, call.url, reply.status_code)
 
     def _send(
         self,

@@ -9,7 +9,7 @@ CREATING = 'heat_fixes_creating'
 # Present while Keystone may hold a user whose ID we lack.
 CREATING_USER = 'heat_fixes_creating_user'
 # The servers and devices that a volume is taken from for an update, as JSON.
-DETACHED_FROM = 'heat_fixes_detached_from'
+DETACHED_FROM = 'heat_fixes_detached_from_1'
 # The server whose delete is to free a volume that would not detach.
 FREED_BY = 'heat_fixes_freed_by'
 # What a server has given up for its replacement, as JSON; see handover.py.

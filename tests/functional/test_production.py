@@ -43,9 +43,15 @@ class AnUpgrade(base.Scenario):
         self.completes(stacks.pop().delete())
         self.cloud.supervisor.kill(old)
         self.completes(stacks.pop(0).delete())
-        self.heat.restart(plugin=False)
+        stacks.append(self.start(paused_storage()))
+        new = self.heat.add_engine(plugin=False)
+        self.completes(stacks[-1])
+        self.assertEqual([], audit.problems(self.me, *stacks))
+        self.cloud.supervisor.kill(new)
         for stack in stacks:
-            self.completes(stack.delete())
+            stack.delete()
+        for stack in stacks:
+            self.completes(stack)
         self.leaves()
 
 

@@ -29,6 +29,11 @@ class Crowds(case.StackCase):
         self.assertLess(len(self.me.calls('cinder GET .*/volumes/')), 30)
         self.assertTrue(self.me.calls('cinder GET .*/detail'))
 
+    def test_a_big_project_is_not_listed_whole(self):
+        self.create_many()
+        for call in self.me.calls('cinder GET .*/detail'):
+            self.assertRegex(call.path, r'limit=\d\d$')
+
     def test_absence_from_a_list_proves_nothing(self):
         stack = self.create_many()
         empty = proxy.Fault(200, b'{"volumes": []}')
@@ -38,6 +43,7 @@ class Crowds(case.StackCase):
     def test_nor_does_a_list_that_fails_cost_anything(self):
         self.fault('cinder GET .*/detail', proxy.page(503), case.ALWAYS)
         self.deletes_cleanly(self.create_many())
+        self.assertLessEqual(len(self.me.calls('cinder GET .*/detail')), 2)
 
 
 class Creates(VolumeCase):

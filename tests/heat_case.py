@@ -1,6 +1,7 @@
 """Lets HeatTestCase, which expects a source checkout, run on any Heat."""
 
 import os
+import random
 import sys
 
 import fixtures
@@ -17,6 +18,14 @@ def _shipped(name):
         os.path.join(root, 'etc/heat', name) for root in (sys.prefix, '/')
     ]
     return next(filter(os.path.isdir, places), places[0])
+
+
+class SameJitter(fixtures.Fixture):
+    """Makes the pauses between retries the same in every run."""
+
+    def _setUp(self):
+        self.addCleanup(random.setstate, random.getstate())
+        random.seed(27)
 
 
 class Plugin(fixtures.Fixture):

@@ -42,6 +42,10 @@ LOOKS, SECONDS_BETWEEN_LOOKS = 3, 2
 # Heat has no index on a stack's status, so the whole table is seldom read. It
 # alone shows a stack whose engine died before taking a lock or a sync point.
 _FULL_SCAN_SECONDS = 120
+_RESUMABLE = {
+    Stall.ORPHANED: 'its engine stopped',
+    Stall.MESSAGE_LOST: 'a message did not arrive',
+}
 
 
 class StalledStack(NamedTuple):
@@ -197,8 +201,11 @@ def _examine(
         engine_crashed=bereaved or others.died_since(stack.started),
     )
     if resumable:
-        lost = stalls.is_lost(seen, cfg.CONF.periodic_interval, stack.resumes)
-        return _unowned(others, stack, due, stale) if lost else None
+        if not stalls.is_lost(seen, cfg.CONF.periodic_interval, stack.resumes):
+            return None
+        died = seen.held_by_the_dead or seen.engine_crashed
+        cause = Stall.ORPHANED if died else Stall.MESSAGE_LOST
+        return _unowned(others, stack, due, stale, cause)
     stall = stalls.decide(seen, cfg.CONF.periodic_interval)
     stuck |= {str(row.id) for row in stale if str(row.replaces) in stuck}
     if stall and (
@@ -210,7 +217,11 @@ def _examine(
 
 
 def _unowned(
-    others: peers.Peers, stack: Any, due: set[str] | None, stale: list[Any]
+    others: peers.Peers,
+    stack: Any,
+    due: set[str] | None,
+    stale: list[Any],
+    cause: Stall,
 ) -> StalledStack | None:
     """The part of a traversal that no engine has in hand, if there is any."""
     doers = {each: {each} for each in due or ()}
@@ -228,17 +239,19 @@ def _unowned(
         if not doers:
             return None
     dead = frozenset(row.engine_id for row in stale)
-    return StalledStack(stack, frozenset(doers), dead, Stall.RESUMABLE)
+    return StalledStack(stack, frozenset(doers), dead, cause)
 
 
 def _resume_or_fail(engine: Any, found: StalledStack) -> None:
-    if found.stall is not Stall.RESUMABLE:
+    stack, cause = found.stack, _RESUMABLE.get(found.stall)
+    if not cause:
         _fail(engine, found)
         return
     try:
-        takeover.attempt(engine, found.stack, found.due, found.dead_engines)
+        takeover.attempt(engine, stack, found.due, found.dead_engines, cause)
     except errors.Blocked as why:
-        stack = found.stack
+        if found.stall is Stall.MESSAGE_LOST:
+            return  # it may yet arrive, and if not the timeout ends the stack
         failure.fail(
             engine,
             stack.id,

@@ -1,6 +1,5 @@
 """A scenario like those of tests/functional, on the fake and in no time."""
 
-import random
 import unittest
 
 from heat.tests import common
@@ -30,8 +29,7 @@ class StackCase(common.HeatTestCase):
         super().setUp(mock_keystone=False)
         # A mock for the policy's path is opened as descriptor 1, and closed.
         self.patchobject(cfg.ConfigOpts, 'find_file', return_value=None)
-        self.addCleanup(random.setstate, random.getstate())
-        random.seed(27)  # for the jitter of retries
+        self.useFixture(heat_case.SameJitter())
         self.cloud = self.useFixture(Cloud())
         self.clock = self.cloud.clock
         self._configure_heat()

@@ -1,9 +1,11 @@
 """Work goes on after an engine dies: the variations, on the fake."""
 
+import itertools
 import random
 
 from heat.engine import check_resource, resource, sync_point
 from heat.engine import stack as stacks
+from heat.rpc import worker_client
 
 from heat_fixes import engine as guards
 from heat_fixes.engine.support import callers, records, takeover
@@ -256,3 +258,31 @@ class Refusals(watched.WatchedCase):
         points = records.rows(records.sql.select(records._Point))
         self.assertIn(records.CALLER, str(points))
         self.assertNotIn(self.me.api.token, str(points))
+
+
+class LostMessages(watched.WatchedCase):
+    def lose(self, times):
+        send = worker_client.WorkerClient.check_resource
+        calls = itertools.count(1)
+
+        def unreliable(*args, **kwargs):
+            if next(calls) > times:
+                send(*args, **kwargs)
+
+        self.patchobject(
+            worker_client.WorkerClient, 'check_resource', new=unreliable
+        )
+
+    def test_one_is_sent_again(self):
+        self.lose(1)
+        stack = self.completes(self.start(NET))
+        self.assertEqual(1, len(stack.events('a message did not arrive')))
+        self.assertEqual(1, len(self.me.calls('neutron POST')))
+
+    def test_only_the_timeout_fails_a_stack_whose_engine_lives(self):
+        self.lose(case.ALWAYS)
+        stack = self.start(NET, timeout_mins=25)
+        self.patrol(stack, 1400)
+        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
+        self.assertEqual(takeover.MOST_RESUMES, len(stack.events('Resumed')))
+        self.fails(stack, 'Timed out while waiting for net')

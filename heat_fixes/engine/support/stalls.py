@@ -15,7 +15,8 @@ _QUIET_SECONDS = 8
 class Stall(enum.Enum):
     TIMED_OUT = enum.auto()
     ENGINE_DIED = enum.auto()
-    RESUMABLE = enum.auto()
+    ORPHANED = enum.auto()  # its engine has gone, and it can be resumed
+    MESSAGE_LOST = enum.auto()  # or only in a long queue
 
 
 class Observed(NamedTuple):

@@ -40,9 +40,13 @@ def progress() -> traversal.Progress | None:
 
 
 def attempt(
-    engine: Any, row: Any, due: Collection[str], dead: Collection[str]
+    engine: Any,
+    row: Any,
+    due: Collection[str],
+    dead: Collection[str],
+    cause: str,
 ) -> None:
-    """Raises ``Blocked`` if the operation must fail instead."""
+    """Raises ``Blocked`` if the operation may not go on."""
     caller = callers.load(row.traversal)
     if caller is None:  # overtaken meanwhile
         return
@@ -60,7 +64,7 @@ def attempt(
     ]
     records.release(row.id, dead, continuation.INTERRUPTED, taken)
     event = (
-        f'Resumed: stack {stack.action} goes on after its engine stopped '
+        f'Resumed: stack {stack.action} goes on after {cause} '
         f'({row.resumes + 1} of at most {MOST_RESUMES} times)'
     )
     LOG.warning('%s (stack %s)', event, stack.id)

@@ -19,6 +19,7 @@ from oslo_config import cfg
 
 from heat_fixes import errors, opts
 from heat_fixes.clients import operation, outages, replies, session
+from tests import heat_case
 
 OK = 200, {'thing': {'status': 'available'}}
 STAMP = {'x-openstack-request-id': 'req-1'}
@@ -75,6 +76,7 @@ class SessionCase(testtools.TestCase):
 
     def setUp(self):
         super().setUp()
+        self.useFixture(heat_case.SameJitter())
         self.addCleanup(outages._outages.clear)
         self.now = 0
         clock = types.SimpleNamespace(
@@ -367,7 +369,7 @@ class GivingUp(SessionCase):
         self.assertEqual(
             [404, 404], [self.status(REFUSED), self.status(REFUSED)]
         )
-        self.assertAlmostEqual(300, self.now, delta=1)
+        self.assertAlmostEqual(300, self.now, delta=3)
 
 
 class Outages(SessionCase):

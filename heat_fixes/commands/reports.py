@@ -160,9 +160,7 @@ def leftovers(args: argparse.Namespace) -> list[_Row]:
                     row.resource_name,
                     f'{row.created_at:{recorded.TIME_FORMAT}}',
                     recorded.ASSUMED_GONE,
-                    re.split(
-                        ', because |still exist. ', row.reason, maxsplit=1
-                    )[-1],
+                    row.reason.split(', because ', 1)[-1],
                     recorded.removal(row.resource_type, physical_id),
                 )._asdict()
             )

@@ -65,10 +65,12 @@ def record(
     """``kind`` is for an object that is not the resource's own."""
     context, physical_id = resource.context, physical_id or ''
     what = f'{kind or resource.type()} {sanitize(physical_id)}'.strip()
+    why = f'{why.rstrip(".")}.'
     if cause == ASSUMED_GONE:
-        what += ', which may still exist'
-    why = f'{why[:1].upper()}{why[1:].rstrip(".")}.'
-    message, root = f'{cause}: {what}. {why}', resource.stack
+        message = f'{cause}: {what} (it may still exist), because {why}'
+    else:
+        message = f'{cause}: {what}. {why[:1].upper()}{why[1:]}'
+    root = resource.stack
     operation.Scope(resource).report(message)
     if root.owner_id:
         # Once a nested stack is deleted, its root no longer lists its events.

@@ -91,8 +91,8 @@ class Operations(EngineCase):
         events = self.patchobject(rsrc, '_add_event')
         self.assertRaises(KeyError, list, rsrc.action_handler_task('DELETE'))
         first, second = (call.args[2] for call in events.call_args_list)
-        self.assertRegex(first, 'Assumed gone.*o word of a')
-        self.assertRegex(second, 'Assumed gone.*o word of b')
+        self.assertRegex(first, 'Assumed gone.*no word of a')
+        self.assertRegex(second, 'Assumed gone.*no word of b')
 
 
 class Handlers(EngineCase):

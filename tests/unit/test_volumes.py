@@ -169,10 +169,11 @@ class Deletes(VolumeCase):
         self.deletes_cleanly(stack, {'backups': 1})
 
     def held_by_its_own_server(self, **server):
-        pause = t.pause(['server'], delete=60)
+        slow = t.resource('OS::Neutron::Net', ['server'])
         stack = self.create(
-            {'server': t.server(**server), 'volume': t.volume(), 'p': pause}
+            {'server': t.server(**server), 'volume': t.volume(), 'slow': slow}
         )
+        self.outage('neutron DELETE', proxy.page(503), 60)
         self.me.attach(stack['server'], stack['volume'])
         return stack
 

@@ -135,12 +135,12 @@ class Tenant:
         return volume['id']
 
     def new_server(self):
+        (image,) = self.api.get('glance', '/v2/images?name=tiny')['images']
+        flavors = {f['name']: f for f in self.api.get('nova', '/flavors')}
         server = {
             'name': 'outside',
-            'imageRef': self.api.get('glance', '/v2/images')['images'][0][
-                'id'
-            ],
-            'flavorRef': self.api.get('nova', '/flavors')[0]['id'],
+            'imageRef': image['id'],
+            'flavorRef': flavors['tiny']['id'],
             'networks': 'none',
         }
         server_id = self.api.post('nova', '/servers', server=server)['id']

@@ -27,6 +27,7 @@ class Attach(base.Scenario):
     def test_empty_200_in_place_of_the_request(self):
         self.survives(proxy.EMPTY_200)
 
+    @base.extra
     def test_bodyless_202(self):
         self.survives(proxy.Fault(202).after_acting())
 
@@ -59,6 +60,7 @@ class Attach(base.Scenario):
         self.fails(stack, server, 'gave it up')
         self.deletes_cleanly(stack, leaving={'servers': 1})
 
+    @base.extra
     def test_shelved_server(self):
         server = self.me.new_server()
         self.me.act(server, 'shelve', 'SHELVED_OFFLOADED')
@@ -112,6 +114,7 @@ class Change(base.Scenario):
         holders = self.me.servers_of(self.stack['volume'])
         self.assertEqual({self.stack[name]}, holders)
 
+    @base.extra
     def test_move_with_a_409_on_the_detach(self):
         self.fault(DETACH, proxy.refusal(409))
         self.completes(self.stack.update(self.moved))

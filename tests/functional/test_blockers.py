@@ -86,6 +86,7 @@ class Neutron(WithPorts):
         port = self.me.api.put('neutron', path, subnet_id=subnet)['port_id']
         self.fails(stack.delete(), port, 'port list --router')
 
+    @base.extra
     def test_gateway_on_an_external_network(self):
         admin, project = self.cloud.admin, f'/projects/{self.me.id}'
         role = seed.grant(admin, project, self.me.api.user, 'admin')
@@ -108,6 +109,7 @@ class Neutron(WithPorts):
         self.me.api.put('neutron', path, router={'routes': routes})
         self.fails(stack.delete(), 'route 203.0.113.0/24', 'list --router')
 
+    @base.extra
     def test_floating_ip_through_the_interface(self):
         admin, stack = self.cloud.admin, self.create(routed())
         outside = {'router:external': True}
@@ -160,6 +162,7 @@ class Neutron(WithPorts):
         self.fails(stack.delete(), 'not visible to you')
         self.assertNotIn(port, stack.reason)
 
+    @base.extra
     def test_groups_that_refer_to_each_other(self):
         to_a = {
             'remote_mode': 'remote_group_id',

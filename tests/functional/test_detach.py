@@ -50,6 +50,7 @@ class OneDetach(base.Scenario):
     def test_passing_409(self):
         self.survives(proxy.refusal(409))
 
+    @base.extra
     def test_delete_asked_for_twice(self):
         stack = self.create(t.attached())
         self.me.steer(stack['server'], detach_seconds=25)
@@ -129,6 +130,7 @@ class ServerStates(base.Scenario):
         self.me.act(self.server, 'os-stop', 'SHUTOFF')
         self.deletes_cleanly(self.stack)
 
+    @base.extra
     def test_shelved(self):
         self.me.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
         self.deletes_cleanly(self.stack)
@@ -140,6 +142,7 @@ class ServerStates(base.Scenario):
         self.assertEqual([], self.me.detaches())
 
     @base.slow
+    @base.extra
     def test_locked_says_so_once_and_goes_on_when_unlocked(self):
         self.me.act(self.server, 'lock', 'ACTIVE')
         self.stack.delete()
@@ -185,6 +188,7 @@ class ServerStates(base.Scenario):
         kept = self.stack.update({'server': t.server()})
         self.fails(kept, self.server, 'Nova still lists')
 
+    @base.extra
     def test_root_device(self):
         root = self.me.new_volume(
             imageRef=self.me.server(self.server)['image']['id']

@@ -43,6 +43,7 @@ class Maintenance(base.Scenario):
     def test_page_with_404(self):
         self.is_waited_out(proxy.page(404))
 
+    @base.extra
     def test_redirect_to_a_page(self):
         self.is_waited_out(proxy.REDIRECT)
 
@@ -134,6 +135,7 @@ class Broken(base.Scenario):
         self.fault(pattern, proxy.own_error(500, words), ALWAYS)
         self.fails(self.start({'volume': t.volume()}), words, seconds=90)
 
+    @base.extra
     def test_a_read(self):
         self.fails_soon('cinder GET .*/volumes/')
 

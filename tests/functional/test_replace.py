@@ -85,6 +85,7 @@ class Replace(ServerCase):
         self.assertTrue(mapping['delete_on_termination'])
         self.assertEqual([], audit.problems(self.me, stack))
 
+    @base.extra
     def test_healing_a_server_in_error(self):
         server = t.server(networks=[{'subnet': 'shared'}])
         stack = self.create({'server': server})
@@ -139,6 +140,7 @@ class Updates(ServerCase):
         self.completes(stack.update({'server': t.server(name='b')}))
         self.assertEqual('b', self.me.server(stack['server'])['name'])
 
+    @base.extra
     def test_a_colleague_who_lacks_the_key_pair(self):
         key = {'name': 'mine', 'public_key': t.PUBLIC_KEY}
         self.me.api.post('nova', '/os-keypairs', keypair=key)

@@ -29,6 +29,7 @@ class Unreadable(base.Scenario):
     def test_html_404_for_a_volume(self):
         self.volume_survives('cinder GET .*/volumes/', proxy.page(404))
 
+    @base.extra
     def test_html_404_for_a_volumes_delete(self):
         self.volume_survives('cinder DELETE', proxy.page(404))
 
@@ -121,6 +122,7 @@ class Outages(base.Scenario):
         self.completes(stack.delete(), seconds=90)
         self.assertEqual(1, len(stack.events('Waiting')))
 
+    @base.extra
     def test_keystone(self):
         self.use_own_heat({'heat_fixes.request_timeout': 10})
         user = {'handle': t.resource('OS::Heat::WaitConditionHandle')} | VOLUME

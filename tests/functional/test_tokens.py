@@ -55,9 +55,14 @@ class Renewal(base.Scenario):
 class LegacyRenewal(Renewal):
     settings = base.LEGACY
 
+    @base.extra
+    def test_create_and_update(self):
+        super().test_create_and_update()
+
 
 @base.slow
 class MoreRenewal(base.Scenario):
+    @base.extra
     def test_with_reauthentication_by_trusts(self):
         self.use(TRUSTS)
         stack = self.create(volume_then_pause(delete=SECONDS))
@@ -108,6 +113,7 @@ class Refusals(base.Scenario):
     def test_revoked_token(self):
         self.is_refused(self.revoked_during_delete(3600), 'revoked')
 
+    @base.extra
     def test_token_that_is_revoked_and_then_expires_unused(self):
         self.is_refused(
             self.revoked_during_delete(SECONDS), 'has been revoked'
@@ -159,6 +165,7 @@ class Refusals(base.Scenario):
         stack.delete(Api(self.cloud.urls, auth, SECONDS))
         self.is_refused(stack, 'scoped to a trust')
 
+    @base.extra
     def test_application_credential(self):
         stack = self.stack()
         made = self.me.api.post(
@@ -173,6 +180,7 @@ class Refusals(base.Scenario):
         stack.delete(Api(self.cloud.urls, {'identity': identity}, SECONDS))
         self.is_refused(stack, 'application credential')
 
+    @base.extra
     def test_disabled_user(self):
         stack = self.stack()
         stack.api = self.me.add_user(f'{self.me.name}b')

@@ -105,6 +105,7 @@ class Delete(base.Scenario):
         self.fault('cinder DELETE', proxy.LOST_REPLY)
         self.deletes_cleanly(stack)
 
+    @base.extra
     def test_returns_to_available(self):
         stack = self.create({'volume': t.volume()})
         self.me.steer(stack['volume'], busy_deletes=1)
@@ -189,6 +190,7 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
         }
         self.deletes_cleanly(self.attached(resources, files=files))
 
+    @base.extra
     def test_no_deadlock_if_the_server_goes_after_the_volume(self):
         files = {'v.yaml': t.template({'volume': t.volume()})}
         resources = {

@@ -94,19 +94,22 @@ class Handover:
         owner could then ask for. So such a port stays unless it is needed.
         """
         server = self.server
-        ports = list(server.get_all_ports(server))
-        if not ports:
+        ports = [each['id'] for each in server.get_all_ports(server)]
+        if not ports and needed == ():
             return
         while (status := self.shown().get('status')) == 'BUILD':
             yield
+        # Heat records a server's ports only once its create has succeeded.
+        if status and server.status != server.COMPLETE:
+            held = self._cloud.list(neutron.PORT, device_id=server.resource_id)
+            ports += [each['id'] for each in held if each['id'] not in ports]
         own = {port['id'] for port in server._data_get_ports()}
         stored_values = server.frozen_definition()._properties
         named = {*(needed or ()), *_named_in(stored_values.get('networks'))}
-        for known in ports:
-            port = self._cloud.get(neutron.PORT, known['id'])
+        for port_id in ports:
+            port = self._cloud.get(neutron.PORT, port_id)
             if not port:
                 continue
-            port_id = port['id']
             addresses = {each['ip_address'] for each in port['fixed_ips']}
             wanted = named & {port_id, port['name'], *addresses}
             if not (wanted or needed is None or port_id in own):

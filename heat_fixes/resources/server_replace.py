@@ -10,9 +10,10 @@ from typing import Any
 import requests
 from heat.common import exception
 from heat.engine import resource, scheduler
+from heat.rpc.listener_client import EngineListenerClient
 
 from heat_fixes.clients import operation
-from heat_fixes.resources import base, handover, stored
+from heat_fixes.resources import base, handover, ownership, stored
 
 __all__ = ['ReplaceMixin']
 
@@ -61,6 +62,10 @@ class ReplaceMixin(base.ManagedMixin):
     def _before(self, action: str) -> _Task:
         yield from super()._before(action)
         if action == self.UPDATE and stored.HANDOVER in self.data():
+            # A cancel does not stop the new server's create.
+            while self._rival_is_being_made():
+                operation.current().waiting('for the new server to be made')
+                yield
             yield from handover.Handover(self).undo(handover.relatives(self))
         elif action == self.CREATE and self.replaces:
             networks = self.properties[self.NETWORKS] or ()
@@ -69,6 +74,15 @@ class ReplaceMixin(base.ManagedMixin):
                 list(self._given_volumes()),
             )
             yield from handover.take(self, others, networks, given)
+
+    def _rival_is_being_made(self) -> bool:
+        rows = ownership.find(self, name=self.name, stack_id=self.stack.id)
+        return any(
+            (row.action, row.status) == (self.CREATE, self.IN_PROGRESS)
+            and row.engine_id
+            and EngineListenerClient(row.engine_id).is_alive(self.context)
+            for row in rows
+        )
 
     def _given_volumes(self) -> dict[str, bool]:
         """Each with whether it is to be deleted with the server."""

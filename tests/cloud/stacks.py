@@ -5,6 +5,7 @@ import time
 import uuid
 
 from tests.cloud import templates
+from tests.cloud.processes import wait_for
 
 
 class Stack:
@@ -75,7 +76,10 @@ class Stack:
         return self.resource(name)['physical_resource_id']
 
     def resource(self, name):
-        return next(r for r in self.resources() if r['resource_name'] == name)
+        def shown():  # a new stack lists none until an engine has stored them
+            return [r for r in self.resources() if r['resource_name'] == name]
+
+        return wait_for(shown, f'resource {name}', seconds=30)[0]
 
     def attribute(self, name, attribute):
         path = f'{self.path}/resources/{name}?with_attr={attribute}'

@@ -57,6 +57,10 @@ class Stack:
         self._call('update_stack', stack_identity=self._identity, **body)
         return self
 
+    def cancel(self):
+        self._call('stack_cancel_update', stack_identity=self._identity)
+        return self
+
     def delete(self, api=None):
         self._call('delete_stack', api, stack_identity=self._identity)
         return self

@@ -58,6 +58,27 @@ class Handover(watched.WatchedCase):
         too_big = t.volume(size=9999, depends_on=['server'])
         self.rolls_back(self.resources('b') | {'later': too_big})
 
+    def is_cancelled_at_the_boot(self, fault):
+        rule = self.fault(BOOT, fault)
+        self.stack.update(self.resources('b'))
+        while not rule.hits:
+            self.clock.sleep(0.1)
+        self.ends(self.stack.cancel(), 'ROLLBACK_COMPLETE')
+        self.assertEqual(self.had, self.has(self.old))
+        self.assertEqual(1, self.holdings()['servers'])
+
+    def test_a_cancel_while_the_new_server_builds(self):
+        self.is_cancelled_at_the_boot(proxy.LOST_REPLY)
+
+    def test_a_cancel_before_the_new_server_has_an_id(self):
+        self.is_cancelled_at_the_boot(proxy.Fault(acted=True, delay=20))
+
+    def test_a_cancel_after_the_new_servers_engine_has_died(self):
+        self.die_in('nova GET .*/servers/(?!' + self.old + ')')
+        self.stack.update(self.resources('b')).wait()
+        self.ends(self.stack.cancel(), 'ROLLBACK_COMPLETE')
+        self.assertEqual(self.had, self.has(self.old))
+
     def test_lost_replies_and_a_death_on_the_way_back(self):
         self.fault('nova DELETE .*interface', proxy.LOST_REPLY)
         self.fault(BOOT, QUOTA)

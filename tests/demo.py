@@ -59,7 +59,9 @@ def blockers(cloud):
     listed = me.openstack(
         *words, '-c', 'Type', '-c', 'Blocks', '-c', 'Next step'
     )
-    return f'$ openstack {" ".join(words)}\n{listed.stdout}{listed.stderr}'
+    if listed.returncode:
+        sys.exit(listed.stderr)
+    return f'$ openstack {" ".join(words)}\n{listed.stdout}'
 
 
 def observe(cloud, heat, scenario):
@@ -71,6 +73,8 @@ def observe(cloud, heat, scenario):
         sys.exit(f'the stack was not created: {stack.reason}')
     scenario(me, stack)
     outcome = stack.wait(45)
+    for event in stack.events('Resumed:'):
+        say(f'an event of stack {stack.name}: {event}')
     left = me.holdings()
     left.pop('trusts', None)  # which Heat removes a moment later
     leaked = ', '.join(f'{kind}: {n}' for kind, n in left.items()) or 'nothing'
@@ -80,7 +84,8 @@ def observe(cloud, heat, scenario):
 def main():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     cloud = Cloud()
-    heats = {'stock': cloud.heat(plugin=False), 'heat_fixes': cloud.heat()}
+    fixed = cloud.heat()  # first, so that the client finds it in the catalog
+    heats = {'stock': cloud.heat(plugin=False), 'heat_fixes': fixed}
     say('creating and deleting a server with an attached volume, 10 times')
     scenarios = restart, token_expiry, gateway_404, detach_race, lost_create
     with concurrent.futures.ThreadPoolExecutor(11) as pool:

@@ -15,6 +15,7 @@ import json
 from collections.abc import Collection, Generator
 from typing import Any
 
+import requests
 from heat.engine import environment
 from neutronclient.common import exceptions as neutron_errors
 
@@ -22,11 +23,17 @@ from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, volumes
 from heat_fixes.diagnosis import command
 from heat_fixes.kinds import neutron, nova
-from heat_fixes.kinds.kind import Shown
+from heat_fixes.kinds.kind import Shown, is_going
 from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import attach, detach, plug, twins
 
-__all__ = ['Handover', 'relatives', 'set_delete_on_termination', 'take']
+__all__ = [
+    'Handover',
+    'named_in',
+    'relatives',
+    'set_delete_on_termination',
+    'take',
+]
 
 # What makes a new port the same as one that Nova has deleted.
 _PORT_FIELDS = 'network_id', 'name', 'fixed_ips', 'security_groups'
@@ -36,6 +43,9 @@ _OWNERS_FIELDS = (
     'allowed_address_pairs',
     'port_security_enabled',
 )
+# Nova takes nothing off a server in these states.
+_HELPLESS = 'BUILD', 'ERROR'
+_REFUSAL_SECONDS = 120
 _ATTACHMENTS = nova.SERVER._replace(
     path='/servers/{}/os-volume_attachments', microversion='compute 2.85'
 )
@@ -48,7 +58,7 @@ def _run(machine: Any) -> _Task:
         yield
 
 
-def _named_in(networks: Any) -> set[str]:
+def named_in(networks: Any) -> set[str]:
     """The ports and addresses that a server's ``networks`` ask for."""
     return {
         value
@@ -83,9 +93,18 @@ class Handover:
         shown = server_id and self._cloud.get(nova.SERVER, server_id) or {}
         return {} if 'DELETED' in shown.get('status', '') else shown
 
+    def stands(self) -> bool:
+        shown = self.shown()
+        return bool(shown) and not is_going(shown)
+
     def begin(self) -> _Task:
         self._save()  # so that the way back is ours, if nothing is taken too
-        yield from self.release_ports()
+        # A legacy stack's new server does not know of the old one, and so
+        # cannot ask for a port later.
+        ports = self.server.get_all_ports(self.server)
+        yield from self.release_ports(
+            () if self.server.stack.convergence else [p['id'] for p in ports]
+        )
 
     def release_ports(self, needed: Collection[str] | None = ()) -> _Task:
         """``needed`` has port IDs and addresses. None means every port.
@@ -95,17 +114,16 @@ class Handover:
         """
         server = self.server
         ports = [each['id'] for each in server.get_all_ports(server)]
-        if not ports and needed == ():
+        if not (ports or needed or needed is None):
             return
-        while (status := self.shown().get('status')) == 'BUILD':
-            yield
+        status = self.shown().get('status')
         # Heat records a server's ports only once its create has succeeded.
         if status and server.status != server.COMPLETE:
             held = self._cloud.list(neutron.PORT, device_id=server.resource_id)
             ports += [each['id'] for each in held if each['id'] not in ports]
         own = {port['id'] for port in server._data_get_ports()}
         stored_values = server.frozen_definition()._properties
-        named = {*(needed or ()), *_named_in(stored_values.get('networks'))}
+        named = {*(needed or ()), *named_in(stored_values.get('networks'))}
         for port_id in ports:
             port = self._cloud.get(neutron.PORT, port_id)
             if not port:
@@ -117,7 +135,7 @@ class Handover:
             if port['device_id'] == server.resource_id:
                 if port_id not in self.ports:
                     self._remember(port)
-                if status not in (None, 'ERROR'):  # or Nova refuses
+                if status and status not in _HELPLESS:
                     move = plug.Unplug(server, server.resource_id, port_id)
                     yield from _run(move)
             # A new port cannot have an address that an old one still has.
@@ -145,7 +163,7 @@ class Handover:
     def release_volume(self, volume_id: str, passing: set[str]) -> _Task:
         server_id = self.server.resource_id
         mapping = self._mappings().get(volume_id, {})
-        if self._is_root(mapping) or self.shown().get('status') == 'ERROR':
+        if self._is_root(mapping) or self.shown().get('status') in _HELPLESS:
             yield from self.delete(f'volume {volume_id}', passing)
             return
         self.volumes.setdefault(volume_id, mapping)
@@ -185,15 +203,47 @@ class Handover:
             )
         self.volumes |= {key: mappings[key] for key in doomed}
         self._save()
-        for volume_id in doomed:
-            set_delete_on_termination(server, volume_id, False)
+        yield from self.spare(doomed)
         discard = twins.Discard(self._cloud, nova.SERVER, server_id)
         discard.task = f'delete server {server_id}, which holds {held}'
         yield from _run(discard)
+        # Which also ends a soft delete, in which a server keeps its volumes.
+        while not server.client_plugin().check_delete_server_complete(
+            server_id
+        ):
+            yield
 
-    def undo(self, others: list[Any]) -> _Task:
-        """``others`` are the servers that were to replace this one."""
+    def spare(self, volume_ids: Collection[str]) -> _Task:
+        """Keep these volumes from being deleted with the server."""
+        deadline = operation.now() + _REFUSAL_SECONDS
+        for volume_id in volume_ids:
+            while (
+                self._mappings()
+                .get(volume_id, {})
+                .get('delete_on_termination')
+            ):
+                try:
+                    set_delete_on_termination(self.server, volume_id, False)
+                    break
+                except requests.HTTPError:  # as while it is being detached
+                    if operation.now() >= deadline:
+                        raise
+                yield
+
+    def undo(self, others: list[Any], unwanted: Collection[str] = ()) -> _Task:
+        """``others`` are the servers that were to replace this one.
+
+        ``unwanted`` has the ports that the template no longer gives it.
+        """
         server, server_id = self.server, self.server.resource_id
+        for other in map(Handover, others):
+            while other.shown().get('status') == 'BUILD':
+                operation.current().waiting(
+                    f'server {other.server.resource_id} is still being built'
+                )
+                yield
+        for port_id in unwanted:
+            self.ports.pop(port_id, None)
         places = [
             {'port': port_id, 'fixed_ip': each['ip_address']}
             for port_id, saved in self.ports.items()
@@ -278,9 +328,9 @@ def take(
     for each in networks if givers else ():
         port = each.get('port') and api.get(neutron.PORT, each['port']) or {}
         giver = givers.get(port.get('device_id'))
-        if giver and giver.shown().get('status') == 'ERROR':
+        if giver and giver.shown().get('status') in _HELPLESS:
             yield from giver.delete(f'port {port["id"]}', set(volume_ids))
-    if needed := _named_in(networks):
+    if needed := named_in(networks):
         for other in others:
             yield from Handover(other).release_ports(needed)
 

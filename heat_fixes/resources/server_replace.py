@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from typing import Any
 
 import requests
 from heat.common import exception
 from heat.engine import resource, scheduler
+from heat.objects import stack as stacks
 from heat.rpc.listener_client import EngineListenerClient
 
+from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.resources import base, handover, ownership, stored
 
@@ -27,8 +29,19 @@ _NO_ROOM = re.compile(
 _Task = Generator[Any, None, None]
 
 
+def _volumes_in(properties: Any) -> dict[str, bool]:
+    """Each with whether it is to be deleted with the server."""
+    return {
+        each['volume_id']: bool(each.get('delete_on_termination'))
+        for key in ('block_device_mapping', 'block_device_mapping_v2')
+        for each in properties.get(key) or ()
+        if each.get('volume_id')
+    }
+
+
 class ReplaceMixin(base.ManagedMixin):
     _sparing: Sequence[str] = ()
+    _unwanted: Collection[str] = ()
     _has_made_room = False
 
     def prepare_for_replace(self) -> None:
@@ -50,30 +63,57 @@ class ReplaceMixin(base.ManagedMixin):
                 timeout=self.stack.timeout_secs()
             )
 
-    def _needs_update(self, *args: Any, **kwargs: Any) -> bool:
+    def _needs_update(
+        self,
+        after: Any,
+        before: Any,
+        after_props: Any,
+        before_props: Any,
+        *args: Any,
+        **kwargs: Any,
+    ) -> bool:
         """Heat would call a server that it goes back to unchanged."""
-        needed = super()._needs_update(*args, **kwargs)
+        needed = super()._needs_update(
+            after, before, after_props, before_props, *args, **kwargs
+        )
         if stored.HANDOVER not in self.data():
             return needed
-        if not handover.Handover(self).shown():
-            raise resource.UpdateReplace(self.name)
+        had, wanted = (
+            handover.named_in(each[self.NETWORKS])
+            for each in (before_props, after_props)
+        )
+        self._unwanted = had - wanted
         return True
 
     def _before(self, action: str) -> _Task:
         yield from super()._before(action)
         if action == self.UPDATE and stored.HANDOVER in self.data():
-            # A cancel does not stop the new server's create.
-            while self._rival_is_being_made():
-                operation.current().waiting('for the new server to be made')
-                yield
-            yield from handover.Handover(self).undo(handover.relatives(self))
+            yield from self._await_rivals()
+            given_up = handover.Handover(self)
+            if not given_up.stands():
+                raise resource.UpdateReplace(self.name)
+            yield from given_up.undo(handover.relatives(self), self._unwanted)
         elif action == self.CREATE and self.replaces:
+            yield from self._await_rivals()
             networks = self.properties[self.NETWORKS] or ()
-            others, given = (
-                handover.relatives(self),
-                list(self._given_volumes()),
-            )
+            # A rollback would leave the volumes on a server that it retains.
+            kept = self.t.deletion_policy() == self.t.RETAIN
+            given = [] if kept else list(_volumes_in(self.properties))
+            others = handover.relatives(self)
             yield from handover.take(self, others, networks, given)
+
+    def _await_rivals(self) -> _Task:
+        """A cancel stops neither a new server's create nor its retries."""
+        while self.stack.convergence:
+            stack = stacks.Stack.get_by_id(
+                self.context, self.stack.id, eager_load=False
+            )
+            if stack.current_traversal != self.stack.current_traversal:
+                raise errors.Blocked('A newer operation has begun.')
+            if not self._rival_is_being_made():
+                return
+            operation.current().waiting('for the new server to be made')
+            yield
 
     def _rival_is_being_made(self) -> bool:
         rows = ownership.find(self, name=self.name, stack_id=self.stack.id)
@@ -84,17 +124,23 @@ class ReplaceMixin(base.ManagedMixin):
             for row in rows
         )
 
-    def _given_volumes(self) -> dict[str, bool]:
-        """Each with whether it is to be deleted with the server."""
-        mappings = [
-            *(self.properties[self.BLOCK_DEVICE_MAPPING] or ()),
-            *(self.properties[self.BLOCK_DEVICE_MAPPING_V2] or ()),
-        ]
-        return {
-            each['volume_id']: bool(each.get('delete_on_termination'))
-            for each in mappings
-            if each.get('volume_id')
-        }
+    def _spare_for_relatives(self) -> _Task:
+        """A rollback deletes the new server while it goes back to the old."""
+        if self.stack.action != self.stack.DELETE and (
+            doomed := self._spared()
+        ):
+            named = {
+                volume_id
+                for each in handover.relatives(self)
+                for volume_id in _volumes_in(
+                    each.frozen_definition().properties(
+                        each.properties_schema, each.context
+                    )
+                )
+            }
+            yield from handover.Handover(self).spare(
+                named.intersection(doomed)
+            )
 
     def _spared(self) -> list[str]:
         """Volumes that get delete_on_termination only after the boot.
@@ -102,7 +148,9 @@ class ReplaceMixin(base.ManagedMixin):
         A failed boot would delete them, data and all, and Heat 18 to 27 then
         try again and report the missing volume instead of the cause.
         """
-        doomed = [key for key, goes in self._given_volumes().items() if goes]
+        doomed = [
+            key for key, goes in _volumes_in(self.properties).items() if goes
+        ]
         if doomed and self.client_plugin().is_version_supported(
             _CHANGES_DELETE_ON_TERMINATION
         ):
@@ -141,6 +189,8 @@ class ReplaceMixin(base.ManagedMixin):
         return True
 
     def action_handler_task(self, action: str, *args: Any, **kw: Any) -> _Task:
+        if action == self.DELETE:
+            yield from self._spare_for_relatives()
         try:
             yield from super().action_handler_task(action, *args, **kw)
         except Exception as error:

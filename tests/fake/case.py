@@ -2,11 +2,12 @@
 
 import unittest
 
+from heat.engine.clients.os import openstacksdk
 from heat.tests import common
 from keystoneauth1 import loading
 from oslo_config import cfg
 
-from heat_fixes import compat, opts
+from heat_fixes import opts
 from tests import heat_case
 from tests.cloud.proxy import Lasting
 from tests.fake.cloud import Cloud, Tenant
@@ -14,8 +15,9 @@ from tests.fake.engine import Engine
 from tests.fake.stacks import Stack
 
 ALWAYS = float('inf')
-forwards_ports = unittest.skipIf(
-    compat.release() == 18, 'Heat 18 has no FloatingIPPortForward'
+forwards_ports = unittest.skipUnless(
+    hasattr(openstacksdk.OpenStackSDKPlugin, 'has_extension'),
+    'this Heat has no FloatingIPPortForward that works',
 )
 
 

@@ -23,7 +23,10 @@ class Nova(Service):
         self.add('flavor', name='tiny', vcpus=1, ram=16, disk=1)
         self.actions = []  # which outlive their server, newest first
         self.guest_refusals = {}  # of detaches, by server
+        self.boots_end_in = 'ACTIVE'  # or ERROR, or BUILD for never
+        self.deletes_softly = False
         self._own_ports = set()
+        self._mappings = {}  # what a boot asked for, by server and volume
 
     def matches(self, item, key, wanted):
         if key == 'name':
@@ -87,8 +90,11 @@ class Nova(Service):
         fill(server, description=None, metadata={}, addresses={}, locked=False)
         server.update({'status': 'BUILD', STATE: 'building', TASK: None})
         server['flavor'] = {'id': server['flavorRef'], 'original_name': 'tiny'}
-        server['image'] = {'id': server['imageRef']}
+        server['image'] = server['imageRef'] and {'id': server['imageRef']}
         networks = server.pop('networks', 'none')
+        if self.boots_end_in != 'ACTIVE':  # it reaches no host
+            networks = 'none'
+            server['fault'] = {'code': 500, 'message': 'No valid host'}
         for each in () if isinstance(networks, str) else networks:
             port = self._plug(
                 request, server, each.get('port'), each.get('uuid')
@@ -98,26 +104,41 @@ class Nova(Service):
         for each in server.pop('block_device_mapping_v2', ()):
             if each['source_type'] == 'volume':
                 self._attach(request, server, each['uuid'], False)
+                is_root = str(each.get('boot_index')) == '0'
+                self._mappings[server['id'], each['uuid']] = {
+                    'device': '/dev/vda' if is_root else '/dev/vdb',
+                    'delete_on_termination': each.get('delete_on_termination'),
+                }
         self._record(server, 'create', request.id)
-        self.clock.after(
-            2, server.update, {'status': 'ACTIVE', STATE: 'active'}
-        )
+        ending = self.boots_end_in
+        if ending != 'BUILD':
+            self.clock.after(
+                2, server.update, {'status': ending, STATE: ending.lower()}
+            )
 
     def showing_server(self, server):
         attached = [{'id': key} for key in self._volumes(server)]
         return {'os-extended-volumes:volumes_attached': attached}
 
-    def deleting_server(self, request, server):
+    def deleting_server(self, request, server, force=False):
         def end():
             for port in self._ports(server):
                 self._unplug(port)
-            for state in self._volumes(server).values():
+            for key, state in self._volumes(server).items():
                 state.finish()
+                mapping = self._mappings.pop((server['id'], key), {})
+                held = server['id'] in state.in_nova
                 state.lose_server(server['id'])
+                if held and mapping.get('delete_on_termination'):
+                    state.start_delete(False)
+                    self.cloud.cinder.work_on(key)
             self.remove('server', server)
 
         if server['locked']:
             raise Refusal(409, f'Instance {server["id"]} is locked')
+        if self.deletes_softly and not force:
+            server.update({'status': 'SOFT_DELETED', STATE: 'soft-delete'})
+            return True
         server[TASK] = 'deleting'
         self._record(server, 'delete', request.id)
         self.clock.after(2, end)
@@ -127,7 +148,10 @@ class Nova(Service):
     def act(self, request, server_id):
         server = self.get(request, 'server', server_id)
         (action,) = request.body
-        server['locked'] = {'lock': True, 'unlock': False}[action]
+        if action == 'forceDelete':
+            self.deleting_server(request, server, force=True)
+        else:
+            server['locked'] = {'lock': True, 'unlock': False}[action]
         return (202,)
 
     # Instance actions.
@@ -245,7 +269,7 @@ class Nova(Service):
     @route('GET /servers/{}/os-volume_attachments')
     def list_volumes(self, request, server_id):
         attached = self._volumes(self.get(request, 'server', server_id))
-        listed = [_mapping(server_id, key) for key in attached]
+        listed = [self._mapping(server_id, key) for key in attached]
         return 200, {'volumeAttachments': listed}
 
     @route('GET /servers/{}/os-volume_attachments/{}')
@@ -253,7 +277,22 @@ class Nova(Service):
         server = self.get(request, 'server', server_id)
         if volume_id not in self._volumes(server):
             raise Refusal(404, f'Volume {volume_id} is not attached.')
-        return 200, {'volumeAttachment': _mapping(server_id, volume_id)}
+        return 200, {'volumeAttachment': self._mapping(server_id, volume_id)}
+
+    @route('PUT /servers/{}/os-volume_attachments/{}')
+    def change_volume(self, request, server_id, volume_id):
+        self.show_volume(request, server_id, volume_id)
+        given = request.body['volumeAttachment']
+        self._mappings.setdefault((server_id, volume_id), {}).update(given)
+        return (202,)
+
+    def _mapping(self, server_id, volume_id):
+        return {
+            'device': '/dev/vdb',
+            'id': volume_id,
+            'volumeId': volume_id,
+            'serverId': server_id,
+        } | self._mappings.get((server_id, volume_id), {})
 
     @route('DELETE /servers/{}/os-volume_attachments/{}')
     def detach_volume(self, request, server_id, volume_id):
@@ -269,15 +308,6 @@ class Nova(Service):
 
 def _refuses(server):
     return server['locked'] or server[TASK] or server[STATE] != 'active'
-
-
-def _mapping(server_id, volume_id):
-    return {
-        'device': '/dev/vdb',
-        'id': volume_id,
-        'volumeId': volume_id,
-        'serverId': server_id,
-    }
 
 
 def _interface(port):

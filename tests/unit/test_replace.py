@@ -2,9 +2,9 @@
 
 from heat.common import exception
 
-from tests.cloud import proxy
+from tests.cloud import audit, proxy
 from tests.cloud import templates as t
-from tests.fake import nova, watched
+from tests.fake import case, nova, watched
 
 BOOT = 'nova POST .*/servers$'
 QUOTA = proxy.own_error(403, 'Quota exceeded')
@@ -59,9 +59,9 @@ class Handover(watched.WatchedCase):
         self.rolls_back(self.resources('b') | {'later': too_big})
 
     def is_cancelled_at_the_boot(self, fault):
-        rule = self.fault(BOOT, fault)
+        self.fault(BOOT, fault)
         self.stack.update(self.resources('b'))
-        while not rule.hits:
+        while not self.me.calls(BOOT)[1:]:
             self.clock.sleep(0.1)
         self.ends(self.stack.cancel(), 'ROLLBACK_COMPLETE')
         self.assertEqual(self.had, self.has(self.old))
@@ -78,6 +78,16 @@ class Handover(watched.WatchedCase):
         self.stack.update(self.resources('b')).wait()
         self.ends(self.stack.cancel(), 'ROLLBACK_COMPLETE')
         self.assertEqual(self.had, self.has(self.old))
+
+    def test_a_cancel_between_the_retries_of_a_failing_boot(self):
+        self.cloud.nova.boots_end_in = 'ERROR'
+        self.is_cancelled_at_the_boot(lambda call: None)
+
+    def test_a_retained_server_is_given_no_volume(self):
+        self.configure(None, action_retry_limit=0)
+        kept = self.resources('b', deletion_policy='Retain')
+        self.fails(self.stack.update(kept), 'nvalid volume')
+        self.assertEqual({self.old}, self.me.servers_of(self.stack['data']))
 
     def test_lost_replies_and_a_death_on_the_way_back(self):
         self.fault('nova DELETE .*interface', proxy.LOST_REPLY)
@@ -99,6 +109,10 @@ class Handover(watched.WatchedCase):
             'x'
         )
         self.fails(self.stack.update(self.resources('a')), 'has been taken')
+        without = self.resources('a')
+        without['server']['properties']['networks'].pop()
+        self.completes(self.stack.update(without))
+        self.assertEqual(['192.0.2.77'], self.has(self.old)[0])
 
     def test_novas_own_port_goes_only_if_the_new_server_finds_no_room(self):
         def server(user_data):
@@ -128,6 +142,106 @@ class Handover(watched.WatchedCase):
         self.break_it()
         self.fails(self.stack.update(self.resources('b', **kept)), 'policy')
         self.assertTrue(self.me.server(self.old))
+
+
+class DoomedVolumes(watched.WatchedCase):
+    """Those with delete_on_termination, which a replace must never lose."""
+
+    def resources(self, user_data, boot_index=0):
+        mapping = {
+            'volume_id': t.ref('disk'),
+            'boot_index': boot_index,
+            'delete_on_termination': True,
+        }
+        server = t.server(
+            block_device_mapping_v2=[mapping], user_data=user_data
+        )
+        if boot_index == 0:
+            del server['properties']['image']
+        return {'disk': t.volume(), 'server': server}
+
+    def begin(self, **how):
+        self.stack = self.create(self.resources('a', **how))
+        self.clock.sleep(10)
+        self.disk = self.stack['disk']
+
+    def ends_with_its_disk(self, status):
+        self.ends(self.stack, status)
+        self.clock.sleep(10)
+        server = self.stack['server']
+        self.assertEqual({server}, self.me.servers_of(self.disk))
+        self.assertEqual(1, self.holdings()['servers'])
+        path = f'/servers/{server}/os-volume_attachments'
+        (mapping,) = self.me.api.get('nova', path)
+        self.assertTrue(mapping['delete_on_termination'])
+
+    def survives_a_late_rollback(self, **how):
+        self.begin(**how)
+        later = {'later': t.volume(size=9999, depends_on=['server'])}
+        self.stack.update(
+            self.resources('b', **how) | later, disable_rollback=False
+        )
+        self.ends_with_its_disk('ROLLBACK_COMPLETE')
+
+    def test_a_root_volume_in_a_rollback_after_the_new_server_is_up(self):
+        self.survives_a_late_rollback()
+
+    def test_a_data_volume_in_such_a_rollback(self):
+        self.survives_a_late_rollback(boot_index=-1)
+
+    def test_a_cancel_while_the_old_server_is_being_deleted(self):
+        self.begin()
+        self.stack.update(self.resources('b'))
+        while not self.me.calls('nova DELETE .*/servers/[^/]*$'):
+            self.clock.sleep(0.1)
+        self.stack.cancel()
+        self.ends_with_its_disk('ROLLBACK_COMPLETE')
+
+    def test_a_cloud_that_deletes_softly(self):
+        self.begin()
+        self.cloud.nova.deletes_softly = True
+        self.stack.update(self.resources('b'))
+        self.ends_with_its_disk('UPDATE_COMPLETE')
+
+    def test_one_that_the_new_server_does_not_name_goes_with_the_old(self):
+        self.begin(boot_index=-1)
+        new = {'disk': t.volume(), 'server': t.server(user_data='b')}
+        self.completes(self.stack.update(new))
+        self.clock.sleep(10)
+        self.assertNotIn('volumes', self.holdings())
+
+
+class StuckInBuild(watched.WatchedCase):
+    def test_it_does_not_hold_up_its_replacement(self):
+        def resources(user_data):
+            networks = [{'port': t.ref('port')}]
+            return {
+                'port': t.resource('OS::Neutron::Port', network='shared'),
+                'server': t.server(networks=networks, user_data=user_data),
+            }
+
+        self.cloud.nova.boots_end_in = 'BUILD'
+        stack = self.fails(self.start(resources('a'), timeout_mins=1))
+        self.cloud.nova.boots_end_in = 'ACTIVE'
+        self.completes(stack.update(resources('b')))
+        self.assertEqual([], audit.problems(self.me, stack))
+
+
+class Legacy(case.StackCase):
+    convergence = False
+
+    def test_novas_own_port_makes_room_as_in_stock_heat(self):
+        def server(user_data):
+            networks = [{'network': 'shared'}]
+            return {'s': t.server(networks=networks, user_data=user_data)}
+
+        def quota(call):
+            return QUOTA if self.cloud.neutron.find('port') else None
+
+        stack = self.create(server('a'))
+        self.fault(BOOT, quota, case.ALWAYS)
+        self.completes(stack.update(server('b')))
+        self.assertEqual([], audit.problems(self.me, stack))
 
 
 class KeptValues(watched.WatchedCase):

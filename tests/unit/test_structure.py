@@ -91,7 +91,8 @@ class Imports(unittest.TestCase):
             'heat',
             'heat_fixes',
         }:
-            wanted = owners[name][0].lower().replace('_', '.')
+            # Python 3.10 does not know the packages of every wheel.
+            wanted = owners.get(name, [name])[0].lower().replace('_', '.')
             self.assertRegex(declared, wanted)
 
     def test_only_guards_patch_heat(self):

@@ -26,6 +26,12 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
     def get_host_ip_addr(self):
         return '127.0.0.1'
 
+    def destroy(self, context, instance, network_info, *args, **kwargs):
+        # Nova's keeps a deleted guest's ports, and refuses them to the next.
+        for vif in network_info or ():
+            self._interfaces.pop(vif['id'], None)
+        super().destroy(context, instance, network_info, *args, **kwargs)
+
     def attach_volume(self, context, connection, instance, *args, **kwargs):
         _obey('attach', instance)
         super().attach_volume(context, connection, instance, *args, **kwargs)

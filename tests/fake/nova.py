@@ -121,15 +121,20 @@ class Nova(Service):
         return {'os-extended-volumes:volumes_attached': attached}
 
     def deleting_server(self, request, server, force=False):
+        # Nova reads these as it accepts the request.
+        doomed = {
+            key
+            for key in self._volumes(server)
+            if self._mapping(server['id'], key).get('delete_on_termination')
+        }
+
         def end():
             for port in self._ports(server):
                 self._unplug(port)
             for key, state in self._volumes(server).items():
                 state.finish()
-                mapping = self._mappings.pop((server['id'], key), {})
-                held = server['id'] in state.in_nova
                 state.lose_server(server['id'])
-                if held and mapping.get('delete_on_termination'):
+                if key in doomed:
                     state.start_delete(False)
                     self.cloud.cinder.work_on(key)
             self.remove('server', server)

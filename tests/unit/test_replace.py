@@ -177,7 +177,12 @@ class DoomedVolumes(watched.WatchedCase):
 
     def survives_a_late_rollback(self, **how):
         self.begin(**how)
-        later = {'later': t.volume(size=9999, depends_on=['server'])}
+        # It fails late, and does not hold up the new server's delete.
+        self.outage('neutron POST .*/networks', proxy.page(503), 40)
+        later = {
+            'slow': t.resource('OS::Neutron::Net'),
+            'later': t.volume(size=9999, depends_on=['slow']),
+        }
         self.stack.update(
             self.resources('b', **how) | later, disable_rollback=False
         )

@@ -158,7 +158,8 @@ class DoomedVolumes(watched.WatchedCase):
         )
         if boot_index == 0:
             del server['properties']['image']
-        return {'disk': t.volume(), 'server': server}
+        user = t.nothing(['server'])
+        return {'disk': t.volume(), 'server': server, 'user': user}
 
     def begin(self, **how):
         self.stack = self.create(self.resources('a', **how))
@@ -177,11 +178,12 @@ class DoomedVolumes(watched.WatchedCase):
 
     def survives_a_late_rollback(self, **how):
         self.begin(**how)
-        # It fails late, and does not hold up the new server's delete.
+        # The update fails late, while the old server still has a dependant.
         self.outage('neutron POST .*/networks', proxy.page(503), 40)
         later = {
             'slow': t.resource('OS::Neutron::Net'),
-            'later': t.volume(size=9999, depends_on=['slow']),
+            'bad': t.volume(size=9999, depends_on=['slow']),
+            'user': t.nothing(['server', 'bad']),
         }
         self.stack.update(
             self.resources('b', **how) | later, disable_rollback=False

@@ -22,6 +22,8 @@ class Server(
 ):
     creates = nova.SERVER, neutron.PORT
 
+    _ports_can_wait = False
+
     def handle_create(self) -> str:
         if self.resumed and self.resource_id:  # which is the handler's end
             return self.resource_id
@@ -64,11 +66,30 @@ class Server(
             super()._data_update_ports(port_id, action, port_type)
 
     def _delete(self) -> Any:
-        progress = super()._delete()
+        self._ports_can_wait = True
+        try:
+            progress = super()._delete()
+        finally:
+            self._ports_can_wait = False
         # Heat 27 forgets the ports it made if the server has gone already.
         if not progress and self._data_get_ports():
             self._delete_internal_ports()
         return progress
+
+    def _delete_internal_ports(self) -> None:
+        # Heat 18 to 26 delete these first, which Neutron 29 forbids while a
+        # server has them.
+        try:
+            super()._delete_internal_ports()
+        except neutron_errors.Forbidden:
+            if not self._ports_can_wait:
+                raise
+
+    def check_delete_complete(self, progress: Any) -> bool:
+        done = super().check_delete_complete(progress)
+        if done and self._data_get_ports():
+            self._delete_internal_ports()
+        return done
 
 
 class Instance(base.ManagedMixin, instance.Instance):

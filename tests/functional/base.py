@@ -19,6 +19,8 @@ STRICT = {
     'DEFAULT.rpc_response_timeout': 25,
     'DEFAULT.trusts_delegated_roles': 'member',
 }
+# Stock Heat before 26 cannot attach a volume at Nova's newest.
+OLDER_NOVA = {'DEFAULT.max_nova_api_microversion': '2.96'}
 LEGACY = {'DEFAULT.convergence_engine': False}
 
 _lock = threading.Lock()

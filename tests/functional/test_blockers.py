@@ -273,7 +273,9 @@ class Octavia(base.Scenario):
 
     @base.extra
     def test_pool_by_name_with_a_503_on_the_lookup(self):
+        self.use_own_heat(plugin=False)  # which does not record the pool's ID
         stack = self.member('web')
+        self.heat.restart(plugin=base.with_plugin())
         self.fault(r'octavia GET .*/pools(\?|$)', proxy.page(503))
         self.is_deleted(stack)
 

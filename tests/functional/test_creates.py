@@ -1,9 +1,10 @@
 """Every create happens exactly once."""
 
 import time
+import unittest
 
 from tests import lost_creates
-from tests.cloud import audit, proxy
+from tests.cloud import audit, heat, proxy
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base
@@ -33,6 +34,7 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
         self.is_wholly_deleted(stack)
 
     @base.extra
+    @unittest.skipIf(heat.RELEASE < 27, "it cannot delete a server's port")
     def test_stock_heat_updates_and_deletes_what_the_plugin_made(self):
         self.use_own_heat()
         stack = self.survives(t.cluster(), proxy.RESET)

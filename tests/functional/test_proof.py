@@ -41,7 +41,7 @@ class OldStack(base.Scenario):
 
     @base.extra
     def test_is_not_rolled_back_when_the_plugin_is_installed(self):
-        settings = {'heat_fixes.watchdog_rollback': True}
+        settings = base.OLDER_NOVA | {'heat_fixes.watchdog_rollback': True}
         self.use_own_heat(test_engine.QUICK_PULSE | settings, plugin=False)
         stack = self.stuck()
         self.heat.restart(base.with_plugin())

@@ -204,7 +204,7 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
 class WithAndWithoutThePlugin(base.Scenario):
     def test_each_deletes_the_others_stack_and_replaces_nothing(self):
         resources = t.attached() | t.network()
-        self.use_own_heat({'DEFAULT.max_nova_api_microversion': '2.96'})
+        self.use_own_heat(base.OLDER_NOVA)
         ours = self.create(resources)
         self.heat.restart(plugin=False)
         self.unchanged_then_deleted(ours, resources)

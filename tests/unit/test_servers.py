@@ -41,6 +41,16 @@ class Servers(case.StackCase):
         self.assertEqual(1, self.holdings()['ports'])
         self.deletes_cleanly(stack)
 
+    def test_a_port_that_policy_protects_goes_after_its_server(self):
+        def policy(call):
+            held = self.cloud.nova.find('server')
+            return proxy.own_error(403, 'delete_port') if held else None
+
+        server = t.server(networks=[{'subnet': 'shared'}])
+        stack = self.create({'server': server})
+        self.fault('neutron DELETE .*/ports/', policy, case.ALWAYS)
+        self.deletes_cleanly(stack)
+
 
 class Instances(case.StackCase):
     def instance(self, **more):

@@ -9,21 +9,44 @@ from __future__ import annotations
 
 import importlib
 import threading
+import time
 from typing import Any
 
+import cachetools
 from heat.engine import stack
 from heat.rpc import worker_client
 
 from heat_fixes import compat, opts
+from heat_fixes.clients import operation
 from heat_fixes.engine.support import activity, records, seam
 
 _STOCK_SECONDS = 1
+# With more resources than this, a stack keeps the engine busy for minutes.
+_BIG = 300
+# The part of a core that a big stack may fill, so that no queue forms.
+_CPU_SHARE = 0.75
+
+# Those that this process has lately worked for.
+_projects: cachetools.TTLCache[str, bool]
+_projects = cachetools.TTLCache(256, 30, operation.now)
+_lock = threading.Lock()
 
 
 class _Starting(threading.local):
     stack: Any = None
     parents: set[str] | None = None
     leaf = ''
+    cpu_seconds = 0.0  # of the process, at the last leaf
+
+    def courtesy(self) -> float:
+        """The pause that a big stack owes to the stacks beside it."""
+        if self.stack is None or len(self.stack.resources) <= _BIG:
+            return 0
+        before, self.cpu_seconds = self.cpu_seconds, time.process_time()
+        with _lock:
+            if set(_projects) - {self.stack.context.project_id}:
+                return _STOCK_SECONDS
+        return min((self.cpu_seconds - before) / _CPU_SHARE, _STOCK_SECONDS)
 
     def is_at_a_parent(self) -> bool:
         """A nested stack costs a request to the engine, and has its leaves."""
@@ -54,7 +77,7 @@ class _Paced:
 
     def sleep(self, seconds: float = 0) -> None:
         if seconds == _STOCK_SECONDS:
-            seconds = opts.get().leaf_interval
+            seconds = max(opts.get().leaf_interval, _starting.courtesy())
             if activity.load() >= 0.5 or _starting.is_at_a_parent():
                 seconds = max(seconds, _STOCK_SECONDS)
         self._module.sleep(seconds)
@@ -74,6 +97,7 @@ def seams() -> list[Any]:
 
 def _start(original: Any, home: Any, *args: Any, **kwargs: Any) -> Any:
     _starting.stack, _starting.parents = home, None
+    _starting.cpu_seconds = time.process_time()
     try:
         return original(home, *args, **kwargs)
     finally:
@@ -89,4 +113,6 @@ def _send(
     **kwargs: Any,
 ) -> Any:
     _starting.leaf = str(resource_id)
+    with _lock:
+        _projects[ctxt.project_id] = True
     return original(client, ctxt, resource_id, *args, **kwargs)

@@ -84,10 +84,14 @@ def growth(cloud, args):
 
 def neighbours(cloud, args):
     rows = [
-        [name, healthy.beside_a_big_stack(cloud, Heat(cloud, plugin=plugin))]
+        [name, *healthy.beside_a_big_stack(cloud, Heat(cloud, plugin=plugin))]
         for name, plugin in (('stock', False), ('plugin', True))
     ]
-    show('A small stack beside a big one', ['Heat', 'seconds'], rows)
+    show(
+        'A small stack beside a big one',
+        ['Heat', 'first, s', 'median of 5, s'],
+        rows,
+    )
 
 
 def watchdog(cloud, args):

@@ -82,15 +82,16 @@ def beside_a_big_stack(cloud, heat):
         Tenant(cloud),
         {f'r{n}': templates.nothing() for n in range(1000)},
     )
-    _timed(cloud, lambda: Stack(heat, me.api, small))
-    Stack(heat, Tenant(cloud).api, big)
+    other = Tenant(cloud).api
+    _timed(cloud, lambda: Stack(heat, other, small))
+    Stack(heat, other, big)
     time.sleep(15)
     runs = [
         _timed(cloud, lambda: Stack(heat, me.api, small), every=0.1)[1]
         for _ in range(5)
     ]
     heat.kill()
-    return statistics.median(runs)
+    return runs[0], statistics.median(runs)
 
 
 def updates(cloud, heat, count):

@@ -263,6 +263,25 @@ class Pacing(test_engine.EngineCase):
         cfg.CONF.set_override('leaf_interval', 3, 'heat_fixes')
         self.assertEqual([3, 3], [self.pause(1), self.pause(1, load=1)])
 
+    def start_one_of(self, resources, cpu_seconds, projects):
+        home = mock.Mock(resources=range(resources))
+        home.context.project_id = 'mine'
+        self.patchobject(pacing, '_projects', new=dict.fromkeys(projects))
+        self.patchobject(pacing, '_starting', new=pacing._Starting())
+        self.patchobject(pacing, 'time').process_time = lambda: cpu_seconds
+        pacing._starting.stack = home
+        return self.pause(1)
+
+    def test_a_big_stack_leaves_part_of_the_core_free(self):
+        pauses = [self.start_one_of(301, s, ['mine']) for s in (0, 0.375, 5)]
+        self.assertEqual([0.1, 0.5, 1], pauses)
+
+    def test_beside_another_project_it_goes_at_stock_heats_pace(self):
+        self.assertEqual(1, self.start_one_of(301, 0, ['mine', 'other']))
+
+    def test_a_smaller_one_does_neither(self):
+        self.assertEqual(0.1, self.start_one_of(300, 5, ['other']))
+
     def test_the_rest_of_the_module_is_untouched(self):
         self.assertEqual([0, 2], [self.pause(0), self.pause(2)])
         paced = getattr(stack, compat.sleep_module())

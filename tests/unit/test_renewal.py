@@ -215,6 +215,11 @@ class Stacks(case.StackCase):
     NETWORK = {'net': t.resource('OS::Neutron::Net')}
     LOGIN = 'keystone POST .*/auth/tokens'
 
+    def setUp(self):
+        super().setUp()
+        # For this, Heat 25 logs in on the trust before it begins a delete.
+        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
+
     def expired(self, api=None):
         """A token that ran out just after Heat's API had accepted it."""
         api = api or self.me.log_in()
@@ -276,7 +281,6 @@ class Stacks(case.StackCase):
         self.assertIsNot(first, trusts.auth_for('other', 'request'))
 
     def test_a_nested_stack_needs_a_new_trust_only_for_another_user(self):
-        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
         home = self.create(self.NETWORK)
         before = len(self.me.calls(self.LOGIN))
         row = stacks.Stack.get_by_id(context.get_admin_context(), home.id)

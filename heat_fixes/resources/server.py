@@ -8,6 +8,7 @@ from heat.engine.resources.aws.ec2 import instance
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 
+from heat_fixes import compat
 from heat_fixes.clients import journal, volumes
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.resources import base, server_replace, server_update, siblings
@@ -87,7 +88,7 @@ class Server(
 
     def check_delete_complete(self, progress: Any) -> bool:
         done = super().check_delete_complete(progress)
-        if done and self._data_get_ports():
+        if done and compat.release() < 27 and self._data_get_ports():
             self._delete_internal_ports()
         return done
 

@@ -5,6 +5,7 @@ import time
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.cloud.api import ApiError
+from tests.cloud.processes import wait_for
 from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
 from tests.functional import base
@@ -70,7 +71,8 @@ class LongerThanAnRpcCall(base.Scenario):
         self.assertNotIn('IN_PROGRESS', stack.wait())
         outage.outlast(self.LAST_RETRY)
         self.deletes_cleanly(stack)
-        self.assertEqual([], self.stacks())
+        # Heat lists a stack for a moment after its DELETE_COMPLETE.
+        wait_for(lambda: not self.stacks(), 'no stacks', seconds=30)
 
     def test_a_refused_create_never_starts(self):
         outage = self.outage('glance', proxy.page(503), self.SECONDS)

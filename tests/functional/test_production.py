@@ -24,6 +24,12 @@ def paused_storage(size=1):
 class AnUpgrade(base.Scenario):
     """Before Production, whose Heat would take this one's messages."""
 
+    def delete_with_its_trust(self, stack):
+        """Heat removes it after DELETE_COMPLETE, unless killed just then."""
+        trusts = self.me.holdings()['trusts']
+        self.completes(stack.delete())
+        wait_for(lambda: self.me.holdings()['trusts'] < trusts, 'the trust')
+
     def test_old_and_new_workers_and_then_none_with_the_plugin(self):
         if not heat.released(heat.FIRST_RELEASE):
             self.skipTest("needs the project's git history")
@@ -40,9 +46,9 @@ class AnUpgrade(base.Scenario):
         for stack in stacks:
             self.completes(stack)
         self.assertEqual([], audit.problems(self.me, *stacks))
-        self.completes(stacks.pop().delete())
+        self.delete_with_its_trust(stacks.pop())
         self.cloud.supervisor.kill(old)
-        self.completes(stacks.pop(0).delete())
+        self.delete_with_its_trust(stacks.pop(0))
         stacks.append(self.start(paused_storage()))
         new = self.heat.add_engine(plugin=False)
         self.completes(stacks[-1])

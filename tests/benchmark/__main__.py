@@ -100,9 +100,11 @@ def watchdog(cloud, args):
     printed = subprocess.check_output(
         [sys.executable, rounds.__file__], cwd=heat.service.home
     )
-    rows = [[n, 1000 * a, 1000 * b] for n, a, b in json.loads(printed)]
+    timed, listing = json.loads(printed)
+    rows = [[n, 1000 * a, 1000 * b] for n, a, b in timed]
     header = ['in progress', 'full round, ms', 'other rounds, ms']
     show('The watchdog, with 100,000 stacks and 48 workers', header, rows)
+    print(f'heat-fixes stacks, with 10,000 more that failed: {listing:.1f} s')
 
 
 def updates(cloud, args):

@@ -1,12 +1,31 @@
-"""Times the watchdog's round. Runs in the directory of a Heat on MariaDB."""
+"""Times the watchdog's round, and then ``heat-fixes stacks``.
+
+Runs in the directory of a Heat on MariaDB.
+"""
 
 import json
 import statistics
+import subprocess
+import sys
 import time
 import types
 import uuid
+from pathlib import Path
 
 from heat_fixes import compat
+
+
+def listing(expected):
+    """Seconds for the command, from its start to its exit."""
+    command = Path(sys.executable).with_name('heat-fixes')
+    began = time.monotonic()
+    printed = subprocess.run(
+        [command, 'stacks', '--config-file', 'heat.conf'],
+        stdout=subprocess.PIPE,
+        text=True,
+    ).stdout
+    assert printed.count('CREATE_FAILED') == expected, printed[:1000]
+    return time.monotonic() - began
 
 
 def main():
@@ -39,6 +58,14 @@ def main():
             models.Stack,
             [{'id': s, 'current_traversal': s, **stack} for s in ids],
         )
+        if status == 'FAILED':
+            insert(
+                models.Resource,
+                [
+                    {'stack_id': s, 'root_stack_id': s, 'name': 'r', **row}
+                    for s in ids
+                ],
+            )
         if status == 'IN_PROGRESS':
             held = {'name': 'r', 'engine_id': 'e0', **row}
             insert(models.Resource, [{'stack_id': s, **held} for s in ids])
@@ -75,7 +102,8 @@ def main():
     for more, total in ((200, 200), (1800, 2000)):
         add(more, 'IN_PROGRESS')
         rows.append([total, *seconds()])
-    print(json.dumps(rows))
+    add(10_000, 'FAILED')
+    print(json.dumps([rows, listing(10_000)]))
 
 
 if __name__ == '__main__':

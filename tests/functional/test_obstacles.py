@@ -1,5 +1,6 @@
 """A delete finishes what the stack owns, and names all that it cannot."""
 
+from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.functional import base
 
@@ -30,17 +31,40 @@ class OwnObstacles(base.Scenario):
             self.assertTrue(api.get('nova', '/os-keypairs/k'))
         self.assertEqual(1, len(stack.events('Left behind')))
 
-    def test_a_stack_snapshots_backup_goes_with_it(self):
-        stack = self.create({'volume': t.volume()})
-        self.me.api.post(self.heat.url, f'{stack.path}/snapshots', name='s')
-        self.ends(stack, 'SNAPSHOT_COMPLETE')
-        self.assertTrue(self.me.api.get('cinder', '/backups'))
-        self.deletes_cleanly(stack)
-        self.assertEqual([], self.me.api.get('cinder', '/backups'))
-
     @base.extra
     def test_an_admin_is_told_of_another_projects_snapshot(self):
         stack = self.create({'volume': t.volume()})
         snapshot = {'volume_id': stack['volume']}
         snapshot = self.me.api.post('cinder', '/snapshots', snapshot=snapshot)
         self.fails(stack.delete(self.cloud.admin), snapshot['id'], self.me.id)
+
+
+class StackSnapshots(base.Scenario):
+    def setUp(self):
+        super().setUp()
+        self.stack = self.create({'server': t.server(), 'volume': t.volume()})
+        path = f'{self.stack.path}/snapshots'
+        self.me.api.post(self.heat.url, path, name='s')
+        self.ends(self.stack, 'SNAPSHOT_COMPLETE')
+        self.image, self.backup = self.copies()
+
+    def copies(self):
+        mine = f'/v2/images?owner={self.me.id}'
+        images = self.me.api.get('glance', mine)['images']
+        backups = self.me.api.get('cinder', '/backups')
+        return [each['id'] for each in images + backups]
+
+    def test_its_image_and_backup_go_with_the_stack(self):
+        self.deletes_cleanly(self.stack)
+        self.assertEqual([], self.copies())
+
+    @base.extra
+    def test_an_image_that_cannot_be_deleted_is_not_left_in_silence(self):
+        self.fault('glance DELETE', proxy.refusal(403), base.ALWAYS)
+        status = self.stack.delete().wait(240, until='DELETE')
+        self.assertIn(self.image, self.copies())
+        # Before Heat 26 the refusal fails the delete.
+        if status != 'DELETE_FAILED':
+            (event,) = self.stack.events('Left behind')
+            self.assertIn(self.image, event)
+            self.assertEqual([self.image], self.copies())

@@ -34,7 +34,6 @@ EXCLUDED = {
     '_with_cloud_credential': 'needs Barbican',
     r'\.test_deployments_metadata$': 'needs heat-api-cfn',
     r'\.test_notifications\.': 'needs RabbitMQ and heat-api-cfn',
-    r'\.test_snapshot_restore\.': 'needs a hypervisor that uploads an image',
     r'\.test_purge\.': "needs the engine's heat-manage and heat.conf",
     (
         r'\.test_(octavia_lbaas|os_wait_condition|server_cfn_init'

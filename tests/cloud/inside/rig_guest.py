@@ -4,10 +4,12 @@ Knobs of a server: attach_seconds, detach_seconds, attach_refusals and
 detach_refusals.
 """
 
+import io
 import time
 
 import rig_knobs
 from nova import exception
+from nova.image import glance
 from nova.virt import fake
 from os_brick.initiator import utils
 
@@ -31,6 +33,15 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         for vif in network_info or ():
             self._interfaces.pop(vif['id'], None)
         super().destroy(context, instance, network_info, *args, **kwargs)
+
+    def snapshot(self, context, instance, image_id, update_task_state):
+        # Nova's uploads nothing, so that the image stays queued.
+        super().snapshot(context, instance, image_id, update_task_state)
+        formats = {'disk_format': 'raw', 'container_format': 'bare'}
+        disk = io.BytesIO(bytes(1024))
+        glance.API().update(
+            context, image_id, formats, disk, purge_props=False
+        )
 
     def attach_volume(self, context, connection, instance, *args, **kwargs):
         _obey('attach', instance)

@@ -4,7 +4,6 @@ Knobs of a server: attach_seconds, detach_seconds, attach_refusals and
 detach_refusals.
 """
 
-import io
 import time
 
 import rig_knobs
@@ -38,7 +37,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         # Nova's uploads nothing, so that the image stays queued.
         super().snapshot(context, instance, image_id, update_task_state)
         formats = {'disk_format': 'raw', 'container_format': 'bare'}
-        disk = io.BytesIO(bytes(1024))
+        disk = '0' * 1024  # a stream is sent chunked, which wsgiref ignores
         glance.API().update(
             context, image_id, formats, disk, purge_props=False
         )

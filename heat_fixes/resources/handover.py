@@ -18,6 +18,7 @@ from typing import Any
 import requests
 from heat.engine import environment
 from neutronclient.common import exceptions as neutron_errors
+from oslo_config import cfg
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, volumes
@@ -33,6 +34,7 @@ __all__ = [
     'relatives',
     'set_delete_on_termination',
     'take',
+    'volumes_in',
 ]
 
 # What makes a new port the same as one that Nova has deleted.
@@ -72,6 +74,16 @@ def named_in(networks: Any) -> set[str]:
     }
 
 
+def volumes_in(properties: Any) -> dict[str, bool]:
+    """Each with whether it is to be deleted with the server."""
+    return {
+        each['volume_id']: bool(each.get('delete_on_termination'))
+        for key in ('block_device_mapping', 'block_device_mapping_v2')
+        for each in properties.get(key) or ()
+        if each.get('volume_id')
+    }
+
+
 class Handover:
     """What one server has given up."""
 
@@ -97,24 +109,38 @@ class Handover:
         shown = self.shown()
         return bool(shown) and not is_going(shown)
 
+    def named_volumes(self) -> set[str]:
+        server = self.server
+        properties = server.frozen_definition().properties(
+            server.properties_schema, server.context
+        )
+        return set(volumes_in(properties))
+
+    def _named_ports(self) -> set[str]:
+        stored_values = self.server.frozen_definition()._properties
+        return named_in(stored_values.get('networks'))
+
     def begin(self) -> _Task:
         self._save()  # so that the way back is ours, if nothing is taken too
+        server = self.server
         # A legacy stack's new server does not know of the old one, and so
-        # cannot ask for a port later.
-        ports = self.server.get_all_ports(self.server)
-        yield from self.release_ports(
-            () if self.server.stack.convergence else [p['id'] for p in ports]
-        )
+        # cannot ask for anything later. Another asks for room as it retries.
+        is_legacy = not server.stack.convergence
+        needed = self._named_ports() if is_legacy else set()
+        if is_legacy or cfg.CONF.action_retry_limit < 1:
+            needed |= {each['id'] for each in server.get_all_ports(server)}
+        yield from self.release_ports(needed)
 
-    def release_ports(self, needed: Collection[str] | None = ()) -> _Task:
-        """``needed`` has port IDs and addresses. None means every port.
+    def release_ports(self, needed: set[str], crowded: bool = False) -> _Task:
+        """``needed`` has port IDs and addresses.
 
         Nova deletes a port of its own making, whose address only the network's
-        owner could then ask for. So such a port stays unless it is needed.
+        owner could then ask for. So such a port stays unless it is needed, or
+        the subnet or the quota is ``crowded``.
         """
         server = self.server
         ports = [each['id'] for each in server.get_all_ports(server)]
-        if not (ports or needed or needed is None):
+        if not (ports or (server.resource_id and (needed or crowded))):
             return
         status = self.shown().get('status')
         # Heat records a server's ports only once its create has succeeded.
@@ -122,28 +148,42 @@ class Handover:
             held = self._cloud.list(neutron.PORT, device_id=server.resource_id)
             ports += [each['id'] for each in held if each['id'] not in ports]
         own = {port['id'] for port in server._data_get_ports()}
-        stored_values = server.frozen_definition()._properties
-        named = {*(needed or ()), *named_in(stored_values.get('networks'))}
+        named = needed | self._named_ports()
+        is_able = status not in (None, *_HELPLESS)
         for port_id in ports:
             port = self._cloud.get(neutron.PORT, port_id)
             if not port:
                 continue
             addresses = {each['ip_address'] for each in port['fixed_ips']}
             wanted = named & {port_id, port['name'], *addresses}
-            if not (wanted or needed is None or port_id in own):
+            if not (wanted or crowded or port_id in own):
                 continue
-            if port['device_id'] == server.resource_id:
-                if port_id not in self.ports:
-                    self._remember(port)
-                if status and status not in _HELPLESS:
-                    move = plug.Unplug(server, server.resource_id, port_id)
-                    yield from _run(move)
-            # A new port cannot have an address that an old one still has.
-            if port_id in own and port['mac_address'] in named:
+            is_held = port['device_id'] == server.resource_id
+            # An engine without the plugin may have unplugged it.
+            was_held = is_able and not port['device_id']
+            if (is_held or was_held) and port_id not in self.ports:
+                self._remember(port)
+            if is_held and is_able:
+                move = plug.Unplug(server, server.resource_id, port_id)
+                yield from _run(move)
+            if port_id not in own:
+                continue
+            is_spare = status in (None, 'ERROR') and (crowded or not is_held)
+            if is_spare or port['mac_address'] in needed:
                 with contextlib.suppress(neutron_errors.Forbidden):
                     server._delete_internal_port(port_id)
-            elif port_id in own and (addresses & named or needed is None):
-                self._change(port_id, fixed_ips=[])
+                    continue
+            # A new port cannot have an address that an old one still has.
+            if addresses & needed:
+                self._give_up_addresses(port_id)
+
+    def _give_up_addresses(self, port_id: str) -> None:
+        # A rollback may be deleting the port, with its server.
+        with contextlib.suppress(neutron_errors.NotFound):
+            # Neutron keeps an address that a floating IP leads to.
+            for each in self._cloud.list(neutron.FLOATING_IP, port_id=port_id):
+                self.server._floating_ip_disassociate(each['id'])
+            self._change(port_id, fixed_ips=[])
 
     def _remember(self, port: Shown) -> None:
         floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
@@ -172,9 +212,10 @@ class Handover:
         yield from _run(detach.Detach(api, server_id, volume_id))
 
     def _mappings(self) -> dict[str, Shown]:
+        if not self.shown():
+            return {}
         kind = _ATTACHMENTS.under(self.server.resource_id)
-        listed = self._cloud.list(kind) if self.shown() else ()
-        return {each['volumeId']: each for each in listed}
+        return {each['volumeId']: each for each in self._cloud.list(kind)}
 
     def _is_root(self, mapping: Shown) -> bool:
         first = str(mapping.get('device')).endswith('da')
@@ -236,7 +277,9 @@ class Handover:
         ``unwanted`` has the ports that the template no longer gives it.
         """
         server, server_id = self.server, self.server.resource_id
-        for other in map(Handover, others):
+        for other in map(
+            Handover, others if self.ports or self.volumes else ()
+        ):
             while other.shown().get('status') == 'BUILD':
                 operation.current().waiting(
                     f'server {other.server.resource_id} is still being built'
@@ -311,16 +354,18 @@ def take(
         each.resource_id: Handover(each) for each in others if each.resource_id
     }
     cinder = volumes.VolumeApi(server.stack.clients)
-    for volume_id in volume_ids if givers else ():
-        if cinder.volume(volume_id).multiattach:
+    for volume_id in volume_ids:
+        # Not one that an attachment holds: no rollback would give it back.
+        namers = {k for k in givers if volume_id in givers[k].named_volumes()}
+        if not namers or cinder.volume(volume_id).multiattach:
             continue
         # A server that found no host still has its volumes reserved.
-        for holder in givers.keys() & cinder.reservations(volume_id):
+        for holder in namers.intersection(cinder.reservations(volume_id)):
             yield from givers[holder].release_volume(
                 volume_id, set(volume_ids)
             )
         # Cinder hears of a server's delete a little after Nova has done it.
-        while givers.keys() & cinder.reservations(volume_id):
+        while namers.intersection(cinder.reservations(volume_id)):
             operation.current().waiting(
                 f'Cinder has not freed volume {volume_id}'
             )

@@ -29,16 +29,6 @@ _NO_ROOM = re.compile(
 _Task = Generator[Any, None, None]
 
 
-def _volumes_in(properties: Any) -> dict[str, bool]:
-    """Each with whether it is to be deleted with the server."""
-    return {
-        each['volume_id']: bool(each.get('delete_on_termination'))
-        for key in ('block_device_mapping', 'block_device_mapping_v2')
-        for each in properties.get(key) or ()
-        if each.get('volume_id')
-    }
-
-
 class ReplaceMixin(base.ManagedMixin):
     _sparing: Sequence[str] = ()
     _unwanted: Collection[str] = ()
@@ -51,7 +41,8 @@ class ReplaceMixin(base.ManagedMixin):
     def restore_prev_rsrc(self, convergence: bool = False) -> None:
         previous = self
         if not convergence:
-            previous = self.stack._backup_stack().resources.get(self.name)
+            backup = self.stack._backup_stack()  # which nothing else holds
+            previous = backup.resources.get(self.name)
         if previous is None or stored.HANDOVER not in previous.data():
             super().restore_prev_rsrc(convergence)  # after stock Heat's
         elif not convergence:  # where no update of the old server follows
@@ -77,7 +68,7 @@ class ReplaceMixin(base.ManagedMixin):
             after, before, after_props, before_props, *args, **kwargs
         )
         if stored.HANDOVER not in self.data():
-            return needed
+            return needed or stored.SPARING in self.data()
         had, wanted = (
             handover.named_in(each[self.NETWORKS])
             for each in (before_props, after_props)
@@ -98,17 +89,25 @@ class ReplaceMixin(base.ManagedMixin):
             networks = self.properties[self.NETWORKS] or ()
             # A rollback would leave the volumes on a server that it retains.
             kept = self.t.deletion_policy() == self.t.RETAIN
-            given = [] if kept else list(_volumes_in(self.properties))
+            given = [] if kept else list(handover.volumes_in(self.properties))
             others = handover.relatives(self)
+            for other in others:  # which stock Heat may have prepared
+                if other.replaced_by and stored.HANDOVER not in other.data():
+                    yield from handover.Handover(other).begin()
             yield from handover.take(self, others, networks, given)
+        if action == self.UPDATE and stored.SPARING in self.data():
+            self._stop_sparing()
+
+    def _is_superseded(self) -> bool:
+        stack = stacks.Stack.get_by_id(
+            self.context, self.stack.id, eager_load=False
+        )
+        return stack.current_traversal != self.stack.current_traversal
 
     def _await_rivals(self) -> _Task:
         """A cancel stops neither a new server's create nor its retries."""
         while self.stack.convergence:
-            stack = stacks.Stack.get_by_id(
-                self.context, self.stack.id, eager_load=False
-            )
-            if stack.current_traversal != self.stack.current_traversal:
+            if self._is_superseded():
                 raise errors.Blocked('A newer operation has begun.')
             if not self._rival_is_being_made():
                 return
@@ -126,21 +125,16 @@ class ReplaceMixin(base.ManagedMixin):
 
     def _spare_for_relatives(self) -> _Task:
         """A rollback deletes the new server while it goes back to the old."""
-        if self.stack.action != self.stack.DELETE and (
-            doomed := self._spared()
-        ):
-            named = {
+        if self.stack.action == self.stack.DELETE:
+            return
+        doomed = set(self._spared())
+        if doomed and self.stack.action != self.stack.ROLLBACK:
+            doomed &= {
                 volume_id
                 for each in handover.relatives(self)
-                for volume_id in _volumes_in(
-                    each.frozen_definition().properties(
-                        each.properties_schema, each.context
-                    )
-                )
+                for volume_id in handover.Handover(each).named_volumes()
             }
-            yield from handover.Handover(self).spare(
-                named.intersection(doomed)
-            )
+        yield from handover.Handover(self).spare(doomed)
 
     def _spared(self) -> list[str]:
         """Volumes that get delete_on_termination only after the boot.
@@ -148,9 +142,8 @@ class ReplaceMixin(base.ManagedMixin):
         A failed boot would delete them, data and all, and Heat 18 to 27 then
         try again and report the missing volume instead of the cause.
         """
-        doomed = [
-            key for key, goes in _volumes_in(self.properties).items() if goes
-        ]
+        named = handover.volumes_in(self.properties)
+        doomed = [key for key, goes in named.items() if goes]
         if doomed and self.client_plugin().is_version_supported(
             _CHANGES_DELETE_ON_TERMINATION
         ):
@@ -159,6 +152,8 @@ class ReplaceMixin(base.ManagedMixin):
 
     def handle_create(self) -> str:
         self._sparing = self._spared()
+        if self._sparing:
+            self.data_set(stored.SPARING, 'true')
         return super().handle_create()
 
     def _build_block_device_mapping(self, bdm: Any) -> Any:
@@ -178,6 +173,12 @@ class ReplaceMixin(base.ManagedMixin):
     def check_create_complete(self, server_id: str) -> bool:
         if not super().check_create_complete(server_id):
             return False
+        # After a cancel, an engine without the plugin may delete the server.
+        if stored.SPARING in self.data() and not self._is_superseded():
+            self._stop_sparing()
+        return True
+
+    def _stop_sparing(self) -> None:
         for volume_id in self._spared():
             try:
                 handover.set_delete_on_termination(self, volume_id, True)
@@ -186,7 +187,7 @@ class ReplaceMixin(base.ManagedMixin):
                     f'Nova refused delete_on_termination for {volume_id}'
                     ', which will outlast the server'
                 )
-        return True
+        self.data_delete(stored.SPARING)
 
     def action_handler_task(self, action: str, *args: Any, **kw: Any) -> _Task:
         if action == self.DELETE:
@@ -201,7 +202,9 @@ class ReplaceMixin(base.ManagedMixin):
                 raise
             self._has_made_room = True
             for other in handover.relatives(self):
-                yield from handover.Handover(other).release_ports(None)
+                yield from handover.Handover(other).release_ports(
+                    set(), crowded=True
+                )
             # For which Heat tries again.
             raise exception.ResourceInError(
                 resource_status='ERROR', status_reason=str(error)

@@ -24,6 +24,8 @@ PARENT = 'heat_fixes_parent'
 RETAIN = 'heat_fixes_retain'
 # The engine that last began to scale a group.
 SCALING_ENGINE = 'heat_fixes_scaling_engine'
+# Present while a server's volumes have yet to get delete_on_termination.
+SPARING = 'heat_fixes_sparing'
 # Present on a resource that was suspended when it was checked.
 SUSPENDED = 'heat_fixes_suspended'
 # Present on a resource that has waited for the rest of its stack.

@@ -1,6 +1,7 @@
 """Neutron, and what keeps each of its objects from being deleted."""
 
 import ipaddress
+import uuid
 
 from tests.fake.service import Refusal, Service, fill, route
 
@@ -106,7 +107,8 @@ class Neutron(Service):
         self.get(request, 'network', port['network_id'])
         subnets = self.find('subnet', network_id=port['network_id'])
         fill(port, device_id='', device_owner='', security_groups=[])
-        fill(port, status='ACTIVE', mac_address='fa:16:3e:00:00:01')
+        mac = f'fa:16:3e:{uuid.uuid4().bytes[:3].hex(":")}'
+        fill(port, status='ACTIVE', mac_address=mac)
         if not port.get('fixed_ips'):
             port['fixed_ips'] = [{} for _ in subnets[:1]]
         for each in port['fixed_ips']:
@@ -121,6 +123,12 @@ class Neutron(Service):
         }
         cidr = ipaddress.ip_network(self.objects['subnet'][subnet_id]['cidr'])
         return next(a for a in map(str, cidr.hosts()) if a not in taken)
+
+    def update(self, request, kind, item):
+        moves = kind == 'port' and 'fixed_ips' in request.body[kind]
+        if moves and self.find('floatingip', port_id=item['id']):
+            raise Refusal(400, 'Its address has a floating IP.')
+        super().update(request, kind, item)
 
     def deleting_port(self, request, port):
         if port['device_owner'] == INTERFACE:

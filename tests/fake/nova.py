@@ -87,7 +87,7 @@ class Nova(Service):
         return 202, {'server': {'id': server['id'], 'links': []}}
 
     def creating_server(self, request, server):
-        fill(server, description=None, metadata={}, addresses={}, locked=False)
+        fill(server, description=None, metadata={}, locked=False)
         server.update({'status': 'BUILD', STATE: 'building', TASK: None})
         server['flavor'] = {'id': server['flavorRef'], 'original_name': 'tiny'}
         server['image'] = server['imageRef'] and {'id': server['imageRef']}
@@ -118,7 +118,20 @@ class Nova(Service):
 
     def showing_server(self, server):
         attached = [{'id': key} for key in self._volumes(server)]
-        return {'os-extended-volumes:volumes_attached': attached}
+        addresses = [
+            {
+                'addr': each['ip_address'],
+                'version': 4,
+                'OS-EXT-IPS:type': 'fixed',
+                'OS-EXT-IPS-MAC:mac_addr': port['mac_address'],
+            }
+            for port in self._ports(server)
+            for each in port['fixed_ips']
+        ]
+        return {
+            'os-extended-volumes:volumes_attached': attached,
+            'addresses': {'all': addresses} if addresses else {},
+        }
 
     def deleting_server(self, request, server, force=False):
         # Nova reads these as it accepts the request.
@@ -237,6 +250,8 @@ class Nova(Service):
 
     @route('DELETE /servers/{}/os-interface/{}')
     def detach_interface(self, request, server_id, port_id):
+        if _refuses(self.get(request, 'server', server_id)):
+            raise Refusal(409, 'Cannot detach_interface in this state.')
         neutron = self.cloud.neutron
         port = neutron.get(request, 'port', port_id, device_id=server_id)
         self.clock.after(1, self._unplug, port)

@@ -85,6 +85,63 @@ class Replace(ServerCase):
         self.assertTrue(mapping['delete_on_termination'])
         self.assertEqual([], audit.problems(self.me, stack))
 
+    @base.slow
+    @base.extra
+    def test_a_rollback_makes_the_server_anew_on_its_root_volume(self):
+        resources = on_volume(delete_on_termination=True)
+        stack = self.create(resources)
+        root = stack['root']
+        self.fault(BOOT, QUOTA)
+        resources['server']['properties']['user_data'] = 'new'
+        stack.update(resources, disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        self.assertEqual({stack['server']}, self.me.servers_of(root))
+
+    def behind_a_floating_ip(self, user_data):
+        network = {
+            'subnet': t.ref('subnet'),
+            'fixed_ip': '198.51.100.9',
+            'floating_ip': t.ref('ip'),
+        }
+        return t.only(t.cluster(), 'interface') | {
+            'ip': t.resource(
+                'OS::Neutron::FloatingIP', floating_network='public'
+            ),
+            'server': t.server(
+                networks=[network],
+                user_data=user_data,
+                depends_on=['interface'],
+            ),
+        }
+
+    def moves_a_floating_ip_back_and_forth(self):
+        def is_reached():
+            (ip,) = self.me.api.get('neutron', '/floatingips')
+            port = self.me.api.get('neutron', f'/ports/{ip["port_id"]}')
+            self.assertEqual(stack['server'], port['device_id'])
+            self.assertEqual('198.51.100.9', ip['fixed_ip_address'])
+
+        old, new = map(self.behind_a_floating_ip, 'ab')
+        stack = self.create(old)
+        self.fault(BOOT, QUOTA)
+        stack.update(new, disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        is_reached()
+        self.completes(stack.update(new))
+        is_reached()
+        self.deletes_cleanly(stack)
+
+    @base.slow
+    @base.extra
+    def test_a_fixed_address_with_a_floating_ip(self):
+        self.moves_a_floating_ip_back_and_forth()
+
+    @base.slow
+    @base.extra
+    def test_the_same_in_a_legacy_stack(self):
+        self.use(base.LEGACY)
+        self.moves_a_floating_ip_back_and_forth()
+
     @base.extra
     def test_healing_a_server_in_error(self):
         server = t.server(networks=[{'subnet': 'shared'}])

@@ -1,13 +1,33 @@
-"""A server's replace and update: the variations, on the fake."""
+"""A server's replace: the variations, on the fake."""
 
-from heat.common import exception
+from heat.engine.resources.openstack.nova import server as stock
 
+from heat_fixes.resources.server_replace import ReplaceMixin
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.fake import case, nova, watched
 
 BOOT = 'nova POST .*/servers$'
 QUOTA = proxy.own_error(403, 'Quota exceeded')
+TOO_BIG = {'later': t.volume(size=9999, depends_on=['server'])}
+
+
+def one_server(user_data, *networks, **more):
+    more |= {'networks': list(networks)} if networks else {}
+    return {'server': t.server(user_data=user_data, **more)}
+
+
+def cancel_at_the_boot(test, stack, resources):
+    boots = len(test.me.calls(BOOT))
+    stack.update(resources)
+    while len(test.me.calls(BOOT)) == boots:
+        test.clock.sleep(0.1)
+    stack.cancel()
+
+
+def prepare_as_stock_heat(test):
+    prepare = stock.Server.prepare_for_replace
+    test.patchobject(ReplaceMixin, 'prepare_for_replace', new=prepare)
 
 
 class Handover(watched.WatchedCase):
@@ -55,15 +75,24 @@ class Handover(watched.WatchedCase):
         self.assertEqual(2, len(self.me.calls(BOOT)))
 
     def test_something_after_the_new_server_fails(self):
-        too_big = t.volume(size=9999, depends_on=['server'])
-        self.rolls_back(self.resources('b') | {'later': too_big})
+        self.rolls_back(self.resources('b') | TOO_BIG)
+
+    def test_an_engine_without_the_plugin_has_begun_it(self):
+        def resources(user_data):
+            resources = self.resources(user_data)
+            del resources['server']['properties']['networks'][0]
+            return resources
+
+        self.completes(self.stack.update(resources('a')))
+        self.had = self.has(self.old)
+        prepare_as_stock_heat(self)
+        self.fault(BOOT, QUOTA)
+        self.rolls_back(resources('b'))
 
     def is_cancelled_at_the_boot(self, fault):
         self.fault(BOOT, fault)
-        self.stack.update(self.resources('b'))
-        while not self.me.calls(BOOT)[1:]:
-            self.clock.sleep(0.1)
-        self.ends(self.stack.cancel(), 'ROLLBACK_COMPLETE')
+        cancel_at_the_boot(self, self.stack, self.resources('b'))
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
         self.assertEqual(self.had, self.has(self.old))
         self.assertEqual(1, self.holdings()['servers'])
 
@@ -114,19 +143,6 @@ class Handover(watched.WatchedCase):
         self.completes(self.stack.update(without))
         self.assertEqual(['192.0.2.77'], self.has(self.old)[0])
 
-    def test_novas_own_port_goes_only_if_the_new_server_finds_no_room(self):
-        def server(user_data):
-            networks = [{'network': 'public'}]
-            return {'s': t.server(networks=networks, user_data=user_data)}
-
-        stack = self.create(server('a'))
-        self.completes(stack.update(server('b')))
-        self.assertEqual([], self.me.calls('nova DELETE .*interface'))
-        full = proxy.own_error(403, 'Maximum number of ports exceeded')
-        self.fault(BOOT, full)
-        self.completes(stack.update(server('c')))
-        self.assertEqual(1, len(self.me.calls('nova DELETE .*interface')))
-
     def break_it(self):
         server = self.cloud.nova.objects['server'][self.old]
         server.update({'status': 'ERROR', nova.STATE: 'error'})
@@ -142,6 +158,91 @@ class Handover(watched.WatchedCase):
         self.break_it()
         self.fails(self.stack.update(self.resources('b', **kept)), 'policy')
         self.assertTrue(self.me.server(self.old))
+
+
+class Addresses(watched.WatchedCase):
+    """Those of a port that Heat makes, with a floating IP."""
+
+    def resources(self, user_data, address='192.0.2.77'):
+        network = {
+            'subnet': 'shared',
+            'fixed_ip': address,
+            'floating_ip': t.ref('ip'),
+        }
+        ip = t.resource('OS::Neutron::FloatingIP', floating_network='public')
+        return {'ip': ip} | one_server(user_data, network)
+
+    def setUp(self):
+        super().setUp()
+        self.stack = self.create(self.resources('a'))
+
+    def ends_at(self, status, address='192.0.2.77'):
+        self.ends(self.stack, status)
+        (port,) = self.cloud.neutron.find('port')
+        (ip,) = self.cloud.neutron.find('floatingip')
+        self.assertEqual(self.stack['server'], port['device_id'])
+        self.assertEqual(address, port['fixed_ips'][0]['ip_address'])
+        self.assertEqual(port['id'], ip['port_id'])
+
+    def test_they_move(self):
+        self.stack.update(self.resources('b'))
+        self.ends_at('UPDATE_COMPLETE')
+
+    def test_one_that_the_new_server_does_not_name_is_not_touched(self):
+        (port,) = self.cloud.neutron.find('port')
+        self.stack.update(self.resources('b', '192.0.2.78'))
+        self.ends_at('UPDATE_COMPLETE', '192.0.2.78')
+        self.assertEqual('192.0.2.77', port['fixed_ips'][0]['ip_address'])
+
+    def test_a_late_rollback(self):
+        new = self.resources('b') | TOO_BIG
+        self.stack.update(new, disable_rollback=False)
+        self.ends_at('ROLLBACK_COMPLETE')
+
+    def test_a_cancel_while_the_new_server_builds(self):
+        cancel_at_the_boot(self, self.stack, self.resources('b'))
+        self.ends_at('ROLLBACK_COMPLETE')
+
+    def test_a_rollback_of_what_an_engine_without_the_plugin_began(self):
+        prepare_as_stock_heat(self)
+        self.fault(BOOT, QUOTA)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.ends_at('ROLLBACK_COMPLETE')
+
+
+class Room(case.StackCase):
+    """The project may have one port, which stock Heat frees at once."""
+
+    def allow_one_port(self, pattern, refusal):
+        def quota(call):
+            return refusal if self.cloud.neutron.find('port') else None
+
+        self.fault(pattern, quota, case.ALWAYS)
+
+    def replaces_novas_own_port(self):
+        stack = self.create(one_server('a', {'network': 'shared'}))
+        full = proxy.own_error(403, 'Maximum number of ports exceeded')
+        self.allow_one_port(BOOT, full)
+        self.completes(stack.update(one_server('b', {'network': 'shared'})))
+        self.assertEqual([], audit.problems(self.me, stack))
+
+    def test_novas_own_port_makes_room(self):
+        self.replaces_novas_own_port()
+
+    def test_also_where_heat_does_not_retry(self):
+        self.configure(None, action_retry_limit=0)
+        self.replaces_novas_own_port()
+
+    def test_so_does_that_of_a_server_that_found_no_host(self):
+        self.configure(None, action_retry_limit=0)
+        resources = one_server('a', {'subnet': 'shared'})
+        self.cloud.nova.boots_end_in = 'ERROR'
+        stack = self.fails(self.start(resources))
+        self.cloud.nova.boots_end_in = 'ACTIVE'
+        full = proxy.own_error(409, "Quota exceeded for resources: ['port'].")
+        self.allow_one_port('neutron POST .*/ports', full)
+        self.completes(stack.update(resources))
+        self.assertEqual([], audit.problems(self.me, stack))
 
 
 class DoomedVolumes(watched.WatchedCase):
@@ -204,6 +305,47 @@ class DoomedVolumes(watched.WatchedCase):
         self.stack.cancel()
         self.ends_with_its_disk('ROLLBACK_COMPLETE')
 
+    def test_a_rollback_after_the_new_server_is_refused(self):
+        self.begin()
+        self.fault(BOOT, QUOTA)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.ends_with_its_disk('ROLLBACK_COMPLETE')
+
+    def test_an_update_after_the_first_server_is_refused(self):
+        self.fault(BOOT, QUOTA)
+        self.stack = self.fails(self.start(self.resources('a')))
+        self.disk = self.stack['disk']
+        self.stack.update(self.resources('a'))
+        self.ends_with_its_disk('UPDATE_COMPLETE')
+
+    def test_an_update_after_a_boot_that_outlasted_the_timeout(self):
+        self.cloud.nova.boots_end_in = 'BUILD'
+        resources = self.resources('a')
+        self.stack = self.fails(self.start(resources, timeout_mins=1))
+        self.disk = self.stack['disk']
+        (server,) = self.cloud.nova.find('server')
+        server.update({'status': 'ACTIVE', nova.STATE: 'active'})
+        self.stack.update(resources)
+        self.ends_with_its_disk('UPDATE_COMPLETE')
+
+    def test_a_cancel_whose_clean_up_is_stock_heats(self):
+        self.begin(boot_index=-1)
+        self.patchobject(ReplaceMixin, '_spare_for_relatives', return_value=())
+        new = self.resources('b', boot_index=-1)
+        cancel_at_the_boot(self, self.stack, new)
+        self.ends_with_its_disk('ROLLBACK_COMPLETE')
+
+    def test_one_that_an_attachment_holds_is_not_taken(self):
+        self.configure(None, action_retry_limit=0)
+        attached = {'disk': t.volume(), 'tie': t.attachment(volume='disk')}
+        stack = self.create(attached | one_server('a'))
+        old, disk = stack['server'], stack['disk']
+        new = self.resources('b', boot_index=-1) | TOO_BIG
+        stack.update(new, disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        self.clock.sleep(10)
+        self.assertEqual({old}, self.me.servers_of(disk))
+
     def test_a_cloud_that_deletes_softly(self):
         self.begin()
         self.cloud.nova.deletes_softly = True
@@ -218,7 +360,23 @@ class DoomedVolumes(watched.WatchedCase):
         self.assertNotIn('volumes', self.holdings())
 
 
+class Untouched(watched.WatchedCase):
+    def test_novas_own_port_stays_while_there_is_room(self):
+        stack = self.create(one_server('a', {'network': 'shared'}))
+        self.completes(stack.update(one_server('b', {'network': 'shared'})))
+        self.assertEqual([], self.me.calls('nova DELETE .*interface'))
+
+
 class StuckInBuild(watched.WatchedCase):
+    def test_it_does_not_hold_up_the_way_back_if_it_has_taken_nothing(self):
+        old, new = (one_server(v, deletion_policy='Retain') for v in 'ab')
+        stack = self.create(old)
+        server = stack['server']
+        self.cloud.nova.boots_end_in = 'BUILD'
+        self.fails(stack.update(new, timeout_mins=1))
+        self.completes(stack.update(old))
+        self.assertEqual('ACTIVE', self.me.server(server)['status'])
+
     def test_it_does_not_hold_up_its_replacement(self):
         def resources(user_data):
             networks = [{'port': t.ref('port')}]
@@ -234,59 +392,17 @@ class StuckInBuild(watched.WatchedCase):
         self.assertEqual([], audit.problems(self.me, stack))
 
 
-class Legacy(case.StackCase):
+class LegacyRoom(Room):
     convergence = False
 
-    def test_novas_own_port_makes_room_as_in_stock_heat(self):
-        def server(user_data):
-            networks = [{'network': 'shared'}]
-            return {'s': t.server(networks=networks, user_data=user_data)}
 
-        def quota(call):
-            return QUOTA if self.cloud.neutron.find('port') else None
+class LegacyAddresses(Addresses):
+    convergence = False
+    test_a_cancel_while_the_new_server_builds = None
+    test_a_rollback_of_what_an_engine_without_the_plugin_began = None
+    test_one_that_the_new_server_does_not_name_is_not_touched = None
 
-        stack = self.create(server('a'))
-        self.fault(BOOT, quota, case.ALWAYS)
-        self.completes(stack.update(server('b')))
-        self.assertEqual([], audit.problems(self.me, stack))
-
-
-class KeptValues(watched.WatchedCase):
-    def retire(self, resources, **arguments):
-        stack = self.create(resources, **arguments)
-        self.cloud.glance.objects['image'].clear()
-        self.addCleanup(
-            lambda: self.assertEqual([], self.me.calls('nova DELETE'))
-        )
-        return stack
-
-    def test_an_unrelated_change(self):
-        resources = t.only(t.cluster(), 'server0')
-        stack = self.retire(resources)
-        self.completes(stack.update(resources | {'n': t.nothing()}))
-
-    def test_in_a_group(self):
-        group = t.group(1, 'OS::Nova::Server', **t.server()['properties'])
-        stack = self.retire({'all': group})
-        self.completes(stack.update({'all': group, 'n': t.nothing()}))
-
-    def test_a_new_server_and_a_replacement_are_refused(self):
-        stack = self.retire({'server': t.server()})
-        for resources in (
-            {'server': t.server(), 'second': t.server()},
-            {'server': t.server(user_data='new')},
-            {'server': t.server(image='other')},
-        ):
-            self.assertRaises(
-                exception.StackValidationFailed, stack.update, resources
-            )
-
-    def test_a_replacement_that_shows_only_later_takes_nothing(self):
-        def resources(text):
-            user_data = {'get_attr': ['text', 'value']}
-            server = t.server(
-                user_data=user_data, networks=[{'network': 'shared'}]
-            )
-            return {'text': t.value(text), 'server': server}
-
-        self.fails(self.retire(resources('a')).update(resources('b')), 'tiny')
+    def test_a_rollback_after_the_new_server_is_refused(self):
+        self.fault(BOOT, QUOTA)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.ends_at('ROLLBACK_COMPLETE')

@@ -13,7 +13,8 @@ import time
 from typing import Any
 
 import cachetools
-from heat.engine import stack
+from heat.common import exception
+from heat.engine import check_resource, stack
 from heat.rpc import worker_client
 
 from heat_fixes import compat, opts
@@ -91,6 +92,7 @@ def seams() -> list[Any]:
         seam.Replacement(stack, name, paced),
         seam.Seam(stack.Stack, '_converge_create_or_update', _start),
         seam.Seam(worker_client.WorkerClient, 'check_resource', _send),
+        seam.Seam(check_resource.CheckResource, '_do_check_resource', _check),
         *activity.seams(),
     ]
 
@@ -102,6 +104,32 @@ def _start(original: Any, home: Any, *args: Any, **kwargs: Any) -> Any:
         return original(home, *args, **kwargs)
     finally:
         _starting.stack = None
+
+
+def _check(
+    original: Any,
+    checker: Any,
+    cnxt: Any,
+    current_traversal: str,
+    tmpl: Any,
+    resource_data: Any,
+    is_update: bool,
+    rsrc: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """A cleanup is done if another has removed the resource's row meanwhile.
+
+    Heat 18 to 27 fail the stack instead. A rollback's cleanup races with that
+    of the traversal before, and more closely at this pace.
+    """
+    given = cnxt, current_traversal, tmpl, resource_data, is_update, rsrc
+    try:
+        return original(checker, *given, *args, **kwargs)
+    except exception.NotFound:
+        if is_update or records.owner_of(rsrc.id):
+            raise
+        return True, False, None  # which is also true, for Heat before 26
 
 
 def _send(

@@ -11,8 +11,9 @@ from unittest import mock
 
 import fixtures
 import futurist
-from heat.common import messaging
+from heat.common import exception, messaging
 from heat.engine import (
+    check_resource,
     resources,
     scheduler,
     service,
@@ -20,6 +21,7 @@ from heat.engine import (
     translation,
     worker,
 )
+from heat.objects import resource as resource_objects
 from heat.tests import utils
 from keystoneauth1 import exceptions
 from oslo_config import cfg
@@ -292,6 +294,30 @@ class Pacing(test_engine.EngineCase):
         module = self.patchobject(paced, '_module')
         paced.sleep(1)
         module.sleep.assert_called_once_with(1)
+
+
+class OvertakenCleanups(case.StackCase):
+    def update(self, error, purged):
+        home = self.create({'a': t.pause(), 'b': t.pause()})
+        clean_up = check_resource.check_resource_cleanup
+
+        def overtaken(rsrc, *args):
+            clean_up(rsrc, *args)
+            if rsrc.name == 'b':
+                if purged:
+                    resource_objects.Resource.delete(rsrc.context, rsrc.id)
+                raise error
+
+        self.patchobject(
+            check_resource, 'check_resource_cleanup', new=overtaken
+        )
+        return home.update({'a': t.pause()})
+
+    def test_one_whose_row_has_gone_is_done(self):
+        self.completes(self.update(exception.UpdateInProgress('b'), True))
+
+    def test_anything_else_that_is_missing_fails_it(self):
+        self.fails(self.update(exception.NotFound('no x'), False), 'no x')
 
 
 class Events(test_engine.EngineCase):

@@ -140,7 +140,8 @@ class _Create:
         self._entry = self._book.put(self._entry._replace(**changes), save)
 
     def _send(self) -> requests.Response:
-        sent = self._entry.sent
+        sent, scope = self._entry.sent, operation.current()
+        interruptions = scope.interruptions
         self._note(sent=sent + 1, at=time.time())
         try:
             reply = self._post(self._marked())
@@ -149,6 +150,11 @@ class _Create:
             raise
         except exceptions.ClientException:  # which means not delivered
             self._note(sent=sent)
+            raise
+        except BaseException:
+            # The session sleeps only after a try that was not delivered.
+            if scope.interruptions > interruptions:
+                self._note(sent=sent)
             raise
         if reply.ok:
             made = (

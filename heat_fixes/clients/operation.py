@@ -42,6 +42,7 @@ class Scope:
         self.reply_by = math.inf  # after which no request may be pending
         self.assumptions: list[Assumption] = []
         self.services_down: set[str] = set()
+        self.interruptions = 0  # of a sleep, by a cancel or a timeout
         self.unanswered = 0  # requests that were given up
         self.seen: set[str] = set()  # URLs that have led to an object
         self._reported: set[str] = set()
@@ -222,8 +223,12 @@ def sleep(seconds: float) -> None:
         while seconds > 0:
             time.sleep(min(seconds, 1))
             seconds -= 1
-            for check in _state.interrupts:
-                check()
+            try:
+                for check in _state.interrupts:
+                    check()
+            except BaseException:
+                current().interruptions += 1
+                raise
 
 
 __getattr__ = compat.aliases(__name__)

@@ -50,14 +50,14 @@ _ERROR_KEYS = {
     'load-balancer': {'faultstring'},
     'network': {'NeutronError'},
 }
-_OTHER_ERROR_KEYS = {
-    'error_message',
-    'errors',
-    'faultstring',
-    'itemNotFound',
-    'title',
-    'type',
-}
+# The same for the rest. A gateway's RFC 9457 problem has no code.
+_OTHER_ERROR_SHAPES = (
+    {'code', 'title'},
+    {'code', 'type'},
+    {'error_message'},
+    {'faultstring'},
+    {'itemNotFound'},
+)
 
 
 class Request(NamedTuple):
@@ -125,8 +125,9 @@ def classify_response(call: Request, reply: requests.Response) -> Verdict:
 
 def classify_error(error: exceptions.ConnectionError) -> Verdict | None:
     """None if trying again cannot help, as with a bad certificate."""
+    said = str(error).rpartition('Caused by')[2]  # without the URL
     if isinstance(error, exceptions.SSLError) and re.search(
-        'certificate|hostname|unknown.ca', str(error), re.IGNORECASE
+        'certificate|hostname|unknown.ca', said, re.IGNORECASE
     ):
         return None
     cause = error.__context__
@@ -202,9 +203,17 @@ def _is_own_404(call: Request, reply: requests.Response) -> bool:
     if not isinstance(body, dict):
         return False
     service = services.official(call.service)
-    if service == 'identity' and isinstance(body.get('error'), dict):
-        body = body['error']
-    return bool(body.keys() & _ERROR_KEYS.get(service, _OTHER_ERROR_KEYS))
+    if service in _ERROR_KEYS:
+        return bool(body.keys() & _ERROR_KEYS[service])
+    # Keystone wraps one error, and the API guidelines a list of them.
+    inner = (
+        [body.get('error')] if service == 'identity' else body.get('errors')
+    )
+    if isinstance(inner, list):
+        return any(
+            isinstance(each, dict) and 'title' in each for each in inner
+        )
+    return any(shape <= body.keys() for shape in _OTHER_ERROR_SHAPES)
 
 
 def _is_own_document(call: Request, body: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,7 @@ from heat_fixes.resources import base, blockers, stored
 from heat_fixes.resources.machines import balancer, reconciler
 
 _LOOK_SECONDS = 10
+_NO_PARENT = str(uuid.UUID(int=0))
 
 
 class OctaviaMixin(base.ManagedMixin):
@@ -102,8 +104,6 @@ class _ChildMixin(OctaviaMixin):
     parents_key: str
     children_key: str
 
-    _orphaned = False
-
     def handle_create(self) -> Any:
         if self._is_parent_named():
             self.data_set(stored.PARENT, self.properties[self.parent_property])
@@ -116,10 +116,10 @@ class _ChildMixin(OctaviaMixin):
         parent_id = self.data().get(stored.PARENT)
         if not parent_id:
             try:
-                parent_id = self._find_parent()
+                # A list proves no absence, so the DELETE is sent even so.
+                parent_id = self._find_parent() or _NO_PARENT
             except errors.UnreadableReply:
                 return  # the DELETE goes to whatever the name leads to
-        self._orphaned = parent_id is None
         found = self.properties.translation.resolved_translations
         found[self.parent_property] = parent_id
 
@@ -127,9 +127,6 @@ class _ChildMixin(OctaviaMixin):
         given = self.properties.data.get(self.parent_property)
         given = function.resolve(given)
         return isinstance(given, str) and not uuidutils.is_uuid_like(given)
-
-    def check_delete_complete(self, data: None) -> bool:
-        return self._orphaned or super().check_delete_complete(data)
 
     def _find_parent(self) -> str | None:
         with (

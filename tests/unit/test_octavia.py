@@ -1,5 +1,6 @@
 """Octavia's types: which 409s are waited out, and whose child is deleted."""
 
+from heat_fixes.clients import renewal
 from heat_fixes.resources import stored
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -150,7 +151,24 @@ class NamedParents(OctaviaCase):
         stack = self.create_without_the_pools_id()
         self.cloud.octavia.objects['member'].clear()
         self.deletes_cleanly(stack, OUTSIDE)
-        self.assertEqual([], self.me.calls('octavia DELETE'))
+
+    def test_a_list_under_a_narrower_trust_is_no_proof_of_that(self):
+        def narrower(auth, *args, **kwargs):
+            auth._renewing = auth._narrower = True
+            return auth.auth_ref.auth_token
+
+        stack = self.create_without_the_pools_id()
+        self.patchobject(renewal.RenewingAuth, 'get_token', new=narrower)
+        self.pool['project_id'] = 'another'
+        self.fails(stack.delete(), 'fewer roles')
+        self.assertEqual(1, self.holdings()['members'])
+
+    def test_an_older_stack_records_what_an_unreadable_list_hides(self):
+        stack = self.create_without_the_pools_id()
+        member = stack['member']
+        self.fault(POOLS, proxy.EMPTY_200, case.ALWAYS)
+        self.completes(stack.delete())
+        self.assertIn(member, stack.events('Assumed gone')[0])
 
     def test_an_unreadable_list_of_pools_does_not_skip_the_delete(self):
         stack = self.create({'member': t.member('web')})

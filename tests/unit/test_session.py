@@ -298,6 +298,19 @@ class Unreadable(SessionCase):
                 )
                 self.assertEqual(2, len(self.script.sent))
 
+    def test_a_gateways_404_is_not_that_of_any_service(self):
+        problem = {'type': 'about:blank', 'title': 'Not Found', 'status': 404}
+        for service, own in (
+            ('identity', {'error': {'code': 404, 'title': 'Not Found'}}),
+            ('dns', {'code': 404, 'type': 'zone_not_found'}),
+            ('key-manager', {'code': 404, 'title': 'Not Found'}),
+            ('container-infra', {'errors': [{'status': 404, 'title': 'No'}]}),
+        ):
+            for body in (own, problem, {'errors': [{'message': 'no route'}]}):
+                current = self.deleting()
+                self.call('DELETE /a/1', (404, body), service=service)
+                self.assertEqual(body is not own, bool(current.assumptions))
+
     def test_a_readable_answer_wins(self):
         current = self.deleting()
         self.assertEqual(
@@ -495,6 +508,13 @@ class Sockets(testtools.TestCase):
         for peer in (lambda line: None, lambda line: line.recv(1)):
             meaning = self.meaning(peer, 'https://{}/v2/a')
             self.assertEqual('NOT_DELIVERED', meaning)
+
+    def test_an_alert_in_the_handshake_whatever_the_url_says(self):
+        def internal_error(line):
+            line.sendall(bytes.fromhex('15030300020250'))
+
+        meaning = self.meaning(internal_error, 'https://{}/v1/certificates')
+        self.assertEqual('NOT_DELIVERED', meaning)
 
     def test_a_body_that_drips(self):
         def drip(line):

@@ -3,6 +3,7 @@
 from tests.cloud import proxy, tenant
 from tests.cloud import templates as t
 from tests.fake import case, wire
+from tests.unit import test_session
 
 CREATE = 'cinder POST .*/volumes$'
 RESTORE = 'cinder POST .*/restore'
@@ -85,6 +86,19 @@ class Creates(VolumeCase):
         self.deletes_cleanly(stack)
         self.assertEqual(calls, self.me.calls('cinder'))
 
+    def test_nor_if_a_timeout_or_the_delete_ends_the_wait_for_it(self):
+        def refuse(call):
+            raise test_session.REFUSED
+
+        self.create({'volume': t.volume()})
+        self.fault('cinder', refuse, case.ALWAYS)
+        stack = self.fails(self.start({'volume': t.volume()}, timeout_mins=2))
+        self.completes(stack.delete())
+        stack = self.start({'volume': t.volume()})
+        self.assertEqual('CREATE_IN_PROGRESS', stack.wait(30))
+        self.completes(stack.delete())
+        self.assertEqual(1, self.holdings()['volumes'])
+
     def test_a_refusal_after_a_lost_request_leaves_a_search(self):
         self.fault(CREATE, proxy.late(30))
         self.fault(CREATE, proxy.refusal(403))
@@ -106,6 +120,19 @@ class Creates(VolumeCase):
     def test_a_restore_whose_reply_is_lost(self):
         self.fault(RESTORE, proxy.LOST_REPLY)
         self.assertEqual('data', self.only_volume(self.restored())['name'])
+        self.assertEqual(1, len(self.me.calls(RESTORE)))
+
+    def test_a_restore_that_is_slow_to_show_its_backup_is_waited_for(self):
+        def dawdle():
+            (state,) = self.cloud.cinder.states.values()
+            (volume,) = self.cloud.cinder.find('volume')
+            self.clock.sleep(3)
+            self.clock.after(120, volume.update, dict(volume))
+            self.clock.after(120, setattr, state, 'status', 'available')
+            volume['metadata'], state.status = {}, 'creating'
+
+        self.fault(RESTORE, wire.Then(function=dawdle, status=504))
+        self.only_volume(self.restored())
         self.assertEqual(1, len(self.me.calls(RESTORE)))
 
     def test_a_restore_that_left_a_blank_volume_is_repeated(self):

@@ -194,7 +194,7 @@ class Detach(MachineCase):
     def test_a_lasting_refusal_is_not_blamed_on_a_root_device(self):
         self.attached()
         self.cloud.faults = ['invalid'] * 99
-        with self.assertRaisesRegex(errors.Blocked, r'invalid\. See "open'):
+        with self.assertRaisesRegex(errors.Blocked, r'see "open.*: invalid'):
             self.detach()
 
     def test_an_attach_in_progress_is_waited_for(self):

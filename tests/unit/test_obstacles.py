@@ -50,11 +50,20 @@ class StuckVolumes(case.StackCase):
         self.completes(stack.update({'volume': t.volume()}))
         self.assertEqual(set(), self.me.servers_of(stack['volume']))
 
+    def test_the_next_step_comes_before_a_long_refusal(self):
+        kept = t.attached() | {'server': t.server(deletion_policy='Retain')}
+        stack, refusal = self.create(kept), proxy.own_error(400, 'No. ' * 50)
+        self.fault('nova DELETE .*attachments', refusal, case.ALWAYS)
+        self.fails(stack.delete())
+        self.assertIn(f'server show {stack["server"]}', stack.reason[:255])
+
     def test_a_timeout_names_the_object_from_inside_a_nested_stack(self):
         stack = self.create({'all': t.group(1, 'OS::Cinder::Volume', size=1)})
         ((volume_id, state),) = self.cloud.cinder.states.items()
-        state.status = 'backing-up'
-        self.fails(stack.delete(), volume_id, 'backing-up', 'administrator')
+        for state.status in ('backing-up', 'detaching', 'deleting'):
+            self.fails(
+                stack.delete(), volume_id, state.status, 'administrator'
+            )
 
 
 class BrokenBalancers(case.StackCase):
@@ -77,7 +86,9 @@ class BrokenBalancers(case.StackCase):
         theirs = self.cloud.octavia.add(
             'listener', self.me.id, loadbalancer_id=self.parent['id']
         )
-        self.fails(stack.delete(), theirs['id'])
+        self.fails(stack.delete(), 'is in ERROR', '--cascade')
+        for words in (theirs['id'], f'failover {self.parent["id"]}'):
+            self.assertIn(words, stack.reason[:255])
         self.assertEqual(2, self.holdings()['listeners'])
 
     def test_not_with_a_child_that_is_retained(self):
@@ -86,6 +97,35 @@ class BrokenBalancers(case.StackCase):
         stack = self.broken(resources)
         self.fails(stack.delete(), 'must stay')
         self.assertEqual(1, self.holdings()['healthmonitors'])
+
+    def test_not_with_an_external_child(self):
+        resources = t.only(t.cluster(), 'member', 'monitor')
+        monitor = resources.pop('monitor')
+        del monitor['deletion_policy']
+        stack = self.create(resources)
+        monitor['external_id'] = self.cloud.octavia.add(
+            'healthmonitor',
+            self.me.id,
+            pool_id=stack['pool'],
+            provisioning_status='ACTIVE',
+        )['id']
+        self.completes(stack.update(resources | {'monitor': monitor}))
+        self.cloud.octavia.find('loadbalancer')[0][octavia.STATUS] = 'ERROR'
+        self.fails(stack.delete(), 'must stay')
+        self.assertEqual(1, self.holdings()['healthmonitors'])
+
+    def test_one_that_stays_pending_is_named_at_the_timeout(self):
+        stack = self.broken()
+        self.parent[octavia.STATUS] = 'PENDING_UPDATE'
+        self.fails(stack.delete(), self.parent['id'], 'PENDING_UPDATE')
+
+    def test_a_dead_octavia_is_waited_for_once(self):
+        self.configure(assume_gone_when_down='load-balancer')
+        resources = t.balancer() | {'member': t.member(t.ref('pool'))}
+        stack = self.create(resources, timeout_mins=7)
+        self.fault('octavia', proxy.page(503), case.ALWAYS)
+        self.completes(stack.delete())
+        self.assertEqual(3, len(stack.events('Assumed gone')))
 
     def test_not_in_an_update_that_keeps_it(self):
         stack = self.broken()

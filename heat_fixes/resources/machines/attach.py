@@ -85,7 +85,7 @@ class Attach(machine.Machine):
         return self.backoff(self.server_id) or self._send()
 
     def advice(self) -> str:
-        return f'See {blockers.command("server", "show", self.server_id)}.'
+        return f'see {blockers.command("server", "show", self.server_id)}'
 
     def _send(self) -> str:
         self._claim(True)

@@ -81,17 +81,17 @@ def read_parents(plugin: Any, link: Link | None) -> tuple[Parent, ...]:
 
 
 def refusal(
-    parents: tuple[Parent, ...], history: History, now: float
+    parents: tuple[Parent, ...],
+    history: History,
+    now: float,
+    kept: tuple[Blocker, ...] = (),
 ) -> Send | Fail:
     """Whether a 409 can pass."""
     if not parents:
         return Send('Octavia is busy')
     balancer = parents[0]
     if broken := _broken(parents):
-        return Fail(
-            f'{broken.kind.replace("_", " ")} {broken.id} is in ERROR.',
-            _way_out(broken.kind, broken.id),
-        )
+        return _way_out(broken, kept)
     # A balancer that was busy with a sibling may be ACTIVE again by now.
     busy = 'immutable' in history.last.detail or balancer.status != 'ACTIVE'
     if not busy and now - history.same_since >= _REFUSAL_SECONDS:
@@ -107,12 +107,23 @@ def _broken(parents: tuple[Parent, ...]) -> Parent | None:
     return None
 
 
-def _way_out(kind: str, object_id: str) -> str:
-    if kind != 'load_balancer':
-        return f'run {command("loadbalancer", kind, "delete", object_id)}'
-    cascade = command('loadbalancer', 'delete', '--cascade', object_id)
-    failover = command('loadbalancer', 'failover', object_id)
-    return f'run {cascade}, or have an administrator run {failover}'
+def _way_out(broken: Parent, kept: tuple[Blocker, ...]) -> Fail:
+    """The way that destroys least comes first, as an event may end there."""
+    why = f'{broken.kind.replace("_", " ")} {broken.id} is in ERROR.'
+    to_keep = to_lose = ''
+    if kept:
+        why += f' It is held by {listed(kept)}.'
+        stays = f'{kept[0].kind} {kept[0].id} must stay'
+        to_keep, to_lose = f'{stays}: ', f'{stays}, or else '
+    if broken.kind != 'load_balancer':
+        delete = command('loadbalancer', broken.kind, 'delete', broken.id)
+        return Fail(why, f'{to_lose}run {delete}')
+    cascade = command('loadbalancer', 'delete', '--cascade', broken.id)
+    failover = command('loadbalancer', 'failover', broken.id)
+    return Fail(
+        f'{why} Or delete all that it has with {cascade}.',
+        f'{to_keep}have an admin run {failover}',
+    )
 
 
 def conflict(error: Exception) -> Answer:
@@ -194,14 +205,7 @@ class Delete(reconciler.Reconciler):
         if observed.kept == ():
             return Send('its parent in ERROR is being deleted')
         if observed.parents:
-            decision = refusal(observed.parents, history, now)
-            if observed.kept and isinstance(decision, Fail):
-                first = f'{observed.kept[0].kind} {observed.kept[0].id}'
-                return Fail(
-                    f'{decision.why} It is held by {listed(observed.kept)}.',
-                    f'{first} must stay, or else {decision.next_step}',
-                )
-            return decision
+            return refusal(observed.parents, history, now, observed.kept or ())
         reason = f'Octavia shows it as {observed.status}'
         return Wait(reason) if history.accepted else Send(reason)
 

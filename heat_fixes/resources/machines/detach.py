@@ -86,10 +86,9 @@ class Detach(machine.Machine):
         return 'Nova still lists the attachment'
 
     def advice(self) -> str:
-        show = blockers.command('server', 'show', self.server_id)
         if 'root device' in self.history.last.detail:
-            return f'It goes only with its server. See {show}.'
-        return f'See {show}.'
+            return 'delete the server, with which alone it goes'
+        return f'see {blockers.command("server", "show", self.server_id)}'
 
     def _look(self) -> State:
         # Once Cinder has let go of an accepted detach, only Nova is awaited.

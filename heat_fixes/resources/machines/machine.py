@@ -112,7 +112,7 @@ class Machine(reconciler.Reconciler):
             and self.lasted('refused')
             and self.history.refusals > 2
         ):
-            raise self.failure(f'{detail}. {self.advice()}')
+            raise self.failure(detail, self.advice())
         pause = _PAUSES[min(self.history.refusals, len(_PAUSES)) - 1]
         if conflict and server_id and self.history.refusals > 1:
             before, self._in_the_way = (
@@ -125,7 +125,7 @@ class Machine(reconciler.Reconciler):
             elif before:
                 return None
             elif self.lasted('conflict', self.conflict_seconds):
-                raise self.failure(f'{detail}. {self.advice()}')
+                raise self.failure(detail, self.advice())
         return detail if self.now() - self.history.last_at < pause else None
 
     held_back = backoff
@@ -137,7 +137,7 @@ class Machine(reconciler.Reconciler):
 
     def advice(self) -> str:
         """The user's next step after a lasting refusal."""
-        return f'See {blockers.command("volume", "show", self.volume_id)}.'
+        return f'see {blockers.command("volume", "show", self.volume_id)}'
 
     def _obstacle(self, server_id: str) -> str | None:
         server = self.api.server(server_id)

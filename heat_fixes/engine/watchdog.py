@@ -203,7 +203,8 @@ def _examine(
     if resumable:
         if not stalls.is_lost(seen, cfg.CONF.periodic_interval, stack.resumes):
             return None
-        died = seen.held_by_the_dead or seen.engine_crashed
+        # After a clean stop the message may only be late.
+        died = seen.held_by_the_dead or others.died_since(stack.started)
         cause = Stall.ORPHANED if died else Stall.MESSAGE_LOST
         return _unowned(others, stack, due, stale, cause)
     stall = stalls.decide(seen, cfg.CONF.periodic_interval)

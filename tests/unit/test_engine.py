@@ -62,11 +62,12 @@ class Installing(EngineCase):
         )
 
     def test_so_do_appended_ones_that_the_wrapper_would_refuse(self):
-        owner = type('Heat', (), {'method': lambda self, name, new=1: None})
-        self.assertRaises(
-            AttributeError, seam.Seam, owner, 'method', lambda o, s, name: None
-        )
-        seam.Seam(owner, 'method', lambda o, s, name, *args, **kwargs: None)
+        for method in (lambda s, name, new=1: 0, lambda s, name, *, new=1: 0):
+            place = type('Heat', (), {'method': method}), 'method'
+            self.assertRaises(
+                AttributeError, seam.Seam, *place, lambda o, s, name: None
+            )
+            seam.Seam(*place, lambda o, s, name, *args, **kwargs: None)
 
     def test_switching_off(self):
         cfg.CONF.set_override('disabled_guards', 'watchdog', opts.GROUP)

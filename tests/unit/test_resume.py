@@ -3,12 +3,14 @@
 import itertools
 import random
 
+from heat.common import context as contexts
 from heat.engine import check_resource, resource, sync_point
 from heat.engine import stack as stacks
 from heat.rpc import worker_client
+from keystoneauth1 import access
 
 from heat_fixes import engine as guards
-from heat_fixes.engine.support import callers, records, takeover
+from heat_fixes.engine.support import callers, peers, records, takeover
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.fake import case, watched
@@ -49,7 +51,10 @@ class Resume(watched.WatchedCase):
 
     def test_the_steps_after_the_request_still_run(self):
         self.die_in('neutron POST')
-        stack = self.is_right(self.start(NET))
+        stack = self.start(NET)
+        self.patrol(stack, 60)  # by the fake's clock
+        self.assertEqual('CREATE_COMPLETE', stack.status())
+        self.is_right(stack)
         (net,) = self.cloud.neutron.find('network', name='n')
         self.assertEqual(['after'], net['tags'])
         self.assertEqual(1, len(stack.events('Resumed')))
@@ -254,10 +259,37 @@ class Refusals(watched.WatchedCase):
 
     def test_the_token_is_stored_only_encrypted(self):
         test_guards.never_create(self)
-        self.start({'p': t.pause()}).wait(5)
+        stack = self.start({'p': t.pause()})
+        stack.wait(5)
+        self.engine.die()
+        self.patrol(stack, 60)
         points = records.rows(records.sql.select(records._Point))
-        self.assertIn(records.CALLER, str(points))
+        (secret,) = (
+            point.input_data['caller']
+            for point in points
+            if point.entity_id == records.CALLER
+        )
         self.assertNotIn(self.me.api.token, str(points))
+        loaded = stacks.Stack.load(contexts.get_admin_context(), stack.id)
+        abandoned = loaded.prepare_abandon()  # a snapshot holds the same
+        shown = abandoned, stack.resources(), stack.events(), self.LOG.output
+        self.assertIn('Resumed', str(shown))
+        for each in (self.me.api.token, secret):
+            self.assertNotIn(each, str(shown))
+
+    def test_an_expired_token_of_someone_who_is_not_the_trustor(self):
+        stack = self.create(t.network())
+        api = self.me.add_user('colleague')
+        # Newer Heats would first make the colleague the trustor.
+        refresh = self.patchobject(stacks.Stack, '_check_refresh_cred')
+        refresh.return_value = False
+        self.die_in('neutron DELETE')
+        stack.delete(api).wait()
+        self.cloud.keystone.tokens[api.token]['expires_at'] = '2001'
+        expired = self.patchobject(access.AccessInfo, 'will_expire_soon')
+        expired.side_effect = lambda within: within >= 0
+        self.fails(stack, 'not resumed', 'another user')
+        self.assertEqual(1, self.holdings()['networks'])
 
 
 class LostMessages(watched.WatchedCase):
@@ -278,6 +310,13 @@ class LostMessages(watched.WatchedCase):
         stack = self.completes(self.start(NET))
         self.assertEqual(1, len(stack.events('a message did not arrive')))
         self.assertEqual(1, len(self.me.calls('neutron POST')))
+
+    def test_a_clean_stop_is_no_proof_that_one_is_lost(self):
+        self.patchobject(peers.Peers, 'ended_since', return_value=True)
+        self.lose(case.ALWAYS)
+        stack = self.start(NET, timeout_mins=25)
+        self.patrol(stack, 900)
+        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
 
     def test_only_the_timeout_fails_a_stack_whose_engine_lives(self):
         self.lose(case.ALWAYS)

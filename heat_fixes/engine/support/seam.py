@@ -73,5 +73,5 @@ def _named_parameters(function: Callable[..., Any]) -> list[str]:
     return [
         parameter.name
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+        if parameter.kind.name in ('POSITIONAL_OR_KEYWORD', 'KEYWORD_ONLY')
     ]

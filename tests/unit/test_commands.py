@@ -109,6 +109,15 @@ class Reports(Blocked):
             [stack.id], [e['stack_id'] for e in self.sent('resume')]
         )
 
+    def test_the_watchdogs_verdict_is_announced(self):
+        self.die_in('neutron POST')
+        stack = self.ends(self.start(t.network()), 'IN_PROGRESS')
+        del self.cloud.keystone.tokens[self.me.api.token]
+        self.fails(stack)
+        (sent,) = self.sent('watchdog')
+        self.assertEqual(stack.id, sent['stack_id'])
+        self.assertIn('revoked', sent['reason'])
+
     def test_what_only_an_event_of_1_0_0_records(self):
         stack = self.create(t.only(t.cluster(), 'interface'))
         self.fault(
@@ -181,6 +190,23 @@ class Client(Blocked):
         port = {'network_id': self.stack['net']}
         self.me.api.post('neutron', '/ports', port=port)
         self.assertEqual(['port'], [kind for kind, _ in self.blockers()])
+
+    def test_more_ports_and_servers_cost_no_more_calls(self):
+        def calls(count):
+            server = t.server(networks=[{'subnet': t.ref('subnet')}])
+            servers = {f's{n}': server for n in range(count)}
+            self.stack = self.create(t.network() | servers)
+            before = len(self.me.calls())
+            self.assertEqual([], self.blockers())
+            return len(self.me.calls()) - before
+
+        self.assertEqual(calls(1), calls(4))
+
+    def test_retain_can_be_undone(self):
+        self.fails(self.stack.delete())
+        self.command(client.RetainResource, '--undo', 's', '0')
+        sent = self.heat.resources.signal.call_args
+        self.assertIn(diagnosis.RETAIN_HOOKS[False], str(sent))
 
     def test_retain_says_what_is_wrong(self):
         def said(name):

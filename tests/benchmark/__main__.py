@@ -1,12 +1,12 @@
 """Runs stock Heat and Heat with the plugin in turn, on one cloud."""
 
 import argparse
-import collections
 import json
 import signal
 import statistics
 import subprocess
 import sys
+from concurrent import futures
 
 import prettytable
 
@@ -17,6 +17,7 @@ from tests.cloud.heat import Heat
 from tests.cloud.processes import say
 
 BATCH = 5
+EXPIRING = 'plugin, tokens expiring'
 
 
 def show(title, header, rows):
@@ -112,51 +113,62 @@ def updates(cloud, args):
     show('One small stack', ['updates', 'engine memory, MiB'], rows)
 
 
+def side_by_side(function, items):
+    """Three at a time, since a stack with faults mostly waits."""
+    with futures.ThreadPoolExecutor(3) as pool:
+        return list(pool.map(function, items))
+
+
 def storms(cloud, args):
-    stock, plugin = cloud.heat(plugin=False), cloud.heat()
     plans = [
-        ('stock', stock, 'delete', BATCH, False),
-        ('plugin', plugin, 'delete', args.stacks, False),
-        ('plugin, tokens expiring', plugin, 'delete', BATCH, True),
-        ('plugin', plugin, 'create', args.stacks, False),
-        ('plugin', plugin, 'update', args.stacks, False),
+        ('plugin', 'create', args.stacks, {}),
+        ('plugin', 'update', args.stacks, {}),
+        ('plugin', 'delete', args.stacks, {}),
+        (EXPIRING, 'delete', BATCH, {}),
+        ('stock', 'delete', BATCH, {'plugin': False}),
     ]
     if args.production:
-        heat = cloud.heat(production=True)
-        plans.append(
-            ('plugin, RabbitMQ and MariaDB', heat, 'delete', BATCH, False)
-        )
-    rows = []
-    for name, heat, action, count, expiring in plans:
-        results = []
+        name = 'plugin, RabbitMQ and MariaDB'
+        plans.append((name, 'delete', BATCH, {'production': True}))
+
+    def row(plan):
+        name, action, count, settings = plan
+        heat, results = Heat(cloud, **settings), []
         for seed, done in enumerate(range(0, count, BATCH)):
             size = min(BATCH, count - done)
             results.append(
-                storm.run(cloud, heat, action, size, seed, expiring)
+                storm.run(cloud, heat, action, size, seed, name == EXPIRING)
             )
             say(f'{name}, {action}, seed {seed}: {results[-1]}')
-        rows.append(
-            [
-                name,
-                action,
-                f'{sum(r.completed for r in results)} of {count}',
-                sum(r.faults for r in results),
-                sum(len(r.problems) for r in results),
-            ]
-        )
+        return [
+            name,
+            action,
+            f'{sum(r.completed for r in results)} of {count}',
+            sum(r.faults for r in results),
+            sum(len(r.problems) for r in results),
+        ]
+
+    rows = side_by_side(row, plans)
     show('Storm', ['Heat', 'action', 'complete', 'faults', 'problems'], rows)
-    return any(row[-1] for row in rows[1:])
+    return any(each[-1] for each in rows if each[0] != 'stock')
 
 
 def deaths(cloud, args):
-    heat, right = Heat(cloud), collections.Counter()
-    for seed in range(args.stacks):
-        for action, problems in kills.run(cloud, heat, seed):
-            right[action] += not problems
+    def life(seed):
+        heat = Heat(cloud)
+        found = dict(kills.run(cloud, heat, seed))
+        heat.kill()
+        for action, problems in found.items():
             say(f'seed {seed}, {action}: {problems or "right"}')
-    rows = [[action, f'{n} of {args.stacks}'] for action, n in right.items()]
+        return found
+
+    lives = side_by_side(life, range(args.stacks))
+    rows = [
+        [action, f'{sum(not each[action] for each in lives)} of {len(lives)}']
+        for action in lives[0]
+    ]
     show('An engine is killed', ['action', 'finished, and right'], rows)
-    return set(right.values()) != {args.stacks}
+    return any(any(each.values()) for each in lives)
 
 
 PARTS = {

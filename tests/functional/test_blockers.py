@@ -51,7 +51,7 @@ class WithPorts(base.Scenario):
 class Neutron(WithPorts):
     def test_ports_on_the_subnet(self):
         stack = self.create(t.network())
-        hostile = {'name': '$(reboot)', 'device_id': 'vm1\x1b[2J`id`'}
+        hostile = {'name': '$(id)', 'device_id': 'vm1\x1b[2J`id`'}
         ports = [
             self.port(network_id=stack['net'], **hostile) for _ in range(7)
         ]

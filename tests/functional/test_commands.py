@@ -7,7 +7,7 @@ from tests.cloud import heat, proxy
 from tests.cloud import templates as t
 from tests.functional import base
 
-HOSTILE = '$(reboot)\x1b[2J'
+HOSTILE = '$(id)\x1b[2J'
 
 
 @base.slow
@@ -38,7 +38,7 @@ class Commands(base.Scenario):
                 {
                     'ID': snapshot['id'],
                     'Type': 'snapshot',
-                    'Name': '$(reboot)?[2J',
+                    'Name': '$(id)?[2J',
                     'Blocks': 'inner/volume',
                     'Project': self.me.id,
                     'Next step': 'openstack volume snapshot delete '

@@ -1,23 +1,35 @@
-"""MariaDB and RabbitMQ on loopback, from the distribution's packages."""
+"""MariaDB and RabbitMQ on loopback, installed or from tools/brokers."""
 
 import getpass
 import os
 import shutil
+import sysconfig
+from pathlib import Path
 
 from tests.cloud.api import PASSWORD
 from tests.cloud.processes import HOST, free_port, say
+from tests.cloud.services import ROOT
 
+_UNPACKED = ROOT / '.rig/brokers'
 # Debian's rabbitmq-server on PATH is a wrapper that insists on its own user.
-_PATH = os.pathsep.join(['/usr/lib/rabbitmq/bin', '/usr/sbin', os.defpath])
+_PATH = os.pathsep.join(
+    str(root / 'usr' / directory)
+    for root in (_UNPACKED, Path('/'))
+    for directory in ('lib/rabbitmq/bin', 'lib/erlang/bin', 'sbin', 'bin')
+)
+_SEARCH = {
+    'PATH': _PATH + os.pathsep + os.environ['PATH'],
+    'LD_LIBRARY_PATH': _UNPACKED.joinpath(
+        'usr/lib', sysconfig.get_config_var('MULTIARCH')
+    ),
+}
 
 
 def _program(name):
-    path = shutil.which(name, path=_PATH) or shutil.which(name)
+    path = shutil.which(name, path=_SEARCH['PATH'])
     if not path:
-        raise RuntimeError(
-            f'no {name}: install rabbitmq-server and mariadb-server'
-        )
-    return path
+        raise RuntimeError(f'no {name}: run tools/brokers')
+    return Path(path)
 
 
 class MariaDB:
@@ -25,19 +37,21 @@ class MariaDB:
         say('starting MariaDB')
         home.mkdir()
         self.port = free_port()
+        server = _program('mariadbd')
         common = [
             '--no-defaults',
+            f'--basedir={server.parents[1]}',
             f'--datadir={home}/data',
             f'--user={getpass.getuser()}',
             '--skip-name-resolve',
         ]
         install = [_program('mariadb-install-db'), *common, '--skip-test-db']
-        supervisor.run('mariadb', install, home)
+        supervisor.run('mariadb', install, home, **_SEARCH)
         (home / 'init.sql').write_text(
             f"GRANT ALL ON *.* TO heat@'{HOST}' IDENTIFIED BY '{PASSWORD}';\n"
         )
         serve = [
-            _program('mariadbd'),
+            server,
             *common,
             f'--bind-address={HOST}',
             f'--port={self.port}',
@@ -46,7 +60,8 @@ class MariaDB:
             '--max-connections=1000',
             '--innodb-flush-log-at-trx-commit=0',
         ]
-        supervisor.start('mariadb', serve, home).wait_for_port(self.port)
+        process = supervisor.start('mariadb', serve, home, **_SEARCH)
+        process.wait_for_port(self.port)
 
     def new_database(self, name):
         import pymysql
@@ -95,6 +110,7 @@ class RabbitMQ:
             RABBITMQ_CONF_ENV_FILE=home / 'none',
             RABBITMQ_CONFIG_FILE=home / 'none.conf',
             RABBITMQ_ENABLED_PLUGINS_FILE=home / 'plugins',
+            **_SEARCH,
         )
         self._process.wait_for_port(self._port)
 

@@ -114,7 +114,10 @@ class Handover:
         properties = server.frozen_definition().properties(
             server.properties_schema, server.context
         )
-        return set(volumes_in(properties))
+        try:
+            return set(volumes_in(properties))
+        except ValueError:  # for which its create has failed
+            return set()
 
     def _named_ports(self) -> set[str]:
         stored_values = self.server.frozen_definition()._properties
@@ -127,9 +130,10 @@ class Handover:
         # cannot ask for anything later. Another asks for room as it retries.
         is_legacy = not server.stack.convergence
         needed = self._named_ports() if is_legacy else set()
-        if is_legacy or cfg.CONF.action_retry_limit < 1:
+        at_once = is_legacy or cfg.CONF.action_retry_limit < 1
+        if at_once:
             needed |= {each['id'] for each in server.get_all_ports(server)}
-        yield from self.release_ports(needed)
+        yield from self.release_ports(needed, crowded=at_once)
 
     def release_ports(self, needed: set[str], crowded: bool = False) -> _Task:
         """``needed`` has port IDs and addresses.
@@ -228,6 +232,10 @@ class Handover:
         doomed = {
             k for k in mappings if mappings[k].get('delete_on_termination')
         }
+        if ownership.is_rolling_back(server):
+            # Which deletes this server anyway, and what Nova made for it.
+            passing = passing | self.named_volumes()
+            doomed &= passing
         hooked = server.stack.env.registry.matches_hook(
             server.name, environment.HOOK_PRE_DELETE
         )
@@ -285,6 +293,7 @@ class Handover:
                     f'server {other.server.resource_id} is still being built'
                 )
                 yield
+        lost = self._lost_ports() - set(unwanted)
         for port_id in unwanted:
             self.ports.pop(port_id, None)
         places = [
@@ -306,6 +315,17 @@ class Handover:
                 set_delete_on_termination(server, volume_id, True)
         server.store_external_ports()
         server.data_delete(stored.HANDOVER)
+        if lost:
+            news = f'Port {min(lost)} of server {server_id} no longer exists.'
+            if server.stack.action == server.stack.ROLLBACK:
+                raise errors.Blocked(news)  # once, as in stock Heat
+            operation.current().report(news)
+
+    def _lost_ports(self) -> set[str]:
+        """Such as Nova's own, if an engine without the plugin unplugged it."""
+        had = {p['id'] for p in self.server._data_get_ports('external_ports')}
+        had -= {*self.ports, *(p.get('was') for p in self.ports.values())}
+        return {key for key in had if not self._cloud.get(neutron.PORT, key)}
 
     def _restore(self, port_id: str, saved: Shown) -> str:
         server, fields = self.server, saved['fields']
@@ -322,7 +342,7 @@ class Handover:
             ]
         # Nova deletes only the ports that it made, so Heat must this one.
         server._data_update_ports(made['id'], 'add')
-        self.ports[made['id']] = self.ports.pop(port_id)
+        self.ports[made['id']] = self.ports.pop(port_id) | {'was': port_id}
         self._save()
         return made['id']
 

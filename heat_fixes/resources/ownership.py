@@ -12,6 +12,7 @@ from heat.common import exception
 from heat.engine import environment
 from heat.engine import resource as engine_resource
 from heat.objects import resource as resources
+from heat.objects import stack as stacks
 
 from heat_fixes.clients import operation
 from heat_fixes.resources import stored
@@ -23,9 +24,13 @@ __all__ = [
     'find',
     'holders',
     'is_kept',
+    'is_rolling_back',
     'load',
     'will_be_deleted',
 ]
+
+# A nested stack goes on after its parent has failed.
+_ROLLING_BACK = ('ROLLBACK', 'IN_PROGRESS'), ('ROLLBACK', 'FAILED')
 
 # By stack operation, so that each of many who wait does not read all the rest.
 _working: cachetools.TTLCache[object, bool]
@@ -71,6 +76,20 @@ def is_kept(resource: Any) -> bool:
     # Heat gives an external resource the policy Retain.
     by_policy = resource.t.deletion_policy() == resource.t.RETAIN
     return by_policy or stored.RETAIN in resource.data()
+
+
+def is_rolling_back(resource: Any) -> bool:
+    """Heat rolls back a nested stack that has completed with an update."""
+    stack = resource.stack
+    while stack is not None:
+        if (stack.action, stack.status) in _ROLLING_BACK:
+            return True
+        if not stack.owner_id:
+            break
+        stack = stacks.Stack.get_by_id(
+            resource.context, stack.owner_id, eager_load=False
+        )
+    return False
 
 
 def will_be_deleted(

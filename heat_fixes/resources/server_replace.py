@@ -68,13 +68,18 @@ class ReplaceMixin(base.ManagedMixin):
             after, before, after_props, before_props, *args, **kwargs
         )
         if stored.HANDOVER not in self.data():
-            return needed or stored.SPARING in self.data()
+            is_sparing = stored.SPARING in self.data()
+            return needed or (is_sparing and self._allows('update'))
         had, wanted = (
             handover.named_in(each[self.NETWORKS])
             for each in (before_props, after_props)
         )
         self._unwanted = had - wanted
         return True
+
+    def _allows(self, action: str) -> bool:
+        registry = self.stack.env.registry
+        return action not in registry.get_rsrc_restricted_actions(self.name)
 
     def _before(self, action: str) -> _Task:
         yield from super()._before(action)
@@ -89,7 +94,9 @@ class ReplaceMixin(base.ManagedMixin):
             networks = self.properties[self.NETWORKS] or ()
             # A rollback would leave the volumes on a server that it retains.
             kept = self.t.deletion_policy() == self.t.RETAIN
-            given = [] if kept else list(handover.volumes_in(self.properties))
+            given = list(handover.volumes_in(self.properties))
+            if kept and not ownership.is_rolling_back(self):
+                given = []
             others = handover.relatives(self)
             for other in others:  # which stock Heat may have prepared
                 if other.replaced_by and stored.HANDOVER not in other.data():
@@ -125,10 +132,15 @@ class ReplaceMixin(base.ManagedMixin):
 
     def _spare_for_relatives(self) -> _Task:
         """A rollback deletes the new server while it goes back to the old."""
+        if self.resource_id is None:
+            return
         if self.stack.action == self.stack.DELETE:
+            # With relatives, the volume may be one that they have lent it.
+            if stored.SPARING in self.data() and not handover.relatives(self):
+                self._stop_sparing()
             return
         doomed = set(self._spared())
-        if doomed and self.stack.action != self.stack.ROLLBACK:
+        if doomed and not ownership.is_rolling_back(self):
             doomed &= {
                 volume_id
                 for each in handover.relatives(self)
@@ -213,9 +225,8 @@ class ReplaceMixin(base.ManagedMixin):
     def _has_vanished(self, error: Exception) -> bool:
         """Heat 18 to 27 fail the update of a server that has been deleted."""
         missing = isinstance(error, exception.EntityNotFound)
-        registry = self.stack.env.registry
         if (missing or self.client_plugin().is_not_found(error)) and (
-            'replace' not in registry.get_rsrc_restricted_actions(self.name)
+            self._allows('replace')
             # Nova hides another project's server behind a 404 too.
             and self.context.project_id == self.stack.tenant_id
         ):

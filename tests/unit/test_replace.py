@@ -89,6 +89,20 @@ class Handover(watched.WatchedCase):
         self.fault(BOOT, QUOTA)
         self.rolls_back(resources('b'))
 
+    def test_the_port_that_such_an_engine_has_lost_is_no_success(self):
+        (port,) = (
+            each['id']
+            for each in self.cloud.neutron.find('port')
+            if each['id'] != self.stack['port']
+        )
+        prepare_as_stock_heat(self)
+        self.fault(BOOT, QUOTA)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.fails(self.stack, f'Port {port} of server')
+        (kept,) = self.cloud.neutron.find('port', device_id=self.old)
+        self.assertEqual(self.stack['port'], kept['id'])
+        self.completes(self.stack.update(self.resources('a')))
+
     def is_cancelled_at_the_boot(self, fault):
         self.fault(BOOT, fault)
         cancel_at_the_boot(self, self.stack, self.resources('b'))
@@ -117,6 +131,14 @@ class Handover(watched.WatchedCase):
         kept = self.resources('b', deletion_policy='Retain')
         self.fails(self.stack.update(kept), 'nvalid volume')
         self.assertEqual({self.old}, self.me.servers_of(self.stack['data']))
+
+    def test_unless_a_rollback_makes_it(self):
+        kept = self.resources('a', deletion_policy='Retain')
+        self.completes(self.stack.update(kept))
+        new = self.resources('b') | TOO_BIG
+        self.stack.update(new, disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
+        self.assertEqual(self.had, self.has(self.stack['server']))
 
     def test_lost_replies_and_a_death_on_the_way_back(self):
         self.fault('nova DELETE .*interface', proxy.LOST_REPLY)
@@ -242,6 +264,16 @@ class Room(case.StackCase):
         full = proxy.own_error(409, "Quota exceeded for resources: ['port'].")
         self.allow_one_port('neutron POST .*/ports', full)
         self.completes(stack.update(resources))
+        self.assertEqual([], audit.problems(self.me, stack))
+
+    def test_and_that_of_a_server_that_has_broken_since(self):
+        self.configure(None, action_retry_limit=0)
+        stack = self.create(one_server('a', {'subnet': 'shared'}))
+        server = self.cloud.nova.objects['server'][stack['server']]
+        server.update({'status': 'ERROR', nova.STATE: 'error'})
+        full = proxy.own_error(409, "Quota exceeded for resources: ['port'].")
+        self.allow_one_port('neutron POST .*/ports', full)
+        self.completes(stack.update(one_server('b', {'subnet': 'shared'})))
         self.assertEqual([], audit.problems(self.me, stack))
 
 

@@ -130,10 +130,9 @@ class Handover:
         # cannot ask for anything later. Another asks for room as it retries.
         is_legacy = not server.stack.convergence
         needed = self._named_ports() if is_legacy else set()
-        at_once = is_legacy or cfg.CONF.action_retry_limit < 1
-        if at_once:
+        if is_legacy or cfg.CONF.action_retry_limit < 1:
             needed |= {each['id'] for each in server.get_all_ports(server)}
-        yield from self.release_ports(needed, crowded=at_once)
+        yield from self.release_ports(needed, crowded=bool(needed))
 
     def release_ports(self, needed: set[str], crowded: bool = False) -> _Task:
         """``needed`` has port IDs and addresses.

@@ -113,12 +113,6 @@ def updates(cloud, args):
     show('One small stack', ['updates', 'engine memory, MiB'], rows)
 
 
-def side_by_side(function, items):
-    """Three at a time, since a stack with faults mostly waits."""
-    with futures.ThreadPoolExecutor(3) as pool:
-        return list(pool.map(function, items))
-
-
 def storms(cloud, args):
     plans = [
         ('plugin', 'create', args.stacks, {}),
@@ -140,6 +134,7 @@ def storms(cloud, args):
                 storm.run(cloud, heat, action, size, seed, name == EXPIRING)
             )
             say(f'{name}, {action}, seed {seed}: {results[-1]}')
+        heat.kill()
         return [
             name,
             action,
@@ -148,7 +143,8 @@ def storms(cloud, args):
             sum(len(r.problems) for r in results),
         ]
 
-    rows = side_by_side(row, plans)
+    # In turn: more than one batch at once stalls Neutron's SQLite.
+    rows = [row(plan) for plan in plans]
     show('Storm', ['Heat', 'action', 'complete', 'faults', 'problems'], rows)
     return any(each[-1] for each in rows if each[0] != 'stock')
 
@@ -162,7 +158,8 @@ def deaths(cloud, args):
             say(f'seed {seed}, {action}: {problems or "right"}')
         return found
 
-    lives = side_by_side(life, range(args.stacks))
+    with futures.ThreadPoolExecutor(3) as pool:
+        lives = list(pool.map(life, range(args.stacks)))
     rows = [
         [action, f'{sum(not each[action] for each in lives)} of {len(lives)}']
         for action in lives[0]

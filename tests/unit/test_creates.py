@@ -71,6 +71,12 @@ class LostCreates(lost_creates.LostCreates, case.StackCase):
         self.completes(stack.update(net(name='m')))
         self.assertEqual([], audit.problems(self.me, stack))
 
+    def test_a_404_about_something_else_does_not_leave_the_marker(self):
+        self.fault('neutron PUT', proxy.own_error(404, 'not reachable'))
+        stack = self.create(net(name='n'))
+        self.assertEqual(2, len(self.me.calls('neutron PUT')))
+        self.assertEqual([], audit.problems(self.me, stack))
+
     def test_a_failed_create_takes_its_marker_off(self):
         self.fault('neutron PUT .*/tags', proxy.refusal(403))
         stack = self.fails(self.start(net(name='n', tags=['a'])))

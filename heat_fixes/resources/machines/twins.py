@@ -103,8 +103,14 @@ class Unmark(_Change):
         return super().reconcile() if at_once else reason
 
     def observe(self) -> Observed:
+        if self.history.ended(Outcome.NOT_FOUND):
+            # Also Neutron's answer for a floating IP that no router reaches.
+            return Observed(
+                self._kind.marker == 'metadata'
+                or not self._api.get(self._kind, self._id)
+            )
         if self._kind.service != 'load-balancer' or not self.history.accepted:
-            return Observed(self.history.ended(Outcome.NOT_FOUND))
+            return Observed()
         shown = self._api.get(self._kind, self._id) or {}
         return Observed(busy='PENDING' in shown.get('provisioning_status', ''))
 

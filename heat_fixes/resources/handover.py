@@ -232,9 +232,8 @@ class Handover:
             k for k in mappings if mappings[k].get('delete_on_termination')
         }
         if ownership.is_rolling_back(server):
-            # Which deletes this server anyway, and what Nova made for it.
+            # Not those that Nova made: this may be the original server.
             passing = passing | self.named_volumes()
-            doomed &= passing
         hooked = server.stack.env.registry.matches_hook(
             server.name, environment.HOOK_PRE_DELETE
         )

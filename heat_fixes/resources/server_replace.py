@@ -95,7 +95,7 @@ class ReplaceMixin(base.ManagedMixin):
             # A rollback would leave the volumes on a server that it retains.
             kept = self.t.deletion_policy() == self.t.RETAIN
             given = list(handover.volumes_in(self.properties))
-            if kept and not ownership.is_rolling_back(self):
+            if kept and self.stack.action != self.stack.ROLLBACK:
                 given = []
             others = handover.relatives(self)
             for other in others:  # which stock Heat may have prepared
@@ -135,18 +135,20 @@ class ReplaceMixin(base.ManagedMixin):
         if self.resource_id is None:
             return
         if self.stack.action == self.stack.DELETE:
-            # With relatives, the volume may be one that they have lent it.
-            if stored.SPARING in self.data() and not handover.relatives(self):
-                self._stop_sparing()
+            if stored.SPARING in self.data():
+                self._stop_sparing(lent=self._volumes_of_relatives())
             return
         doomed = set(self._spared())
         if doomed and not ownership.is_rolling_back(self):
-            doomed &= {
-                volume_id
-                for each in handover.relatives(self)
-                for volume_id in handover.Handover(each).named_volumes()
-            }
+            doomed &= self._volumes_of_relatives()
         yield from handover.Handover(self).spare(doomed)
+
+    def _volumes_of_relatives(self) -> set[str]:
+        return {
+            volume_id
+            for each in handover.relatives(self)
+            for volume_id in handover.Handover(each).named_volumes()
+        }
 
     def _spared(self) -> list[str]:
         """Volumes that get delete_on_termination only after the boot.
@@ -190,8 +192,8 @@ class ReplaceMixin(base.ManagedMixin):
             self._stop_sparing()
         return True
 
-    def _stop_sparing(self) -> None:
-        for volume_id in self._spared():
+    def _stop_sparing(self, lent: Collection[str] = ()) -> None:
+        for volume_id in set(self._spared()) - set(lent):
             try:
                 handover.set_delete_on_termination(self, volume_id, True)
             except requests.HTTPError:

@@ -5,6 +5,7 @@ import subprocess
 
 from tests.cloud import heat, proxy
 from tests.cloud import templates as t
+from tests.cloud.processes import wait_for
 from tests.functional import base
 
 HOSTILE = '$(id)\x1b[2J'
@@ -50,6 +51,11 @@ class Commands(base.Scenario):
         )
 
         self.fails(stack.delete(), snapshot['id'])
+        # A stack fails at once, while the rest of its resources go on.
+        wait_for(
+            lambda: not self.report('stacks')[0]['live_engine'],
+            'the engine to let go',
+        )
         (row,) = self.report('stacks')
         self.assertEqual(
             (stack.id, 'inner/volume', volume, False),

@@ -1,46 +1,12 @@
-"""What differs between releases: Heat's, and the plugin's own."""
+"""What differs between Heat's releases."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.metadata
-import sys
-from collections.abc import Callable
 from typing import Any
 
 TESTED_RELEASES = range(18, 28)
-
-# Released names, by module, and what they are called now.
-_ALIASES = {
-    'clients.exchange': {'Exchange': 'RetryLoop'},
-    'clients.operation': {'Operation': 'Scope'},
-    'clients.replies': {
-        'Call': 'Request',
-        'Meaning': 'Verdict',
-        'made_up': 'synthetic_response',
-        'made_up_error': 'synthetic_error',
-        'of_error': 'classify_error',
-        'of_reply': 'classify_response',
-    },
-    'clients.volumes': {'UNSEEN': 'UNREADABLE'},
-    'engine.support.traversal': {'due': 'ready'},
-    'engine.watchdog': {'Orphan': 'StalledStack', 'patrol': 'scan'},
-    'errors': {'inert': 'sanitize'},
-    'resources.machines.detach': {'judge': 'decide'},
-    'resources.machines.pace': {'Pace': 'PollInterval'},
-}
-
-
-def aliases(module: str) -> Callable[[str], Any]:
-    """A module's ``__getattr__``, which serves its released names."""
-    renamed = _ALIASES.get(module.partition('heat_fixes.')[2], {})
-
-    def look_up(name: str) -> Any:
-        if name not in renamed:
-            raise AttributeError(f'module {module} has no attribute {name}')
-        return getattr(sys.modules[module], renamed[name])
-
-    return look_up
 
 
 def release() -> int:

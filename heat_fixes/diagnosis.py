@@ -10,17 +10,6 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-__all__ = [
-    'RETAIN_HOOKS',
-    'Blocker',
-    'Diagnosis',
-    'command',
-    'listed',
-    'printable',
-    'sanitize',
-    'shell_line',
-]
-
 _NAMED = 5
 # The signals that take the mark of "retain" off a resource, and put it on.
 RETAIN_HOOKS = 'heat_fixes_release', 'heat_fixes_retain'

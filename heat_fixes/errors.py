@@ -5,7 +5,6 @@ from __future__ import annotations
 from heat.common import exception
 from keystoneauth1 import exceptions as keystoneauth
 
-from heat_fixes import compat
 from heat_fixes.diagnosis import sanitize as sanitize
 
 
@@ -44,6 +43,3 @@ class InUse(exception.PhysicalResourceExists):
     """
 
     msg_fmt = '%(message)s'
-
-
-__getattr__ = compat.aliases(__name__)

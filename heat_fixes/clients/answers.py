@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from heat_fixes.clients import resend
 
-__all__ = ['Answer', 'History', 'Outcome']
-
 
 class Outcome(enum.Enum):
     ACCEPTED = enum.auto()

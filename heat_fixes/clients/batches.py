@@ -20,8 +20,6 @@ from keystoneauth1 import exceptions
 
 from heat_fixes.clients import operation, replies, services
 
-__all__ = ['answer']
-
 _VOLUME = re.compile(r'(.*/volumes)/([0-9a-f-]{36})')
 _CROWD = 6  # threads that have asked lately
 _GATHER_SECONDS = 0.3

@@ -6,8 +6,6 @@ from typing import Any
 
 from heat_fixes.kinds.kind import Cloud
 
-__all__ = ['of']
-
 _CLIENTS = {
     'block-storage': 'cinder',
     'compute': 'nova',

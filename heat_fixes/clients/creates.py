@@ -27,14 +27,6 @@ from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import cinder, markers, neutron, nova
 from heat_fixes.kinds.kind import Kind, Shown, is_going
 
-__all__ = [
-    'SEARCH_ERRORS',
-    'candidates',
-    'handle',
-    'may_exist',
-    'was_made_for',
-]
-
 SEARCH_ERRORS = (
     errors.UnreadableReply,
     exceptions.ClientException,

@@ -16,15 +16,13 @@ import urllib3
 from keystoneauth1 import exceptions
 from oslo_log import log as logging
 
-from heat_fixes import compat, errors, opts
+from heat_fixes import errors, opts
 from heat_fixes.clients import operation, outages, replies, retry, services
 from heat_fixes.clients.replies import Verdict
 from heat_fixes.clients.retry import Next
 
 LOG = logging.getLogger(__name__)
 
-CONFIRM_SECONDS = retry.CONFIRM_SECONDS
-QUICK_TRIES = retry.QUICK_TRIES
 LONGEST_PAUSE = 8
 LONGEST_RETRY_AFTER = 30
 
@@ -288,6 +286,3 @@ def assume_gone(call: replies.Request, why: str) -> requests.Response:
     """Answer as the service would for an object that it does not have."""
     operation.current().assume(call.url, why)
     return replies.synthetic_error(call, 404, why)
-
-
-__getattr__ = compat.aliases(__name__)

@@ -14,8 +14,6 @@ from typing import Any, NamedTuple
 from heat_fixes.clients import operation
 from heat_fixes.kinds.kind import Kind, Shown
 
-__all__ = ['KEY', 'Entry', 'Journal', 'current']
-
 # Another format gets another key, which older engines then leave alone.
 KEY = 'heat_fixes_journal_1'
 

@@ -15,8 +15,6 @@ from typing import Any, NamedTuple
 
 from oslo_log import log as logging
 
-from heat_fixes import compat
-
 LOG = logging.getLogger(__name__)
 
 QUIET_SECONDS = 30
@@ -229,6 +227,3 @@ def sleep(seconds: float) -> None:
             except BaseException:
                 current().interruptions += 1
                 raise
-
-
-__getattr__ = compat.aliases(__name__)

@@ -11,8 +11,6 @@ from collections.abc import Callable
 
 from heat_fixes.clients import operation
 
-__all__ = ['Endpoint', 'Outage']
-
 _LONGEST_PAUSE = 10
 _PROBES_ALONE_SECONDS = 45
 # With no one watching for this long, the endpoint may have come and gone.

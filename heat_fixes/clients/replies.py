@@ -13,7 +13,7 @@ import requests
 import urllib3
 from keystoneauth1 import exceptions
 
-from heat_fixes import compat, errors
+from heat_fixes import errors
 from heat_fixes.clients import services
 from heat_fixes.kinds.kind import is_going
 
@@ -83,10 +83,6 @@ class Request(NamedTuple):
     @property
     def idempotent(self) -> bool:
         return not (self.uploads or self._is(_NOT_IDEMPOTENT))
-
-    @property
-    def repeatable(self) -> bool:
-        return self.idempotent
 
     @property
     def asks_for_versions(self) -> bool:
@@ -288,6 +284,3 @@ def synthetic_error(
     reply = synthetic_response(call, status, body)
     reply.reason = message
     return reply
-
-
-__getattr__ = compat.aliases(__name__)

@@ -12,8 +12,6 @@ from typing import NamedTuple, TypeVar
 from heat_fixes import errors
 from heat_fixes.clients import operation, retry
 
-__all__ = ['SETTLE_SECONDS', 'Losses', 'until_settled']
-
 # How long a request whose reply was lost is first given to show its effect.
 SETTLE_SECONDS = 10
 _LONGEST_SETTLE = 300

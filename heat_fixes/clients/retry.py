@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from heat_fixes.clients.replies import Verdict
 
-__all__ = ['Limits', 'Next', 'Tries', 'decide']
-
 CONFIRM_SECONDS = 10  # an unreadable reply counts once it has lasted so long
 FAULT_SECONDS = 50  # a service that reports its own error is up
 QUICK_TRIES = 3

@@ -60,8 +60,6 @@ class Session(session.Session):
             existing.__class__ = cls
         return isinstance(existing, cls)
 
-    adopt = install
-
     def get_endpoint(self, auth: Any = None, **kwargs: Any) -> str | None:
         service = kwargs.get('service_type') or ''
         try:

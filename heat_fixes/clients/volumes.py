@@ -14,7 +14,7 @@ from cinderclient import exceptions as cinder_errors
 from novaclient import exceptions as nova_errors
 from oslo_utils import timeutils
 
-from heat_fixes import compat, errors
+from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.clients.answers import Answer as Answer
 from heat_fixes.clients.answers import Outcome as Outcome
@@ -243,6 +243,3 @@ def _age(timestamp: str | None) -> float:
         return 0
     now = datetime.datetime.now(datetime.timezone.utc)
     return (now - timeutils.parse_isotime(timestamp)).total_seconds()
-
-
-__getattr__ = compat.aliases(__name__)

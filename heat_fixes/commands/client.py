@@ -13,8 +13,6 @@ from osc_lib.command import command
 
 from heat_fixes.diagnosis import RETAIN_HOOKS, printable, sanitize
 
-__all__ = ['ListBlockers', 'RetainResource']
-
 _COLUMNS = 'ID', 'Type', 'Name', 'Blocks', 'Project', 'Next step'
 _DEEPEST = 100  # Heat lowers it to max_nested_stack_depth
 

@@ -24,8 +24,6 @@ from heat_fixes.diagnosis import printable, sanitize
 from heat_fixes.engine.support import records, stalls
 from heat_fixes.resources import leftovers as recorded
 
-__all__ = ['leftovers', 'run', 'stacks']
-
 _FOUND, _UNKNOWN = 1, 2  # exit statuses
 
 _models = compat.database('models')

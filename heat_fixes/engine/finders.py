@@ -15,8 +15,6 @@ from heat.engine.clients.os import glance, neutron, nova
 
 from heat_fixes.engine.support import seam
 
-__all__ = ['seams']
-
 _found: cachetools.TTLCache[tuple[Any, ...], Any]
 _found = cachetools.TTLCache(maxsize=1024, ttl=60)
 # An update may be replacing the very thing that has the name.

@@ -28,8 +28,6 @@ from heat.objects import resource as resources
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
 
-__all__ = ['seams']
-
 
 class _State(threading.local):
     stack_id: str | None = None  # of the stack that is being validated anew

@@ -19,8 +19,6 @@ from heat_fixes.engine.support import (
     takeover,
 )
 
-__all__ = ['seams']
-
 _ACTIONS = 'CREATE', 'UPDATE', 'DELETE', 'ROLLBACK'
 
 

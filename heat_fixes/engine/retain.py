@@ -20,8 +20,6 @@ from heat_fixes.diagnosis import RETAIN_HOOKS
 from heat_fixes.engine.support import seam
 from heat_fixes.resources import leftovers, stored
 
-__all__ = ['seams']
-
 
 def seams() -> list[seam.Seam]:
     seam.require(stacks.Stack, '_resource_from_db_resource')

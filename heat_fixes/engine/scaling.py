@@ -15,8 +15,6 @@ from heat.scaling import cooldown as cooldowns
 from heat_fixes.engine.support import exits, seam
 from heat_fixes.resources import stored
 
-__all__ = ['seams']
-
 _engine: Any = None
 
 

@@ -16,8 +16,6 @@ from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
 from heat_fixes.resources import leftovers
 
-__all__ = ['seams']
-
 LOG = logging.getLogger(__name__)
 
 _METHOD = '_delete_snapshot_resources'

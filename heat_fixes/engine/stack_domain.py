@@ -16,8 +16,6 @@ from keystoneauth1 import exceptions
 from heat_fixes.engine.support import seam
 from heat_fixes.resources import stored
 
-__all__ = ['seams']
-
 
 def seams() -> list[seam.Seam]:
     return [

@@ -13,8 +13,6 @@ from heat.engine import resource
 from heat_fixes.engine.support import seam
 from heat_fixes.resources import stored
 
-__all__ = ['seams']
-
 _Task = Generator[Any, None, None]
 
 

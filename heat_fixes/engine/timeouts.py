@@ -12,8 +12,6 @@ from heat.engine import stack as stacks
 
 from heat_fixes.engine.support import records, seam
 
-__all__ = ['seams']
-
 
 def seams() -> list[seam.Seam]:
     return [seam.Seam(stacks.Stack, 'state_set', _state_set)]

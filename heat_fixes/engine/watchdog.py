@@ -18,8 +18,8 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes import compat, errors, opts
 from heat_fixes import engine as guards
+from heat_fixes import errors, opts
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import (
     exits,
@@ -36,7 +36,6 @@ from heat_fixes.engine.support.stalls import Stall
 LOG = logging.getLogger(__name__)
 
 INTERVAL = 10
-TIMEOUT_GRACE = stalls.TIMEOUT_GRACE
 # A stall is believed only if it is seen at each of these looks.
 LOOKS, SECONDS_BETWEEN_LOOKS = 3, 2
 # Heat has no index on a stack's status, so the whole table is seldom read. It
@@ -165,7 +164,7 @@ def _examine(
         timeout = stack.timeout * 60
     if busy:  # Heat times out, and rolls back, once its request has returned
         timeout += 2 * opts.get().request_timeout
-    watched_out = now - watch.since >= timeout + TIMEOUT_GRACE
+    watched_out = now - watch.since >= timeout + stalls.TIMEOUT_GRACE
     resumable = not watched_out and (
         stack.resumes is not None and 'resume' not in guards.why_off
     )
@@ -194,7 +193,7 @@ def _examine(
         watched=now - watch.since,
         quiet=now - watch.due_since,
         overdue=timeutils.is_older_than(
-            stack.started, timeout + TIMEOUT_GRACE
+            stack.started, timeout + stalls.TIMEOUT_GRACE
         ),
         held_by_the_dead=bool(stuck),
         held_by_the_living=busy,
@@ -283,6 +282,3 @@ def _fail(engine: Any, found: StalledStack) -> None:
         roll_back=opts.get().watchdog_rollback
         and _memory.of(stack).from_its_start,
     )
-
-
-__getattr__ = compat.aliases(__name__)

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from heat_fixes.diagnosis import Blocker, shell_line
 from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
-__all__ = ['RESTORED_VOLUME', 'VOLUME']
-
 
 def _volumes(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     return cloud.details(kind, name=match['name'].strip())

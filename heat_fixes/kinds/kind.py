@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from heat_fixes.diagnosis import Blocker
 
-__all__ = ['Cloud', 'Kind', 'Shown', 'is_going']
-
 Shown = dict[str, Any]  # an object as its service shows it
 
 _GOING = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'

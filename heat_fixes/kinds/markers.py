@@ -9,8 +9,6 @@ import netaddr
 
 from heat_fixes.kinds.kind import Kind, Shown
 
-__all__ = ['METADATA_KEY', 'RESTORE_PREFIX', 'Identity', 'identify', 'matches']
-
 METADATA_KEY = 'heat_fixes_resource'
 RESTORE_PREFIX = 'heat-restore-'
 _LONGEST_DESCRIPTION = 255

@@ -13,23 +13,8 @@ from heat_fixes.diagnosis import Blocker, shell_line
 from heat_fixes.kinds import octavia
 from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
-__all__ = [
-    'FLOATING_IP',
-    'NETWORK',
-    'PORT',
-    'ROUTER',
-    'ROUTER_INTERFACE',
-    'SECURITY_GROUP',
-    'SECURITY_GROUP_RULE',
-    'SUBNET',
-    'TRUNK',
-    'interface_ports',
-    'port_holders',
-    'ports',
-]
-
 # The owners of the ports that Neutron removes with a network or subnet.
-HARMLESS = (
+_HARMLESS = (
     'network:dhcp',
     'network:distributed',
     'network:floatingip_agent_gateway',
@@ -40,7 +25,7 @@ def ports(
     query: str,
     cloud: Cloud,
     object_id: str,
-    harmless: Collection[str] = HARMLESS,
+    harmless: Collection[str] = _HARMLESS,
 ) -> Iterator[Blocker]:
     """``query`` is a filter such as ``network_id={}``."""
     key, _, value = query.format(object_id).partition('=')

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 
 from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
-__all__ = ['KEY_PAIR', 'SERVER', 'SERVER_GROUP']
-
 
 def _servers(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     # Nova reads the name as a regular expression, in its database's dialect.

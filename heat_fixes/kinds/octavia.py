@@ -8,17 +8,6 @@ from typing import Any
 from heat_fixes.diagnosis import Blocker, shell_line
 from heat_fixes.kinds.kind import Cloud, Kind
 
-__all__ = [
-    'BALANCER',
-    'HEALTH_MONITOR',
-    'L7_POLICY',
-    'L7_RULE',
-    'LISTENER',
-    'MEMBER',
-    'POOL',
-    'descendants',
-]
-
 
 def descendants(
     cloud: Cloud, kind: Kind, object_id: str, deep: bool = True

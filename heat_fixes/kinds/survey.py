@@ -10,8 +10,6 @@ from heat_fixes.diagnosis import Blocker
 from heat_fixes.kinds import cinder, neutron, nova, octavia
 from heat_fixes.kinds.kind import Cloud, Kind
 
-__all__ = ['BY_TYPE', 'Held', 'Member', 'outside', 'own_keys', 'survey']
-
 BY_TYPE = {
     'AWS::EC2::Instance': nova.SERVER,
     'AWS::EC2::SecurityGroup': neutron.SECURITY_GROUP,

@@ -20,8 +20,6 @@ from heat_fixes.kinds.kind import Kind, Shown
 from heat_fixes.resources import blockers, leftovers, stored
 from heat_fixes.resources.machines import reconciler, twins
 
-__all__ = ['ManagedMixin']
-
 # A delete waits until an unanswered request is this old, as it may yet land.
 _LATE_SECONDS = 60
 _UNTIDY = (errors.Blocked, *creates.SEARCH_ERRORS)

@@ -18,8 +18,6 @@ from heat_fixes.kinds import survey
 from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import ownership
 
-__all__ = ['Blocker', 'command', 'diagnose', 'elsewhere', 'explain']
-
 LOG = logging.getLogger(__name__)
 
 # Heat tries a refused delete six times, and many may be refused at once.

@@ -15,8 +15,6 @@ from heat.engine.resources.openstack.heat import (
 from heat_fixes.clients import operation
 from heat_fixes.diagnosis import sanitize
 
-__all__ = ['TYPES', 'SoftwareDeployment', 'StructuredDeployment']
-
 
 class _SaysWhatItAwaits(resource.Resource):
     def _check_complete(self) -> Any:

@@ -28,15 +28,6 @@ from heat_fixes.kinds.kind import Shown, is_going
 from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import attach, detach, plug, twins
 
-__all__ = [
-    'Handover',
-    'named_in',
-    'relatives',
-    'set_delete_on_termination',
-    'take',
-    'volumes_in',
-]
-
 # What makes a new port the same as one that Nova has deleted.
 _PORT_FIELDS = 'network_id', 'name', 'fixed_ips', 'security_groups'
 # Policy may reserve these for the network's owner.

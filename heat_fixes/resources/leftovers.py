@@ -15,19 +15,6 @@ from heat_fixes.diagnosis import sanitize, shell_line
 from heat_fixes.kinds import survey
 from heat_fixes.resources import stored
 
-__all__ = [
-    'ASSUMED_GONE',
-    'ENTITY',
-    'LEFT',
-    'RETAINED',
-    'TIME_FORMAT',
-    'TWIN',
-    'Leftover',
-    'notify',
-    'record',
-    'removal',
-]
-
 LOG = logging.getLogger(__name__)
 
 # Each starts its events, which are searched for by it.

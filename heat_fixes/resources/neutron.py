@@ -5,7 +5,6 @@ For a delete that is held up, Heat 18 to 27 report only "in use".
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import security_group as aws_group
@@ -26,38 +25,17 @@ from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, resend
+from heat_fixes.diagnosis import Blocker
 from heat_fixes.kinds import neutron as kinds
 from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import base, blockers, ownership, siblings
 
 
 class NamesBlockers(siblings.AwaitsSiblings):
-    """A subclass names its row in ``manages``.
+    """Says what is in the way when Neutron refuses a delete."""
 
-    Without one, the blockers are the ports that match ``port_filter``.
-    """
-
-    kind: str
-    port_filter: tuple[str, str]  # in Neutron's API, and in the command
-    filter_value = ('{}', '{}')
-    harmless: tuple[str, ...] = kinds.HARMLESS
     manages: Kind
-    _blockers: tuple[blockers.Blocker, ...] = ()  # of the last refusal
-
-    def __init_subclass__(cls) -> None:
-        given = vars(cls).keys()
-        ours = {'kind', 'port_filter', 'filter_value', 'harmless'}
-        if given & ours and 'manages' not in given:
-            cls.manages = property(cls._row)  # type: ignore[assignment]
-
-    def _row(self) -> Kind:
-        (key, flag), (value, word) = self.port_filter, self.filter_value
-        find = functools.partial(
-            kinds.ports, f'{key}={value}', harmless=self.harmless
-        )
-        return Kind(
-            self.kind, 'network', '', '', find, f'port list {flag} {word}'
-        )
+    _blockers: tuple[Blocker, ...] = ()  # of the last refusal
 
     def handle_delete(self) -> Any:
         try:
@@ -102,21 +80,17 @@ class NamesBlockers(siblings.AwaitsSiblings):
 
 class _Network(NamesBlockers, base.ManagedMixin):
     creates: tuple[Kind, ...] = (kinds.NETWORK,)
-    manages, kind = kinds.NETWORK, 'network'
-    port_filter = ('network_id', '--network')
+    manages = kinds.NETWORK
 
 
 class _Subnet(NamesBlockers, base.ManagedMixin):
     creates = (kinds.SUBNET,)
-    manages, kind = kinds.SUBNET, 'subnet'
-    port_filter = ('fixed_ips', '--fixed-ip')
-    filter_value = ('subnet_id={}', 'subnet={}')
+    manages = kinds.SUBNET
 
 
 class _SecurityGroup(NamesBlockers, base.ManagedMixin):
     creates = (kinds.SECURITY_GROUP,)
-    manages, kind = kinds.SECURITY_GROUP, 'security group'
-    port_filter = ('security_groups', '--security-group')
+    manages = kinds.SECURITY_GROUP
 
     def _remove(self) -> None:
         # Heat 18 to 27 first delete every rule, and so cut off the workload
@@ -174,16 +148,14 @@ class SecurityGroupRule(
 
 class Router(NamesBlockers, base.ManagedMixin, router.Router):
     creates = (kinds.ROUTER,)
-    manages, kind = kinds.ROUTER, 'router'
-    port_filter = ('device_id', '--router')
-    harmless = ('network:router_gateway',)
+    manages = kinds.ROUTER
 
 
 class RouterInterface(
     NamesBlockers, base.ManagedMixin, router.RouterInterface
 ):
     creates = (kinds.ROUTER_INTERFACE,)
-    manages, kind = kinds.ROUTER_INTERFACE, 'router interface'
+    manages = kinds.ROUTER_INTERFACE
 
     def _remove(self) -> Any:
         remove = super()._remove

@@ -14,8 +14,6 @@ from heat_fixes import errors
 from heat_fixes.kinds import nova as kinds
 from heat_fixes.resources import base, leftovers, ownership, stored
 
-__all__ = ['TYPES', 'KeyPair', 'ServerGroup']
-
 
 class KeyPair(base.ManagedMixin, keypair.KeyPair):
     """Nova finds a key pair by its name among the caller's.

@@ -17,18 +17,6 @@ from heat.objects import stack as stacks
 from heat_fixes.clients import operation
 from heat_fixes.resources import stored
 
-__all__ = [
-    'Idleness',
-    'data',
-    'deletion_pending',
-    'find',
-    'holders',
-    'is_kept',
-    'is_rolling_back',
-    'load',
-    'will_be_deleted',
-]
-
 # A nested stack goes on after its parent has failed.
 _ROLLING_BACK = ('ROLLBACK', 'IN_PROGRESS'), ('ROLLBACK', 'FAILED')
 

@@ -17,8 +17,6 @@ from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.resources import base, handover, ownership, stored
 
-__all__ = ['ReplaceMixin']
-
 _CHANGES_DELETE_ON_TERMINATION = '2.85'
 # The old server's ports use up the subnet or the quota.
 _NO_ROOM = re.compile(

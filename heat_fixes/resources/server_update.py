@@ -10,8 +10,6 @@ from oslo_utils import uuidutils
 
 from heat_fixes.resources import base
 
-__all__ = ['UpdateMixin']
-
 
 class UpdateMixin(base.ManagedMixin):
     def handle_update(

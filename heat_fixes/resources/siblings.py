@@ -10,8 +10,6 @@ from heat.engine import resource
 from heat_fixes.clients import operation
 from heat_fixes.resources import ownership, stored
 
-__all__ = ['AwaitsRouter', 'AwaitsSiblings']
-
 _PAUSE_SECONDS = 4
 # Between two resources, the stack's work is only a message.
 _IDLE_SECONDS = 10

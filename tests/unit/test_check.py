@@ -327,7 +327,3 @@ class Releases(unittest.TestCase):
                 mock.patch('importlib.import_module', str),
             ):
                 self.assertEqual(name, compat.database('api'))
-
-    def test_only_released_names_have_aliases(self):
-        self.assertIs(errors.sanitize, errors.inert)
-        self.assertFalse(hasattr(errors, 'patrol'))

@@ -172,7 +172,8 @@ class Frontier(EngineCase):
             [[4, True], None],
         ]
         heard = {('2', True): {('1', True)}, ('stack', True): {('4', True)}}
-        self.assertEqual({'2'}, traversal.frontier(edges, heard))
+        ready = traversal._unfinished(edges, heard, ('stack', True))
+        self.assertEqual({('2', True)}, ready)
 
 
 class Exits(EngineCase):

@@ -267,7 +267,7 @@ class Detach(MachineCase):
         self.cloud.servers['a'] = volumes.Server(state)
 
     def test_an_orphan_stays_unless_nova_proves_the_server_gone(self):
-        for state in (volumes.GONE, volumes.UNSEEN):
+        for state in (volumes.GONE, volumes.UNREADABLE):
             self.cloud = Model()
             self.orphan(state)
             self.assertRaisesRegex(errors.Blocked, 'not visible', self.detach)

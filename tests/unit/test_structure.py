@@ -3,17 +3,15 @@
 import ast
 import importlib
 import importlib.metadata
-import inspect
 import pathlib
 import sys
 import unittest
 
 import heat_fixes
 from heat_fixes import opts, resources
-from heat_fixes.resources import neutron, stored
+from heat_fixes.resources import stored
 
 PACKAGE = pathlib.Path(heat_fixes.__file__).parent
-RELEASED = pathlib.Path(__file__).with_name('released-1.0.0.txt')
 # Each may import only those after it.
 LAYERS = ['commands', 'engine', 'resources', 'clients', 'kinds', 'diagnosis']
 
@@ -40,18 +38,6 @@ def layer(name):
     package, part, *_ = f'{name}.'.split('.')
     known = package == 'heat_fixes' and part in LAYERS
     return LAYERS.index(part) if known else None
-
-
-def released():
-    """Each module, with its names and their leading parameters."""
-    found = {}
-    for line in RELEASED.read_text().splitlines():
-        if line[0] == ' ':
-            name, _, parameters = line.strip(' )').partition('(')
-            found[next(reversed(found))][name] = parameters.split()
-        elif line[0] != '#':
-            found[line] = {}
-    return found
 
 
 class Imports(unittest.TestCase):
@@ -100,35 +86,8 @@ class Imports(unittest.TestCase):
             if any(each.endswith('.seam') for each in imports(tree)):
                 self.assertTrue(name.startswith('heat_fixes.engine.'), name)
 
-    def test_new_modules_say_what_is_public(self):
-        for name, tree in modules():
-            if name not in released() and len(tree.body) > 1:
-                self.assertIn(
-                    '__all__', vars(importlib.import_module(name)), name
-                )
-
 
 class Released(unittest.TestCase):
-    def test_names_and_parameters(self):
-        for module, names in released().items():
-            for name, parameters in names.items():
-                found = importlib.import_module(module)
-                for part in name.split('.'):
-                    found = getattr(found, part)
-                if parameters:
-                    now = inspect.signature(found).parameters
-                    now = [each for each in now if each != 'self']
-                    self.assertEqual(parameters, now[: len(parameters)], name)
-
-    def test_a_subclass_still_chooses_its_blockers(self):
-        class Mine(neutron.Subnet):
-            kind = 'segment'
-
-        row = object.__new__(Mine).manages
-        self.assertEqual(
-            ('segment', 'port list --fixed-ip subnet={}'), (row.name, row.see)
-        )
-
     def test_options(self):
         defaults = {option.name: option.default for option in opts.OPTS}
         for name, default in {

@@ -20,8 +20,6 @@ from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import records
 
-__all__ = ['claim', 'load', 'refusal', 'remember', 'resumes']
-
 
 def remember(stack: Any) -> None:
     caller = {'context': stack.context.to_dict(), 'converge': stack.converge}

@@ -24,8 +24,6 @@ from heat_fixes import errors
 from heat_fixes.clients import journal
 from heat_fixes.resources import stored
 
-__all__ = ['INTERRUPTED', 'prepare', 'task_for']
-
 # The status reason of a resource between its takeover and its next step.
 INTERRUPTED = 'The engine died; another is taking over'
 

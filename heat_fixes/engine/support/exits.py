@@ -14,8 +14,6 @@ import pathlib
 import tempfile
 import time
 
-__all__ = ['announce', 'has_exited', 'refresh']
-
 _PREFIX = 'heat-fixes-engine-'
 _KEEP_SECONDS = 86400
 

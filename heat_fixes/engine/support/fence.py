@@ -17,8 +17,6 @@ from heat_fixes.clients import operation
 from heat_fixes.engine.support import callers, records, seam
 from heat_fixes.resources import stored
 
-__all__ = ['around', 'seams']
-
 # A takeover needs a far longer silence than this.
 _TRUSTED_SECONDS = 5
 

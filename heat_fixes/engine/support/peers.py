@@ -122,12 +122,6 @@ class Peers:
             for row in self._heartbeats.values()
         )
 
-    def was_alive_after(
-        self, engine_id: str, moment: datetime.datetime
-    ) -> bool:
-        row = self._heartbeats.get(engine_id)
-        return row is not None and row.seen > moment
-
     def no_engine_owns(
         self, traversal: str, resource_ids: Iterable[str] = ()
     ) -> bool:
@@ -157,8 +151,6 @@ class Peers:
             except oslo_messaging.MessagingException:
                 return False  # busy, or without the plugin
         return True
-
-    all_disown = no_engine_owns
 
     def _answers_ping(self, engine_id: str) -> bool:
         if engine_id not in self._answers:

@@ -104,13 +104,6 @@ def lock_holder(resource_id: int) -> str | None:
     return next((row.engine_id for row in rows(query)), None)
 
 
-def lock_holders(stack_ids: Collection[str]) -> list[str]:
-    """The engine of each of these legacy stacks that is locked."""
-    lock = _models.StackLock
-    query = sql.select(lock.engine_id).where(lock.stack_id.in_(stack_ids))
-    return [row.engine_id for row in rows(query)]
-
-
 def parents(stack_id: str, names: Collection[str]) -> set[str]:
     """The resources of these names, and those that have a nested stack."""
     children = sql.select(_Stack.id).where(_Stack.owner_id == stack_id)

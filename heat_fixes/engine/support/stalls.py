@@ -5,8 +5,6 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-__all__ = ['Observed', 'Stall', 'decide', 'is_lost', 'silence_allowed']
-
 # Heat's own timeout, which knows more, gets the first chance.
 TIMEOUT_GRACE = 20
 _QUIET_SECONDS = 8

@@ -25,8 +25,6 @@ from heat_fixes.engine.support import (
 )
 from heat_fixes.resources import leftovers
 
-__all__ = ['MOST_RESUMES', 'attempt', 'progress']
-
 LOG = logging.getLogger(__name__)
 
 MOST_RESUMES = 4

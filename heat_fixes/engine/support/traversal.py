@@ -6,7 +6,6 @@ from typing import Any
 
 from heat.engine import sync_point
 
-from heat_fixes import compat
 from heat_fixes.engine.support import records
 
 _Node = tuple[str, bool]  # an entity's ID, and whether it is being updated
@@ -55,13 +54,8 @@ def ready(stack: Any) -> set[str] | None:
     )
 
 
-def frontier(edges: list[Any], heard: dict[_Node, set[_Node]]) -> set[str]:
-    """``heard`` maps each node to those that have told it they are done."""
-    return {node[0] for node in _unfinished(edges, heard, None)}
-
-
 def _unfinished(
-    edges: list[Any], heard: dict[_Node, set[_Node]], end: _Node | None
+    edges: list[Any], heard: dict[_Node, set[_Node]], end: _Node
 ) -> set[_Node]:
     """A node has finished once it has told all that wait for it."""
     needs: dict[_Node, set[_Node]] = {}
@@ -72,20 +66,15 @@ def _unfinished(
             needs.setdefault(_node(required), set())
             needs[_node(requirer)].add(_node(required))
             waiting.setdefault(_node(required), set()).add(_node(requirer))
-    ends = {end} if end else heard.keys() - needs.keys()
     return {
         node
         for node, required in needs.items()
         if required <= heard.get(node, set())
         and not all(
-            node in heard.get(each, ())
-            for each in waiting.get(node) or ends or [node]
+            node in heard.get(each, ()) for each in waiting.get(node) or [end]
         )
     }
 
 
 def _node(key: Any) -> _Node:
     return str(key[0]), bool(key[1])
-
-
-__getattr__ = compat.aliases(__name__)

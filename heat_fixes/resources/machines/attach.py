@@ -12,7 +12,7 @@ from heat.common import exception
 
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
-from heat_fixes.resources import blockers
+from heat_fixes.diagnosis import command
 from heat_fixes.resources.machines import machine
 
 _CLOCK_SKEW_SECONDS = 60
@@ -85,7 +85,7 @@ class Attach(machine.Machine):
         return self.backoff(self.server_id) or self._send()
 
     def advice(self) -> str:
-        return f'see {blockers.command("server", "show", self.server_id)}'
+        return f'see {command("server", "show", self.server_id)}'
 
     def _send(self) -> str:
         self._claim(True)

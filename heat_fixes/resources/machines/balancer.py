@@ -20,15 +20,6 @@ from heat_fixes.resources import ownership
 from heat_fixes.resources.machines import reconciler
 from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
-__all__ = [
-    'IF_STUCK',
-    'Delete',
-    'Link',
-    'parent_of',
-    'read_parents',
-    'refusal',
-]
-
 # A duplicate is a 409 too. Its twin may be one that this update is removing.
 _REFUSAL_SECONDS = 45
 # Where each kind of object names its parent, nearest first.

@@ -11,10 +11,10 @@ import enum
 
 from heat.common import exception
 
-from heat_fixes import compat, opts
+from heat_fixes import opts
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
-from heat_fixes.resources import blockers
+from heat_fixes.diagnosis import command
 from heat_fixes.resources.machines import machine
 
 
@@ -88,7 +88,7 @@ class Detach(machine.Machine):
     def advice(self) -> str:
         if 'root device' in self.history.last.detail:
             return 'delete the server, with which alone it goes'
-        return f'see {blockers.command("server", "show", self.server_id)}'
+        return f'see {command("server", "show", self.server_id)}'
 
     def _look(self) -> State:
         # Once Cinder has let go of an accepted detach, only Nova is awaited.
@@ -204,6 +204,3 @@ class Detach(machine.Machine):
             if answer.outcome is Outcome.FAILED:
                 raise self.failure(answer.detail)
         return 'Cinder still lists the attachment'
-
-
-__getattr__ = compat.aliases(__name__)

@@ -6,6 +6,7 @@ import math
 
 from heat_fixes.clients import resend, volumes
 from heat_fixes.clients.volumes import Answer, Outcome
+from heat_fixes.diagnosis import Blocker, command
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import reconciler
 from heat_fixes.resources.machines.reconciler import (
@@ -128,8 +129,6 @@ class Machine(reconciler.Reconciler):
                 raise self.failure(detail, self.advice())
         return detail if self.now() - self.history.last_at < pause else None
 
-    held_back = backoff
-
     def if_stuck(self, reason: str) -> str:
         if reason.startswith('the volume is'):
             return 'If that lasts, ask an administrator to reset its state'
@@ -137,7 +136,7 @@ class Machine(reconciler.Reconciler):
 
     def advice(self) -> str:
         """The user's next step after a lasting refusal."""
-        return f'see {blockers.command("volume", "show", self.volume_id)}'
+        return f'see {command("volume", "show", self.volume_id)}'
 
     def _obstacle(self, server_id: str) -> str | None:
         server = self.api.server(server_id)
@@ -158,15 +157,15 @@ class Machine(reconciler.Reconciler):
     def servers(self, volume: volumes.Volume) -> str:
         """Name the servers that hold a volume."""
 
-        def blocker(server_id: str) -> blockers.Blocker:
+        def blocker(server_id: str) -> Blocker:
             try:
                 project = self.api.server(server_id).project
             except Exception:  # the ID is worth having even so
                 project = ''
             owner = f'project {project}' if project else 'not visible to you'
-            return blockers.Blocker('server', server_id, owner)
+            return Blocker('server', server_id, owner)
 
         return blockers.explain(
             lambda: map(blocker, volume.attachments),
-            blockers.command('volume', 'show', self.volume_id),
+            command('volume', 'show', self.volume_id),
         )

@@ -10,8 +10,6 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
-from heat_fixes import compat
-
 _POLL_SECONDS = 1
 _SHORT_REST = 4
 _LONGEST_REST = 10
@@ -40,6 +38,3 @@ class PollInterval:
         rest = min(2 * (ended - began), earned, _LONGEST_REST)
         if rest > _POLL_SECONDS:
             self._until = ended + rest
-
-
-__getattr__ = compat.aliases(__name__)

@@ -14,8 +14,6 @@ from heat_fixes.kinds import neutron
 from heat_fixes.resources.machines import reconciler
 from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
-__all__ = ['Plug', 'Unplug']
-
 _PAUSE_SECONDS = 3
 _REFUSAL_SECONDS = 120
 _WORK_SECONDS = 180  # libvirt gives up on a guest after 160

@@ -10,8 +10,6 @@ from heat_fixes.clients import operation
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.resources.machines import pace
 
-__all__ = ['Decision', 'Fail', 'Reconciler', 'Send', 'Wait', 'poll_in_turn']
-
 
 class Wait(NamedTuple):
     reason: str

@@ -18,8 +18,6 @@ from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import detach, reconciler
 from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
-__all__ = ['AwaitServer', 'DetachOrLeave']
-
 _PATIENCE_SECONDS = 60
 # Between two resources, the stack's work is only a message.
 _IDLE_SECONDS = 10

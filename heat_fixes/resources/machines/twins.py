@@ -12,8 +12,6 @@ from heat_fixes.kinds.kind import Cloud, Kind, Shown, is_going
 from heat_fixes.resources.machines import reconciler
 from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
-__all__ = ['Discard', 'Unmark']
-
 _PAUSE_SECONDS = 2
 _REFUSAL_SECONDS = 120
 _OUTCOMES = {

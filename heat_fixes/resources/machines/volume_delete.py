@@ -12,6 +12,7 @@ from heat.common import exception
 
 from heat_fixes.clients import volumes
 from heat_fixes.clients.volumes import Outcome
+from heat_fixes.diagnosis import Blocker, command
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import machine
 
@@ -129,21 +130,19 @@ class VolumeDelete(machine.Machine):
         if lasting:
             held = blockers.explain(
                 lambda: map(_snapshot_blocker, lasting),
-                blockers.command(
+                command(
                     'volume', 'snapshot', 'list', '--volume', self.volume_id
                 ),
             )
-            run = blockers.command(
-                'volume', 'snapshot', 'delete', lasting[0].id
-            )
+            run = command('volume', 'snapshot', 'delete', lasting[0].id)
             raise self.failure(f'it has snapshots. {held}', f'run {run}')
         return 'its snapshots are being deleted' if snapshots else None
 
 
-def _snapshot_blocker(snapshot: object) -> blockers.Blocker:
+def _snapshot_blocker(snapshot: object) -> Blocker:
     project = getattr(
         snapshot, 'os-extended-snapshot-attributes:project_id', ''
     )
-    return blockers.Blocker(
+    return Blocker(
         'snapshot', vars(snapshot)['id'], project and f'project {project}'
     )

@@ -1,7 +1,5 @@
 """``heat-fixes check``: loads a configuration as the engine would."""
 
-from __future__ import annotations
-
 import logging
 import os
 import textwrap
@@ -130,7 +128,8 @@ class Checks(upgradecheck.UpgradeCommands):
         elif not _has_trustee():
             why = (
                 'there is no trustee. Set auth_type, auth_url, username, '
-                'password and user_domain_id in [trustee]'
+                'password and user_domain_id in [trustee], without which a '
+                'resume needs an auth_encryption_key of your own'
             )
         elif not opts.get().renew_expired_tokens:
             why = '[heat_fixes] renew_expired_tokens is false'

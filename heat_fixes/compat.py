@@ -1,7 +1,5 @@
 """What differs between Heat's releases."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.metadata
 from typing import Any

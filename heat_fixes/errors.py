@@ -1,7 +1,5 @@
 """The plugin's exceptions."""
 
-from __future__ import annotations
-
 from heat.common import exception
 from keystoneauth1 import exceptions as keystoneauth
 

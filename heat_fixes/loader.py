@@ -1,7 +1,5 @@
 """Checks the configuration, then installs every fix."""
 
-from __future__ import annotations
-
 import pkgutil
 
 from oslo_config import cfg

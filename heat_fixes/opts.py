@@ -1,7 +1,5 @@
 """Every option of the plugin, declared once."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from oslo_config import cfg, types
@@ -30,6 +28,7 @@ GUARDS = (
     'retain',
     'kept_values',
     'suspension',
+    'replacements',
 )
 
 
@@ -40,6 +39,27 @@ class _Words(types.List):
         text = value if isinstance(value, str) else ','.join(value)
         words = (word.strip(' \n\'"').lower() for word in text.split(','))
         return super().__call__([word for word in words if word])
+
+
+class _AsTyped:
+    """An option's type, for which case does not matter and empty is unset.
+
+    A deployment's template writes a variable that is not set as nothing.
+    """
+
+    def __init__(self, option: cfg.Opt) -> None:
+        self._convert, self._default = option.type, option.default
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, str):
+            value = value.strip().lower() or self._default
+        converted = self._convert(value)
+        if converted != converted:  # which passes any minimum
+            raise ValueError('Should be a number')
+        return converted
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._convert, name)
 
 
 OPTS = [
@@ -112,6 +132,8 @@ OPTS = [
         help=f'Engine guards to switch off, of: {", ".join(GUARDS)}.',
     ),
 ]
+for _option in OPTS:
+    _option.type = _AsTyped(_option)  # type: ignore[assignment]
 
 
 def get() -> Any:
@@ -119,6 +141,11 @@ def get() -> Any:
     if GROUP not in cfg.CONF:
         cfg.CONF.register_opts(OPTS, GROUP)
     return cfg.CONF[GROUP]
+
+
+def workers() -> int:
+    """How many messages an engine process works on at once."""
+    return getattr(cfg.CONF, 'executor_thread_pool_size', None) or 64
 
 
 def set_by_operator(name: str) -> bool:

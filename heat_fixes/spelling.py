@@ -1,7 +1,5 @@
 """Finds options that oslo.config would ignore without a word."""
 
-from __future__ import annotations
-
 import difflib
 import glob
 import os

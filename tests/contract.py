@@ -6,7 +6,8 @@ from cinderclient import client as cinder
 from keystoneauth1 import session, token_endpoint
 from novaclient import client as nova
 
-from heat_fixes.clients.volumes import GONE, Outcome, VolumeApi
+from heat_fixes.clients.answers import Outcome
+from heat_fixes.clients.volumes import GONE, VolumeApi
 from tests.cloud.api import ApiError
 from tests.cloud.processes import wait_for
 
@@ -22,7 +23,11 @@ def volume_api(tenant):
         'cinder': cinder.Client('3', session=logged_in('cinder')),
         'nova': nova.Client('2.90', session=logged_in('nova')),
     }
-    return VolumeApi(types.SimpleNamespace(client=clients.get))
+    return VolumeApi(
+        types.SimpleNamespace(
+            context=types.SimpleNamespace(roles=[]), client=clients.get
+        )
+    )
 
 
 class Volumes:

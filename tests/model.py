@@ -6,7 +6,7 @@ It is for tests that try thousands of orders of events.
 import collections
 
 from heat_fixes.clients import volumes
-from heat_fixes.clients.volumes import Answer, Outcome
+from heat_fixes.clients.answers import Answer, Outcome
 from tests.fake.service import Refusal
 from tests.fake.volume import VolumeState
 

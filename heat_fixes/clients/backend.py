@@ -1,7 +1,5 @@
 """Heat's ``cloud_backend``, the one supported seam for its clients."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

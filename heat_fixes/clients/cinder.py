@@ -1,7 +1,5 @@
 """The override of Heat's cinder client plugin."""
 
-from __future__ import annotations
-
 from heat.engine.clients.os import cinder
 
 from heat_fixes.clients import microversions

@@ -1,7 +1,5 @@
 """A ``Cloud`` with the endpoints that Heat's own clients use."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from heat_fixes.kinds.kind import Cloud

@@ -8,6 +8,7 @@ session so that the rest of Heat's handler runs as if the reply had come.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import re
 import time
@@ -17,12 +18,17 @@ from typing import Any
 
 import requests
 from heat.engine import resource
-from heat.objects import resource as resources
 from keystoneauth1 import exceptions
-from oslo_utils import timeutils
 
 from heat_fixes import errors
-from heat_fixes.clients import cloud, journal, operation, replies, resend
+from heat_fixes.clients import (
+    cloud,
+    journal,
+    operation,
+    proof,
+    replies,
+    resend,
+)
 from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import cinder, markers, neutron, nova
 from heat_fixes.kinds.kind import Kind, Shown, is_going
@@ -34,8 +40,8 @@ SEARCH_ERRORS = (
 )
 _SLOT = 'name', 'network_id', 'fixed_ips'
 _SETTLE_SECONDS = 5
-# An object with the same natural key that is made later is someone else's.
-_WINDOW_SECONDS = 600
+# Of what a journal quotes from a request. Its column holds 65,535 bytes.
+_LONGEST_VALUE = 8000
 
 _Post = Callable[[dict[str, Any]], requests.Response]
 
@@ -89,6 +95,8 @@ class _Create:
         self._fields = body[self._key] if self._key else body
         # A server's ports are named by their place in its list of networks.
         slot = str([self._fields.get(key) for key in _SLOT])
+        if len(json.dumps(slot)) > _LONGEST_VALUE:
+            slot = hashlib.sha256(slot.encode()).hexdigest()
         self._entry = book.opened(kind, parent, slot) or self._begin(
             parent, slot
         )
@@ -116,16 +124,19 @@ class _Create:
         entry = journal.Entry(self._kind.name, parent, slot, identity.match)
         if identity.marker:
             given = {key: self._fields.get(key) for key in identity.marker}
+            # Only release 1.1.0 reads the values of metadata back from here.
+            if len(json.dumps(given)) > _LONGEST_VALUE:
+                given = dict.fromkeys(given)
             entry = entry._replace(unmark=given)
         elif not identity.is_unique:
             # If this cannot be known, nothing will be taken or resent.
-            before = ['*']
+            entry = entry._replace(before=['*'])
             with (
                 contextlib.suppress(*SEARCH_ERRORS),
                 operation.assuming_nothing(),
             ):
-                before = [each['id'] for each in candidates(self._book, entry)]
-            entry = entry._replace(before=before)
+                found = proof.candidates(self._book, entry)
+                entry = entry._replace(before=[each['id'] for each in found])
         return entry
 
     def _note(self, save: bool = True, **changes: Any) -> None:
@@ -139,6 +150,9 @@ class _Create:
             reply = self._post(self._marked())
         except errors.ServiceFault:
             self._note(faults=self._entry.faults + 1)
+            raise
+        except errors.OutcomeUnknown:
+            self._note(at=time.time())  # the service may be at work even now
             raise
         except exceptions.ClientException:  # which means not delivered
             self._note(sent=sent)
@@ -178,8 +192,8 @@ class _Create:
 
     def _marked(self) -> Shown:
         fields = dict(self._fields)
-        for key, given in (self._entry.unmark or {}).items():
-            marker = self._entry.match[key]
+        for key in self._entry.unmark or ():
+            given, marker = fields.get(key), self._entry.match[key]
             fields[key] = (
                 {**(given or {}), **marker} if key == 'metadata' else marker
             )
@@ -221,11 +235,8 @@ class _Create:
             if shown := api.get(book.kind_of(entry), entry.id):
                 return shown
         while True:
-            found = [
-                each
-                for each in candidates(book, entry)
-                if was_made_for(book, entry, each) and not is_going(each)
-            ]
+            proven = proof.search(book, entry, creating=True).proven
+            found = [each for each in proven if not is_going(each)]
             if self._kind is not cinder.RESTORED_VOLUME:
                 break
             # Cinder makes a blank volume, and waits for it within the request.
@@ -266,54 +277,10 @@ def may_exist(kind: Kind, entry: journal.Entry) -> str:
     fields = ', '.join(
         f'{key} {sanitize(value, 70)}'
         for key, value in entry.match.items()
-        if value is not None
+        if value is not None and key not in ('flavor', 'image')
     )
     see = command(*kind.words, 'list', *filter(None, [entry.parent]))
     return f'A {kind.name} may exist: see {see} for one with {fields}.'
-
-
-def candidates(book: journal.Journal, entry: journal.Entry) -> list[Shown]:
-    """The objects that match an entry, whoever made them."""
-    kind, api = book.kind_of(entry), cloud.of(book.resource)
-    if kind.search:
-        found = kind.search(api, kind, {**entry.match, 'parent': entry.parent})
-    else:
-        # The services may store the other fields in another spelling.
-        filters = {
-            key: value
-            for key, value in entry.match.items()
-            if value and re.match('name|description|.*_id$|protocol_port', key)
-        }
-        found = api.list(kind, **filters)
-    return [each for each in found if markers.matches(each, entry.match)]
-
-
-def was_made_for(
-    book: journal.Journal, entry: journal.Entry, shown: Shown
-) -> bool:
-    """Whether an object that matches an entry is proved to be the entry's.
-
-    A natural key proves that only if the object is new since the request, and
-    no other resource of any stack has it.
-    """
-    if entry.before is None:
-        return True
-    if {'*', shown['id']} & set(entry.before):
-        return False
-    made_at = time.time()
-    if shown.get('created_at'):
-        made_at = timeutils.parse_isotime(shown['created_at']).timestamp()
-    if made_at > entry.at + _WINDOW_SECONDS or shown.get('members'):
-        return False
-    owner = book.resource
-    rows = resources.Resource.get_all_by_physical_resource_id(
-        owner.context, shown['id']
-    )
-    # A key pair's ID is its name, which Heat frees for its replacement.
-    return all(
-        row.id in (owner.id, owner.replaces) or row.action == owner.DELETE
-        for row in rows
-    )
 
 
 def _add_rules(

@@ -38,14 +38,12 @@ class RetryLoop:
         call: replies.Request,
         send: Callable[[str], requests.Response],
         authenticated: bool,
-        endpoint: outages.Endpoint | None = None,
+        endpoint: outages.Endpoint,
     ) -> None:
         self._call = call
         self._send = send
         self._authenticated = authenticated
-        self._endpoint = endpoint or outages.Endpoint(
-            '', call.url, lambda: True
-        )
+        self._endpoint = endpoint
         self._operation = operation.current()
         self._service = services.label(call.service)
         self._started = operation.now()

@@ -16,6 +16,8 @@ from heat_fixes.kinds.kind import Kind, Shown
 
 # Another format gets another key, which older engines then leave alone.
 KEY = 'heat_fixes_journal_1'
+# Each update can add entries, and the column's size is fixed.
+_MOST_CLOSED = 20
 
 
 class Entry(NamedTuple):
@@ -28,9 +30,9 @@ class Entry(NamedTuple):
     unmark: Shown | None = None  # the marked fields, as they were asked for
     sent: int = 0  # requests that may have made an object
     faults: int = 0  # those of them that the service has answered with a 5xx
-    at: float = 0  # when the last was sent, in seconds since the epoch
+    at: float = 0  # when the last was sent or lost, since the epoch
     id: str = ''  # of the object that Heat was given
-    seen: list[str] = []  # twins, which have been deleted
+    seen: list[str] = []  # twins, which have been deleted or reported
     open: bool = True  # until the resource's action ends
 
     @property
@@ -73,7 +75,7 @@ class Journal:
             each._replace(open=False)
             for each in self.entries
             if each.unaccounted > 0 or (each.id and each.unmark)
-        ]
+        ][-_MOST_CLOSED:]
         self.save()
 
     def save(self) -> None:

@@ -1,7 +1,5 @@
 """Finding a microversion without letting the search end a delete."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

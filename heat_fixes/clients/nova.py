@@ -1,7 +1,5 @@
 """The override of Heat's nova client plugin."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import novaclient

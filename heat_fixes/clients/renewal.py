@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 from heat.objects import stack as stacks
@@ -19,7 +18,7 @@ from keystoneauth1.identity import access as access_plugin
 from oslo_log import log as logging
 
 from heat_fixes import errors, opts
-from heat_fixes.clients import operation, services, trusts
+from heat_fixes.clients import database, operation, services, trusts
 
 LOG = logging.getLogger(__name__)
 
@@ -39,21 +38,21 @@ _EARLY_SERVICES = (
 _REVOCATION_SECONDS = 1800
 # In the token's details, which Heat passes from each resource to the next.
 _VOUCHED = 'heat_fixes_not_revoked'
+_UNANSWERED = exceptions.ClientException, errors.UnreadableReply
 _LINK = '_heat_fixes_stack_id'
 
 
-_request = threading.local()
+class _Request(threading.local):
+    early = False  # it is for one of _EARLY_SERVICES
 
 
-@contextlib.contextmanager
-def calling(service: str) -> Iterator[None]:
+_request = _Request()
+
+
+def calling(service: str) -> contextlib.AbstractContextManager[None]:
     """keystoneauth does not tell an auth plugin whom a token is for."""
-    before = getattr(_request, 'early', False)
-    _request.early = services.official(service) in _EARLY_SERVICES
-    try:
-        yield
-    finally:
-        _request.early = before
+    early = services.official(service) in _EARLY_SERVICES
+    return operation.changed(_request, early=early)
 
 
 def check_in_time(context: Any) -> None:
@@ -116,7 +115,7 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
     def get_token(self, session: Any, **kwargs: Any) -> str | None:
         """Never refuses either: this engine's clock may be the wrong one."""
         caller, margin = self.auth_ref, _MARGIN_SECONDS
-        if getattr(_request, 'early', False):
+        if _request.early:
             assert caller.expires and caller.issued
             lifetime = (caller.expires - caller.issued).total_seconds()
             margin = max(margin, int(min(_EARLY_SECONDS, lifetime / 10)))
@@ -124,15 +123,11 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
         if caller.will_expire_soon(margin):
             due = caller.will_expire_soon(_MARGIN_SECONDS)
             # While the caller's token lasts, Keystone is not worth a wait.
-            spare = (
-                ()
-                if due
-                else (exceptions.ClientException, errors.UnreadableReply)
-            )
-            patience = (
-                contextlib.nullcontext if due else operation.without_retries
-            )
-            with contextlib.suppress(_Refused, *spare), patience():
+            with contextlib.ExitStack() as leniency:
+                leniency.enter_context(contextlib.suppress(_Refused))
+                if not due:
+                    leniency.enter_context(contextlib.suppress(*_UNANSWERED))
+                    leniency.enter_context(operation.without_retries())
                 token = self._renewed(session)
                 if due or not self._narrower:
                     self._renewing = True
@@ -246,6 +241,7 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
             raise exceptions.from_response(reply, 'GET', base)
 
 
+@database.retried
 def _stored_credentials(context: Any) -> Any:
     """The root stack's: a nested stack's can be empty after a change."""
     stack_id = getattr(context, _LINK, None)

@@ -1,7 +1,5 @@
 """Service types, which have aliases: ``volumev3`` is ``block-storage``."""
 
-from __future__ import annotations
-
 import functools
 
 import os_service_types

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import socket
 import threading
 from typing import Any
 
@@ -17,6 +16,7 @@ from heat_fixes import errors, opts
 from heat_fixes.clients import (
     batches,
     creates,
+    deadlines,
     exchange,
     identity,
     operation,
@@ -185,8 +185,10 @@ class Session(session.Session):
         timeout = options.get('timeout') or opts.get().request_timeout
         if isinstance(timeout, (int, float)):
             timeout = min(timeout, left)
-            if call.speaks_json:
-                read = functools.partial(_read_within, timeout)
+            deadlines.bound_headers(self.session)
+            # Only a download, such as an image's, may take any time.
+            if call.speaks_json or not options.get('stream'):
+                read = functools.partial(deadlines.read_body, timeout)
                 # glanceclient asks for a stream throughout.
                 options = {**options, 'stream': False}
                 options['hooks'] = {'response': read}
@@ -235,33 +237,6 @@ class Session(session.Session):
             with _versions_lock:
                 _versions[key] = reply.status_code, body
         return reply
-
-
-def _read_within(seconds: float, reply: Any, **kwargs: Any) -> None:
-    """requests limits each read, so a peer could drip bytes for good."""
-    try:
-        line = socket.fromfd(
-            reply.raw.fileno(), socket.AF_INET, socket.SOCK_STREAM
-        )
-    except (AttributeError, OSError, ValueError):  # there is no body to read
-        return
-    cut = threading.Event()
-
-    def hang_up() -> None:
-        cut.set()
-        with contextlib.suppress(OSError):
-            line.shutdown(socket.SHUT_RDWR)
-
-    timer = threading.Timer(seconds, hang_up)
-    timer.daemon = True
-    timer.start()
-    try:
-        _ = reply.content
-    finally:
-        timer.cancel()
-        line.close()
-        if cut.is_set():
-            raise requests.ReadTimeout('the body was too slow')
 
 
 def _may_give_up_on(service: str) -> bool:

@@ -47,11 +47,7 @@ class TrustAuth(base.BaseIdentityPlugin):
         return token
 
 
-_shared: cachetools.TTLCache[tuple[str, str], TrustAuth | None]
-_shared = cachetools.TTLCache(maxsize=128, ttl=3600)
-_lock = threading.Lock()
-
-
+@cachetools.cached(cachetools.TTLCache(128, 3600), lock=threading.Lock())
 def auth_for(trust_id: str, request_id: str) -> TrustAuth | None:
     """None if heat.conf has no ``[trustee]``.
 
@@ -59,11 +55,7 @@ def auth_for(trust_id: str, request_id: str) -> TrustAuth | None:
     included. The next operation logs in again, and so notices a trust that
     has stopped working.
     """
-    key = trust_id, request_id
-    with _lock:
-        if (auth := _shared.get(key)) is None:
-            login = loading.load_auth_from_conf_options(
-                cfg.CONF, 'trustee', trust_id=trust_id
-            )
-            auth = _shared[key] = TrustAuth(login) if login else None
-        return auth
+    login = loading.load_auth_from_conf_options(
+        cfg.CONF, 'trustee', trust_id=trust_id
+    )
+    return TrustAuth(login) if login else None

@@ -16,8 +16,7 @@ from oslo_utils import timeutils
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
-from heat_fixes.clients.answers import Answer as Answer
-from heat_fixes.clients.answers import Outcome as Outcome
+from heat_fixes.clients.answers import Answer, Outcome
 
 # Beside the services' own states: a real 404, and one that was only assumed.
 GONE = 'gone'
@@ -60,6 +59,10 @@ class VolumeApi:
     def _nova(self) -> Any:
         return self._clients.client('nova')
 
+    @property
+    def _is_admin(self) -> bool:
+        return 'admin' in self._clients.context.roles
+
     def now(self) -> float:
         return operation.now()
 
@@ -80,9 +83,9 @@ class VolumeApi:
 
     def reservations(self, volume_id: str) -> dict[str, Attachment]:
         """Unfinished attachments too, which the volume itself leaves out."""
-        found = _read(
-            lambda: self._attachments('get', f'?volume_id={volume_id}')
-        )
+        # Even an administrator is shown only one project's unasked.
+        query = f'?volume_id={volume_id}' + '&all_tenants=1' * self._is_admin
+        found = _read(lambda: self._attachments('get', query))
         listed = [] if isinstance(found, str) else found[1]['attachments']
         return {
             each['instance']: Attachment(each['id'])
@@ -149,14 +152,18 @@ class VolumeApi:
         """Whether Nova's record proves what a 404 does not.
 
         Nova gives 404 for another project's server too, but goes on showing
-        the actions of a deleted one to those who could see it.
+        the actions of a deleted one to those who could see it, until they are
+        archived. For a caller who sees every project the 404 is proof itself.
         """
         with (
             contextlib.suppress(*_CLIENT_ERRORS),
             operation.assuming_nothing(),
         ):
-            actions = self._nova.instance_action.list(server_id)
-            return any(each.action == 'delete' for each in actions)
+            with contextlib.suppress(nova_errors.NotFound):
+                actions = self._nova.instance_action.list(server_id)
+                return any(each.action == 'delete' for each in actions)
+            query = {'all_tenants': 1, 'uuid': server_id}  # or Nova forbids
+            return self._is_admin and not self._nova.servers.list(False, query)
         return False
 
     def attach(
@@ -199,9 +206,6 @@ class VolumeApi:
 
     def delete(self, volume_id: str) -> Answer:
         return ask('Cinder', lambda: self._cinder.volumes.delete(volume_id))
-
-    def delete_server(self, server_id: str) -> Answer:
-        return ask('Nova', lambda: self._nova.servers.delete(server_id))
 
     def _attachments(self, method: str, tail: str) -> Any:
         # Before Heat 24 the client is built without microversions.

@@ -3,8 +3,6 @@
 Every ``openstack`` command imports this, so the rest is imported on use.
 """
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

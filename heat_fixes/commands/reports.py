@@ -1,7 +1,5 @@
 """``heat-fixes stacks`` and ``leftovers``, which only read the database."""
 
-from __future__ import annotations
-
 import argparse
 import collections
 import datetime

@@ -1,16 +1,15 @@
 """Wraps Heat's internals. One guard a module; what they share is support/."""
 
-from __future__ import annotations
-
 import importlib
 
 from oslo_log import log as logging
 
 from heat_fixes import opts
+from heat_fixes.engine.support import seam
 
 LOG = logging.getLogger(__name__)
 
-_NEEDS = {'lookups': 'operations', 'resume': 'watchdog'}
+_NEEDS = {'kept_values': 'lookups', 'resume': 'watchdog'}
 
 why_off: dict[str, str] = {}  # by guard, as of the last install
 
@@ -30,10 +29,10 @@ def install() -> list[str]:
 
 def _install(name: str) -> None:
     try:
-        seams = importlib.import_module(f'heat_fixes.engine.{name}').seams()
+        seams = seam.declared_in(importlib.import_module(f'{__name__}.{name}'))
     except (AttributeError, ImportError) as error:
         why_off[name] = f'this Heat lacks what it needs ({error})'
         LOG.warning('heat_fixes: the %s guard is off: %s', name, why_off[name])
         return
-    for seam in seams:
-        seam.install()
+    for each in seams:
+        each.install()

@@ -3,8 +3,6 @@
 Heat 18 to 27 look for either only between the steps of a task.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from typing import Any
 
@@ -22,18 +20,12 @@ class _Cancelled(BaseException):
         self.cancel, self.runner = cancel, runner
 
 
-def seams() -> list[seam.Seam]:
-    seam.require(scheduler.TaskRunner(lambda: None), '_timeout')
-    return [seam.Seam(scheduler.TaskRunner, 'as_task', _as_task)]
+seam.require(scheduler.TaskRunner(lambda: None), '_timeout')
 
 
+@seam.around(scheduler.TaskRunner, 'as_task')
 def _as_task(
-    original: Any,
-    runner: Any,
-    timeout: float | None = None,
-    progress_callback: Any = None,
-    *args: Any,
-    **kwargs: Any,
+    proceed: seam.Proceed, runner: Any, progress_callback: Any
 ) -> Generator[Any, None, None]:
     def check() -> None:
         if runner._timeout is not None and runner._timeout.expired():
@@ -45,9 +37,9 @@ def _as_task(
             # A legacy stack's. Convergence's is a BaseException already.
             raise _Cancelled(cancel, runner) from None
 
-    task = original(runner, timeout, progress_callback, *args, **kwargs)
+    task = proceed()
     try:
-        yield from seam.around_steps(
+        yield from operation.around_steps(
             task, lambda: operation.interruptible(check)
         )
     except _Cancelled as carrier:

@@ -3,8 +3,6 @@
 Heat 18 to 27 fail on an expired token, and log in anew for each resource.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from heat.common import context as contexts
@@ -16,48 +14,41 @@ from heat_fixes.clients import renewal, session, trusts
 from heat_fixes.engine.support import seam
 
 
-def seams() -> list[seam.Seam]:
-    context = contexts.RequestContext
-    return [
-        seam.Seam(context, '_create_auth_plugin', _create_auth_plugin),
-        seam.Seam(context, 'trusts_auth_plugin', _trusts_auth_plugin),
-        seam.Seam(context, 'keystone_session', _keystone_session),
-        # A new stack has no ID until it is stored.
-        seam.Seam(stacks.Stack, '__init__', _link),
-        seam.Seam(stacks.Stack, 'store', _link),
-        seam.Seam(stacks.Stack, '_check_refresh_cred', _check_refresh_cred),
-    ]
-
-
-def _create_auth_plugin(original: Any, context: Any) -> Any:
-    plugin = original(context)
+@seam.around(contexts.RequestContext, '_create_auth_plugin')
+def _create_auth_plugin(proceed: seam.Proceed, context: Any) -> Any:
+    plugin = proceed()
     if type(plugin) is access.AccessInfoPlugin:
         return renewal.RenewingAuth(plugin, context)
     return plugin
 
 
-def _trusts_auth_plugin(original: Any, context: Any) -> Any:
+@seam.around(contexts.RequestContext, 'trusts_auth_plugin')
+def _trusts_auth_plugin(proceed: seam.Proceed, context: Any) -> Any:
     if context.trust_id and not context._trusts_auth_plugin:
         context._trusts_auth_plugin = trusts.auth_for(
             context.trust_id, context.request_id
         )
-    return original(context)
+    return proceed()
 
 
-def _keystone_session(original: Any, context: Any) -> Any:
+@seam.around(contexts.RequestContext, 'keystone_session')
+def _keystone_session(proceed: seam.Proceed, context: Any) -> Any:
     """A stored context logs in before it has built a client backend."""
     session.Session.install(context)
-    return original(context)
+    return proceed()
 
 
-def _link(original: Any, stack: Any, *args: Any, **kwargs: Any) -> Any:
-    result = original(stack, *args, **kwargs)
+# A new stack has no ID until it is stored.
+@seam.around(stacks.Stack, '__init__', 'store')
+def _link(proceed: seam.Proceed, stack: Any) -> Any:
+    result = proceed()
     renewal.link(stack.context, stack)
     return result
 
 
+@seam.around(stacks.Stack, '_check_refresh_cred')
 def _check_refresh_cred(
-    original: Any, cls: type, context: Any, stack: Any
+    proceed: seam.Proceed, cls: type, context: Any, stack: Any
 ) -> bool:
     """Spare Keystone a login for every nested stack.
 
@@ -70,4 +61,4 @@ def _check_refresh_cred(
         caller = context.trustor_user_id or context.user_id, context.project_id
         if stored and (stored.trustor_user_id, stored.tenant_id) == caller:
             return False
-    return original(cls, context, stack)
+    return proceed()

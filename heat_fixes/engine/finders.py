@@ -23,20 +23,9 @@ _creates = cachetools.TTLCache(maxsize=1024, ttl=3600)
 _lock = threading.Lock()
 
 
-def seams() -> list[seam.Seam]:
-    return [
-        seam.Seam(stack.Stack, '__init__', _load),
-        seam.Seam(nova.NovaClientPlugin, 'find_flavor_by_name_or_id', _find),
-        seam.Seam(nova.NovaClientPlugin, 'get_flavor', _find),
-        seam.Seam(
-            glance.GlanceClientPlugin, 'find_image_by_name_or_id', _find
-        ),
-        seam.Seam(neutron.NeutronClientPlugin, 'has_extension', _find),
-    ]
-
-
-def _load(original: Any, home: Any, *args: Any, **kwargs: Any) -> None:
-    original(home, *args, **kwargs)
+@seam.around(stack.Stack, '__init__')
+def _load(proceed: seam.Proceed, home: Any) -> None:
+    proceed()
     if not home.owner_id:
         with _lock:
             # An update loads its stack before it builds the new one.
@@ -44,17 +33,20 @@ def _load(original: Any, home: Any, *args: Any, **kwargs: Any) -> None:
             _creates.setdefault(home.context.request_id, is_new)
 
 
-def _find(original: Any, plugin: Any, *args: Any, **kwargs: Any) -> Any:
+@seam.around(nova.NovaClientPlugin, 'find_flavor_by_name_or_id', 'get_flavor')
+@seam.around(glance.GlanceClientPlugin, 'find_image_by_name_or_id')
+@seam.around(neutron.NeutronClientPlugin, 'has_extension')
+def _find(proceed: seam.Proceed, plugin: Any) -> Any:
     with _lock:
         is_create = _creates.get(plugin.context.request_id)
     if not is_create:
-        return original(plugin, *args, **kwargs)
+        return proceed()
     where = plugin.context.request_id, plugin._get_region_name()
-    key = *where, original.__name__, repr((args, kwargs))
+    key = *where, proceed.func, repr((proceed.args[1:], proceed.keywords))
     with _lock:
         found = _found.get(key)
     if found is None:
-        found = original(plugin, *args, **kwargs)
+        found = proceed()
         with _lock:
             _found[key] = found
     return found

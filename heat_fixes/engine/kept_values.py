@@ -12,7 +12,6 @@ import functools
 import threading
 from typing import Any
 
-from heat.common import exception
 from heat.engine import (
     constraints,
     function,
@@ -40,35 +39,16 @@ _state = _State()
 _with = functools.partial(operation.changed, _state)
 
 
-def seams() -> list[seam.Seam]:
-    rsrc = resource.Resource
-    return [
-        seam.Seam(service.EngineService, '_prepare_stack_updates', _updating),
-        seam.Seam(stacks.Stack, 'validate', _validate_stack),
-        seam.Seam(parameters.Parameter, 'validate', _validate_parameter),
-        seam.Seam(rsrc, '_prepare_update_props', _prepare_update),
-        seam.Seam(rsrc, '_prepare_update_replace', _prepare_replace),
-        seam.Seam(properties.Properties, '_get_property_value', _get_value),
-        seam.Seam(constraints.BaseCustomConstraint, 'validate', _is_valid),
-        seam.Seam(translation.Translation, 'translate', _translate),
-    ]
-
-
-def _updating(
-    original: Any,
-    engine: Any,
-    cnxt: Any,
-    current_stack: Any,
-    *a: Any,
-    **kw: Any,
-) -> Any:
+@seam.around(service.EngineService, '_prepare_stack_updates')
+def _updating(proceed: seam.Proceed, engine: Any, current_stack: Any) -> Any:
     with _with(
         stack_id=current_stack.id, rows={}, values=current_stack.parameters
     ):
-        return original(engine, cnxt, current_stack, *a, **kw)
+        return proceed()
 
 
-def _validate_stack(original: Any, stack: Any, *args: Any, **kw: Any) -> Any:
+@seam.around(stacks.Stack, 'validate')
+def _validate_stack(proceed: seam.Proceed, stack: Any) -> Any:
     stack_id = _state.stack_id
     is_nested = bool(_state.rows)
     if is_nested:
@@ -84,7 +64,7 @@ def _validate_stack(original: Any, stack: Any, *args: Any, **kw: Any) -> Any:
         with contextlib.suppress(Exception):  # which Heat is about to report
             _keep_all(stack.resources, rows, is_nested)
     with _with(stack_id=None, rows=rows):
-        return original(stack, *args, **kw)
+        return proceed()
 
 
 def _keep_all(members: Any, rows: dict[str, Any], is_nested: bool) -> None:
@@ -101,14 +81,13 @@ def _keep_all(members: Any, rows: dict[str, Any], is_nested: bool) -> None:
             _keep(rsrc, rsrc.properties, row.properties_data or {})
 
 
-def _validate_parameter(
-    original: Any, param: Any, *args: Any, **kw: Any
-) -> Any:
+@seam.around(parameters.Parameter, 'validate')
+def _validate_parameter(proceed: seam.Proceed, param: Any) -> Any:
     kept = False
     with contextlib.suppress(Exception):  # which Heat is about to report
         kept = _state.values[param.name] == param.value()
     with _with(lenient=kept):
-        return original(param, *args, **kw)
+        return proceed()
 
 
 def _keep(rsrc: Any, props: Any, stored: dict[str, Any]) -> None:
@@ -129,15 +108,15 @@ def _keep(rsrc: Any, props: Any, stored: dict[str, Any]) -> None:
         props._kept = ()
 
 
-def _prepare_update(original: Any, rsrc: Any, after: Any, before: Any) -> Any:
-    after_props, before_props = original(rsrc, after, before)
+@seam.around(resource.Resource, '_prepare_update_props')
+def _prepare_update(proceed: seam.Proceed, rsrc: Any) -> Any:
+    after_props, before_props = proceed()
     stored = rsrc._stored_properties_data or {}
     after_props._kept = {
         key
         for key, given in after_props.data.items()
         if key in stored and _resolves_to(given, stored[key])
     }
-    rsrc._heading_for = after
     return after_props, before_props
 
 
@@ -147,42 +126,22 @@ def _resolves_to(given: Any, value: Any) -> bool:
     return False
 
 
-def _prepare_replace(original: Any, rsrc: Any, action: str) -> None:
-    """Take nothing from a resource whose replacement cannot be made."""
-    after = getattr(rsrc, '_heading_for', None)
-    # In a legacy rollback this call gives the ports back instead.
-    undoing = (
-        rsrc.stack.action == rsrc.stack.ROLLBACK and not rsrc.stack.convergence
-    )
-    has_ports = hasattr(rsrc, 'get_all_ports') and any(
-        rsrc.get_all_ports(rsrc)
-    )
-    if after is not None and has_ports and not undoing:
-        props = after.properties(rsrc.properties_schema, rsrc.context)
-        rsrc.translate_properties(props)
-        try:
-            props.validate()
-        except exception.StackValidationFailed as error:
-            raise exception.ResourceFailure(error, rsrc, action) from error
-    original(rsrc, action)
-
-
-def _get_value(original: Any, props: Any, key: str, *a: Any, **kw: Any) -> Any:
+@seam.around(properties.Properties, '_get_property_value')
+def _get_value(proceed: seam.Proceed, props: Any, key: str) -> Any:
     if key not in getattr(props, '_kept', ()):
-        return original(props, key, *a, **kw)
+        return proceed()
     with _with(lenient=True):
-        return original(props, key, *a, **kw)
+        return proceed()
 
 
-def _is_valid(original: Any, constraint: Any, value: Any, context: Any) -> Any:
-    return _state.lenient or original(constraint, value, context)
+@seam.around(constraints.BaseCustomConstraint, 'validate')
+def _is_valid(proceed: seam.Proceed) -> Any:
+    return _state.lenient or proceed()
 
 
-def _translate(original: Any, rules: Any, *args: Any, **kwargs: Any) -> Any:
+@seam.around(translation.Translation, 'translate')
+def _translate(proceed: seam.Proceed, rules: Any) -> Any:
     """A name that is still there is used, as the handler may need its ID."""
-    before = rules._ignore_resolve_error
-    rules._ignore_resolve_error = before or _state.lenient
-    try:
-        return original(rules, *args, **kwargs)
-    finally:
-        rules._ignore_resolve_error = before
+    ignore = rules._ignore_resolve_error or _state.lenient
+    with operation.changed(rules, _ignore_resolve_error=ignore):
+        return proceed()

@@ -4,8 +4,6 @@ Without it nothing is ever assumed gone, and waits reach only the log. Heat
 18 to 27 also go on with a request after its caller has stopped waiting.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect
@@ -16,7 +14,7 @@ from typing import Any
 from heat.engine import resource, service
 from oslo_config import cfg
 
-from heat_fixes import errors
+from heat_fixes import errors, opts
 from heat_fixes.clients import operation, renewal
 from heat_fixes.engine.support import seam
 from heat_fixes.resources import base, leftovers
@@ -40,36 +38,31 @@ def seams() -> list[seam.Seam]:
     seam.require(resource.Resource, '_add_event')
     seam.require(service.EngineService, 'create_stack', *_QUERIES)
     return [
-        seam.Seam(resource.Resource, 'action_handler_task', _handle),
-        seam.Seam(base.ManagedMixin, 'action_handler_task', _handle),
-        *(
-            seam.Seam(service.EngineService, name, _request)
-            for name, method in vars(service.EngineService).items()
-            if inspect.isfunction(method)
-            and not name.startswith('_')
-            and 'cnxt' in inspect.signature(method).parameters
-        ),
+        seam.Seam(service.EngineService, name, _request)
+        for name, method in vars(service.EngineService).items()
+        if inspect.isfunction(method)
+        and not name.startswith('_')
+        and 'cnxt' in inspect.signature(method).parameters
     ]
 
 
-def _request(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _request(proceed: seam.Proceed) -> Any:
     """Work that outlasts its caller's wait would start unknown to anyone."""
     outer, current = operation.current(), operation.Scope()
     timeout = getattr(cfg.CONF, 'rpc_response_timeout', 60)
     retries = _RETRY_SHARE * timeout
-    if original.__name__ in _QUERIES:
+    if proceed.func.__name__ in _QUERIES:
         retries = min(retries, _QUERY_RETRY_SECONDS)
     now = operation.now()
     current.retry_until = min(outer.retry_until, now + retries)
     current.reply_by = min(outer.reply_by, now + _REPLY_SHARE * timeout)
     with operation.running(current), operation.waiting_in(_handler_waits):
-        return original(*args, **kwargs)
+        return proceed()
 
 
 @functools.cache
 def _seats() -> threading.Semaphore:
-    size = getattr(cfg.CONF, 'executor_thread_pool_size', 64)
-    return threading.Semaphore(max(1, size // 2))
+    return threading.Semaphore(max(1, opts.workers() // 2))
 
 
 @contextlib.contextmanager
@@ -85,10 +78,12 @@ def _handler_waits() -> Iterator[None]:
         _seats().release()
 
 
+@seam.around(resource.Resource, 'action_handler_task')
+@seam.around(base.ManagedMixin, 'action_handler_task')
 def _handle(
-    original: Any, rsrc: Any, action: str, *args: Any, **kwargs: Any
+    proceed: seam.Proceed, rsrc: Any, action: str
 ) -> Generator[Any, None, None]:
-    task = original(rsrc, action, *args, **kwargs)
+    task = proceed()
     if operation.current().resource is rsrc:  # a subclass has called super()
         yield from task
         return
@@ -102,7 +97,7 @@ def _handle(
             yield
 
     try:
-        yield from seam.around_steps(task, step)
+        yield from operation.around_steps(task, step)
     except errors.OutcomeUnknown as error:
         if action == rsrc.CREATE and not hasattr(rsrc, 'creates'):
             leftovers.record(rsrc, leftovers.TWIN, '', str(error))

@@ -88,59 +88,38 @@ def seams() -> list[Any]:
     name = compat.sleep_module()
     seam.require(stack, name)
     paced = _Paced(importlib.import_module(name))
-    return [
-        seam.Replacement(stack, name, paced),
-        seam.Seam(stack.Stack, '_converge_create_or_update', _start),
-        seam.Seam(worker_client.WorkerClient, 'check_resource', _send),
-        seam.Seam(check_resource.CheckResource, '_do_check_resource', _check),
-        *activity.seams(),
-    ]
+    return [seam.Replacement(stack, name, paced), *seam.declared_in(activity)]
 
 
-def _start(original: Any, home: Any, *args: Any, **kwargs: Any) -> Any:
-    _starting.stack, _starting.parents = home, None
+@seam.around(stack.Stack, '_converge_create_or_update')
+def _start(proceed: seam.Proceed, home: Any) -> Any:
     _starting.cpu_seconds = time.process_time()
-    try:
-        return original(home, *args, **kwargs)
-    finally:
-        _starting.stack = None
+    with operation.changed(_starting, stack=home, parents=None):
+        return proceed()
 
 
+@seam.around(check_resource.CheckResource, '_do_check_resource')
 def _check(
-    original: Any,
-    checker: Any,
-    cnxt: Any,
-    current_traversal: str,
-    tmpl: Any,
-    resource_data: Any,
-    is_update: bool,
-    rsrc: Any,
-    *args: Any,
-    **kwargs: Any,
+    proceed: seam.Proceed, checker: Any, is_update: bool, rsrc: Any
 ) -> Any:
     """A cleanup is done if another has removed the resource's row meanwhile.
 
     Heat 18 to 27 fail the stack instead. A rollback's cleanup races with that
     of the traversal before, and more closely at this pace.
     """
-    given = cnxt, current_traversal, tmpl, resource_data, is_update, rsrc
     try:
-        return original(checker, *given, *args, **kwargs)
+        return proceed()
     except exception.NotFound:
         if is_update or records.owner_of(rsrc.id):
             raise
         return True, False, None  # which is also true, for Heat before 26
 
 
+@seam.around(worker_client.WorkerClient, 'check_resource')
 def _send(
-    original: Any,
-    client: Any,
-    ctxt: Any,
-    resource_id: Any,
-    *args: Any,
-    **kwargs: Any,
+    proceed: seam.Proceed, client: Any, ctxt: Any, resource_id: Any
 ) -> Any:
     _starting.leaf = str(resource_id)
     with _lock:
         _projects[ctxt.project_id] = True
-    return original(client, ctxt, resource_id, *args, **kwargs)
+    return proceed()

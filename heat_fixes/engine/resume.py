@@ -4,9 +4,8 @@ In Heat 18 to 27 the caller's token and the messages of a traversal exist only
 in the engine that has them in hand. The watchdog finds the work.
 """
 
-from __future__ import annotations
-
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from heat.engine import check_resource, scheduler, stack
@@ -24,42 +23,46 @@ _ACTIONS = 'CREATE', 'UPDATE', 'DELETE', 'ROLLBACK'
 
 def seams() -> list[seam.Seam]:
     seam.require(check_resource, '_check_for_message')
-    return [
-        seam.Seam(stack.Stack, 'converge_stack', _converge),
-        seam.Seam(stack.Stack, '_send_notification_and_add_event', _announce),
-        seam.Seam(check_resource, 'check_resource_update', _update),
-        seam.Seam(check_resource, 'check_resource_cleanup', _clean_up),
-        seam.Seam(check_resource, 'propagate_check_resource', _propagate),
-        *fence.seams(),
-    ]
+    return seam.declared_in(fence)
 
 
-def _converge(original: Any, home: Any, *args: Any, **kwargs: Any) -> Any:
+@seam.around(stack.Stack, 'converge_stack')
+def _converge(proceed: seam.Proceed, home: Any, abandon: bool = False) -> Any:
     # Only the messages know that a delete is an abandon, or a create an adopt.
-    home._resumable = not (kwargs.get('abandon') or home.adopt_stack_data)
-    return original(home, *args, **kwargs)
+    home._resumable = not (abandon or home.adopt_stack_data)
+    return proceed()
 
 
-def _announce(original: Any, home: Any) -> None:
-    """Heat calls this between storing a traversal and starting it."""
+@seam.around(stack.Stack, 'store')
+def _store(proceed: seam.Proceed, home: Any) -> Any:
+    """The caller comes first, so that no stored traversal is without one."""
     starting = home.status == home.IN_PROGRESS and home.action in _ACTIONS
-    if vars(home).pop('_resumable', False) and starting:
+    if vars(home).pop('_resumable', False) and starting and home.id:
         callers.remember(home)
-    original(home)
+    return proceed()
 
 
+@seam.around(stack.Stack, 'mark_failed')
+def _fail(proceed: seam.Proceed, home: Any) -> Any:
+    """Heat stores the failure, and only then begins the rollback."""
+    has_target = home.action == home.CREATE or (
+        home.action == home.UPDATE and home.prev_raw_template_id
+    )
+    if home.convergence and has_target and not home.disable_rollback:
+        callers.remember_rollback(home)
+    return proceed()
+
+
+@seam.around(check_resource, 'check_resource_update')
 def _update(
-    original: Any,
+    proceed: seam.Proceed,
     rsrc: Any,
     template_id: Any,
-    requires: Any,
     engine_id: str,
     stack: Any,
     msg_queue: Any,
 ) -> None:
-    work = functools.partial(
-        original, rsrc, template_id, requires, engine_id, stack, msg_queue
-    )
+    work: Callable[[], None] = proceed
     task = takeover.progress() and continuation.task_for(rsrc, template_id)
     if task:
         rsrc._calling_engine_id = engine_id
@@ -73,38 +76,25 @@ def _update(
     fence.around(rsrc, work)
 
 
-def _clean_up(original: Any, rsrc: Any, *args: Any, **kwargs: Any) -> None:
+@seam.around(check_resource, 'check_resource_cleanup')
+def _clean_up(proceed: seam.Proceed, rsrc: Any) -> None:
     interrupted = rsrc.status_reason == continuation.INTERRUPTED
     if takeover.progress() and interrupted and rsrc.action == rsrc.DELETE:
         continuation.prepare(rsrc)
-    fence.around(rsrc, functools.partial(original, rsrc, *args, **kwargs))
+        # Heat makes no snapshot of a FAILED resource before it deletes it.
+        rsrc.status = rsrc.IN_PROGRESS
+    fence.around(rsrc, proceed)
 
 
+@seam.around(check_resource, 'propagate_check_resource')
 def _propagate(
-    original: Any,
+    proceed: seam.Proceed,
     cnxt: Any,
-    rpc_client: Any,
     next_res_id: Any,
-    current_traversal: str,
-    predecessors: Any,
     sender_key: Any,
-    sender_data: Any,
     is_update: bool,
-    *args: Any,
-    **kwargs: Any,
 ) -> None:
     """Heat starts a resource each time that its last predecessor reports."""
     progress = takeover.progress()
     if not (progress and progress.told(sender_key, (next_res_id, is_update))):
-        original(
-            cnxt,
-            rpc_client,
-            next_res_id,
-            current_traversal,
-            predecessors,
-            sender_key,
-            sender_data,
-            is_update,
-            *args,
-            **kwargs,
-        )
+        proceed()

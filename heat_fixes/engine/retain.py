@@ -4,8 +4,6 @@ Heat 18 to 27 cannot change a deletion policy once the delete has begun. The
 request is a signal, the only write that Heat's API passes on to such a stack.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,36 +18,21 @@ from heat_fixes.diagnosis import RETAIN_HOOKS
 from heat_fixes.engine.support import seam
 from heat_fixes.resources import leftovers, stored
 
-
-def seams() -> list[seam.Seam]:
-    seam.require(stacks.Stack, '_resource_from_db_resource')
-    return [
-        seam.Seam(service.EngineService, 'resource_signal', _signal),
-        seam.Seam(resource.Resource, 'delete', _delete),
-    ]
+seam.require(stacks.Stack, '_resource_from_db_resource')
 
 
+@seam.around(service.EngineService, 'resource_signal')
 def _signal(
-    original: Any,
+    proceed: seam.Proceed,
     engine: Any,
     cnxt: Any,
     stack_identity: Any,
     resource_name: str,
     details: Any,
-    *args: Any,
-    **kwargs: Any,
 ) -> Any:
     hook = isinstance(details, dict) and details.get('unset_hook')
     if hook not in RETAIN_HOOKS:
-        return original(
-            engine,
-            cnxt,
-            stack_identity,
-            resource_name,
-            details,
-            *args,
-            **kwargs,
-        )
+        return proceed()
     try:
         home = stacks.Stack.load(
             cnxt, stack=engine._get_stack(cnxt, stack_identity)
@@ -103,7 +86,8 @@ def _mark(home: Any, name: str, retain: bool) -> None:
         )
 
 
-def _delete(original: Any, rsrc: Any) -> Any:
+@seam.around(resource.Resource, 'delete')
+def _delete(proceed: seam.Proceed, rsrc: Any) -> Any:
     def leave(*args: Any, **kwargs: Any) -> Iterator[None]:
         why = f'User {rsrc.data()[stored.RETAIN]} asked for that'
         leftovers.record(rsrc, leftovers.RETAINED, rsrc.resource_id, why)
@@ -111,4 +95,4 @@ def _delete(original: Any, rsrc: Any) -> Any:
 
     if stored.RETAIN in rsrc.data():
         rsrc.action_handler_task = leave
-    return original(rsrc)
+    return proceed()

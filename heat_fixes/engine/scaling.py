@@ -3,8 +3,6 @@
 Heat 18 to 27 leave its ``scaling_in_progress`` flag set for good.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from heat.engine import service
@@ -18,25 +16,20 @@ from heat_fixes.resources import stored
 _engine: Any = None
 
 
-def seams() -> list[seam.Seam]:
-    return [
-        seam.Seam(service.EngineService, 'resource_signal', _signal),
-        seam.Seam(cooldowns.CooldownMixin, '_check_scaling_allowed', _check),
-    ]
-
-
-def _signal(original: Any, engine: Any, *args: Any, **kwargs: Any) -> Any:
+@seam.around(service.EngineService, 'resource_signal')
+def _signal(proceed: seam.Proceed, engine: Any) -> Any:
     global _engine
     _engine = engine
-    return original(engine, *args, **kwargs)
+    return proceed()
 
 
-def _check(original: Any, group: Any, cooldown: int) -> None:
+@seam.around(cooldowns.CooldownMixin, '_check_scaling_allowed')
+def _check(proceed: seam.Proceed, group: Any) -> None:
     scaler = group.data().get(stored.SCALING_ENGINE)
     flagged = group.metadata_get().get('scaling_in_progress')
     if flagged and scaler and _has_stopped(group, scaler):
         group.handle_metadata_reset()
-    original(group, cooldown)
+    proceed()
     if _engine and scaler != _engine.engine_id:
         group.data_set(stored.SCALING_ENGINE, _engine.engine_id)
 

@@ -4,8 +4,7 @@ Heat 26 and 27 look for a snapshot's resources in the empty template of the
 delete, find none, and drop the only record of what the snapshot had made.
 """
 
-from __future__ import annotations
-
+import threading
 from typing import Any
 
 from heat.engine import scheduler, worker
@@ -24,15 +23,33 @@ _COPIES = {'snapshot_image_id': 'image', 'backup_id': 'volume backup'}
 _PATIENCE_SECONDS = 600
 
 
+class _Message(threading.local):
+    abandon = False
+
+
+_message = _Message()
+
+
 def seams() -> list[seam.Seam]:
     if not hasattr(worker.WorkerService, _METHOD):
         return []
-    return [seam.Seam(worker.WorkerService, _METHOD, _delete)]
+    return [
+        seam.Seam(worker.WorkerService, 'check_resource', _check),
+        seam.Seam(worker.WorkerService, _METHOD, _delete),
+    ]
+
+
+def _check(proceed: seam.Proceed, service: Any, abandon: bool = False) -> Any:
+    """Only the message says that a delete is an abandon."""
+    with operation.changed(_message, abandon=abandon):
+        return proceed()
 
 
 def _delete(
-    original: Any, service: Any, cnxt: Any, snapshot_obj: Any, stack: Any
+    proceed: seam.Proceed, service: Any, snapshot_obj: Any, stack: Any
 ) -> None:
+    if _message.abandon:
+        return
     saved = (snapshot_obj.data or {}).get('resources') or {}
     ends = operation.now() + min(_PATIENCE_SECONDS, stack.time_remaining() / 2)
     try:
@@ -45,13 +62,15 @@ def _delete(
         LOG.exception('Left the copies of snapshot %s', snapshot_obj.id)
         return
     for name in resources.keys() & saved.keys():
-        rsrc = resources[name]
-        try:
-            runner = scheduler.TaskRunner(rsrc.delete_snapshot, saved[name])
-            runner(timeout=max(ends - operation.now(), 1))
-        except (Exception, scheduler.Timeout) as error:
-            # Heat goes on too, but says nothing.
-            for key, kind in _COPIES.items():
-                if copy_id := saved[name].get('resource_data', {}).get(key):
-                    why = f'Its delete failed: {errors.sanitize(error, 100)}'
-                    leftovers.record(rsrc, leftovers.LEFT, copy_id, why, kind)
+        rsrc, why = resources[name], 'Its resource is retained'
+        if rsrc.t.deletion_policy() != rsrc.t.RETAIN:
+            try:
+                task = scheduler.TaskRunner(rsrc.delete_snapshot, saved[name])
+                task(timeout=max(ends - operation.now(), 1))
+                continue
+            except (Exception, scheduler.Timeout) as error:
+                # Heat goes on too, but says nothing.
+                why = f'Its delete failed: {errors.sanitize(error, 100)}'
+        for key, kind in _COPIES.items():
+            if copy_id := saved[name].get('resource_data', {}).get(key):
+                leftovers.record(rsrc, leftovers.LEFT, copy_id, why, kind)

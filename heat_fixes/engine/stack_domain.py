@@ -1,6 +1,7 @@
 """Guard: a delete finds the project or user whose ID Heat never learnt.
 
-Heat 18 to 27 leak either if the engine dies while Keystone makes it.
+Heat 18 to 27 leak either if the engine dies while Keystone makes it. They
+also leak the project and the trust if it dies just after DELETE_COMPLETE.
 """
 
 from __future__ import annotations
@@ -17,33 +18,38 @@ from heat_fixes.engine.support import seam
 from heat_fixes.resources import stored
 
 
-def seams() -> list[seam.Seam]:
-    return [
-        seam.Seam(stack_user.StackUser, '_create_user', _create_user),
-        seam.Seam(stack_user.StackUser, '_delete_user', _delete_user),
-        seam.Seam(stacks.Stack, '_delete_credentials', _delete_credentials),
-    ]
-
-
-def _create_user(original: Any, rsrc: Any) -> None:
+@seam.around(stack_user.StackUser, '_create_user')
+def _create_user(proceed: seam.Proceed, rsrc: Any) -> None:
     if not rsrc.data().get('user_id'):
         rsrc.data_set(stored.CREATING_USER, 'true')
-        original(rsrc)
+        proceed()
         rsrc.data_delete(stored.CREATING_USER)
 
 
-def _delete_user(original: Any, rsrc: Any) -> None:
+@seam.around(stack_user.StackUser, '_delete_user')
+def _delete_user(proceed: seam.Proceed, rsrc: Any) -> None:
     data = rsrc.data()
     if stored.CREATING_USER in data and not data.get('user_id'):
         name = rsrc.physical_resource_name()[-255:]
         if user_id := _find(rsrc.keystone(), 'users', name):
             rsrc.data_set('user_id', user_id)
-    original(rsrc)
+    proceed()
 
 
-def _delete_credentials(
-    original: Any, stack: Any, *args: Any, **kwargs: Any
-) -> Any:
+@seam.around(stacks.Stack, 'mark_complete')
+def _mark_complete(proceed: seam.Proceed, stack: Any) -> None:
+    """Keystone comes first, while the delete can still be resumed."""
+    if stack.action == stack.DELETE and not stack.owner_id:
+        status, reason = stack._delete_credentials(stack.COMPLETE, '', False)
+        if status == stack.FAILED:
+            stack.mark_failed(reason)
+            return
+        stack._delete_credentials = lambda status, reason, _: (status, reason)
+    proceed()
+
+
+@seam.around(stacks.Stack, '_delete_credentials')
+def _delete_credentials(proceed: seam.Proceed, stack: Any) -> Any:
     if not (stack.stack_user_project_id or stack.owner_id):
         name = f'{stack.tenant_id}-{stack.id}'[:64]
         with contextlib.suppress(
@@ -51,7 +57,7 @@ def _delete_credentials(
         ):
             keystone = stack.clients.client('keystone')
             stack.stack_user_project_id = _find(keystone, 'projects', name)
-    return original(stack, *args, **kwargs)
+    return proceed()
 
 
 def _find(keystone: Any, plural: str, name: str) -> str | None:

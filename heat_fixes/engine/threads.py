@@ -5,8 +5,6 @@ for good, with all that it refers to. At 1,000 entries no thread will start,
 not even the one that would fail the stack.
 """
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 
@@ -20,20 +18,18 @@ _lock = threading.Lock()
 
 
 def seams() -> list[seam.Seam]:
-    events = seam.Seam(stack.Stack, 'dispatch_event', _dispatch_event)
     if compat.uses_eventlet():
-        return [events]
-    return [events, seam.Seam(service.ThreadGroup, 'add_thread', _add_thread)]
+        return []
+    return [seam.Seam(service.ThreadGroup, 'add_thread', _add_thread)]
 
 
-def _dispatch_event(original: Any, stack: Any, ev: Any) -> None:
+@seam.around(stack.Stack, 'dispatch_event')
+def _dispatch_event(proceed: seam.Proceed, stack: Any) -> None:
     if stack.thread_group_mgr is not None and stack.env.get_event_sinks():
-        original(stack, ev)
+        proceed()
 
 
-def _add_thread(
-    original: Any, group: Any, /, *args: Any, **kwargs: Any
-) -> Any:
+def _add_thread(proceed: seam.Proceed, group: Any) -> Any:
     # Every group is swept, since a finished stack's is never added to again.
     with _lock:
         for entry in [each for each in _started if not each[1].is_alive()]:
@@ -41,7 +37,7 @@ def _add_thread(
             owner, finished = entry
             with owner._lock:
                 owner.threads = [t for t in owner.threads if t is not finished]
-    thread = original(group, *args, **kwargs)
+    thread = proceed()
     with _lock:
         _started.append((group, thread))
     return thread

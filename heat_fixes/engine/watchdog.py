@@ -41,6 +41,7 @@ LOOKS, SECONDS_BETWEEN_LOOKS = 3, 2
 # Heat has no index on a stack's status, so the whole table is seldom read. It
 # alone shows a stack whose engine died before taking a lock or a sync point.
 _FULL_SCAN_SECONDS = 120
+_ONCE_UNDER_LOCK = 'CHECK', 'RESUME', 'SNAPSHOT', 'SUSPEND'
 _RESUMABLE = {
     Stall.ORPHANED: 'its engine stopped',
     Stall.MESSAGE_LOST: 'a message did not arrive',
@@ -68,6 +69,7 @@ class _Watch:
 class _Memory:
     def __init__(self) -> None:
         self.watches: dict[tuple[str, str], _Watch] = {}
+        self.idle_callers: set[Any] = set()  # as of the last round
         self._has_looked = False
         self._full_scan_at = 0.0
 
@@ -96,11 +98,12 @@ _memory = _Memory()
 def seams() -> list[Any]:
     failure.require()
     seam.require(service.EngineService, 'reset_stack_status')
-    return [seam.Seam(service.EngineService, 'start', _start), *peers.seams()]
+    return peers.seams()
 
 
-def _start(original: Any, engine: Any) -> None:
-    original(engine)  # which runs in each worker, after the fork
+@seam.around(service.EngineService, 'start')
+def _start(proceed: seam.Proceed, engine: Any) -> None:
+    proceed()  # which runs in each worker, after the fork
     exits.announce(engine.engine_id)
     tick = functools.partial(_tick, engine)
     engine.manage_thread_grp.add_timer(INTERVAL, tick, 1)
@@ -117,7 +120,7 @@ def _tick(engine: Any) -> None:
 def scan(engine: Any) -> None:
     stacks = records.stacks_in_progress(_memory.candidates())
     _memory.update(stacks)
-    records.forget_callers()
+    _settle_callers(engine)
     stalled = set(_find_stalled(engine, stacks))
     for _ in range(LOOKS - 1):
         if stalled:
@@ -132,6 +135,26 @@ def scan(engine: Any) -> None:
             LOG.exception('The watchdog could not act on %s', found.stack.id)
 
 
+def _settle_callers(engine: Any) -> None:
+    """Finish with the traversals that ended as their engine died.
+
+    A living engine passes through that state too, so two rounds must see it.
+    """
+    before = _memory.idle_callers
+    _memory.idle_callers = set(records.idle_callers())
+    for row in before & _memory.idle_callers:
+        may_resume = row.has_failed and 'resume' not in guards.why_off
+        try:
+            if may_resume and takeover.roll_back(engine, row):
+                continue
+        except errors.Blocked as why:
+            LOG.warning('Stack %s is not rolled back: %s', row.id, why)
+        except Exception:  # such as Keystone being down
+            LOG.exception('The watchdog could not roll back %s', row.id)
+            continue
+        records.forget_caller(row.traversal)
+
+
 def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
     if not stacks:
         return
@@ -141,18 +164,28 @@ def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
     for row in records.resources([s.id for s in stacks], locked_only=True):
         held[row.stack_id].append(row)
     for stack in stacks:
-        if not stack.convergence:
-            if stack.locked_by and is_dead(stack.locked_by):
-                yield StalledStack(
-                    stack, frozenset(), frozenset([stack.locked_by])
-                )
-        # Before Heat 26 an abandon, a check or a suspend runs under the
-        # stack's lock, with no traversal and no start time.
-        elif not stack.locked_by:
-            stale = [row for row in held[stack.id] if is_dead(row.engine_id)]
-            living = [r for r in held[stack.id] if not is_dead(r.engine_id)]
-            if found := _examine(others, stack, stale, living):
-                yield found
+        if stack.locked_by and not is_dead(stack.locked_by):
+            continue
+        if _runs_under_its_lock(stack):
+            if stack.locked_by:
+                dead = frozenset([stack.locked_by])
+                yield StalledStack(stack, frozenset(), dead)
+            continue
+        stale = [row for row in held[stack.id] if is_dead(row.engine_id)]
+        living = [row for row in held[stack.id] if not is_dead(row.engine_id)]
+        if found := _examine(others, stack, stale, living):
+            yield found
+        elif stack.traversal in others.owned:
+            _memory.of(stack).due_since = None  # as while a hook holds it
+
+
+def _runs_under_its_lock(stack: Any) -> bool:
+    """Before Heat 26 a check or a suspend does, with no traversal."""
+    return not stack.convergence or bool(
+        stack.locked_by
+        and stack.action in _ONCE_UNDER_LOCK
+        and traversal.ready(stack) is None
+    )
 
 
 def _examine(
@@ -252,21 +285,17 @@ def _resume_or_fail(engine: Any, found: StalledStack) -> None:
     except errors.Blocked as why:
         if found.stall is Stall.MESSAGE_LOST:
             return  # it may yet arrive, and if not the timeout ends the stack
-        failure.fail(
-            engine,
-            stack.id,
-            stack.traversal,
-            f'Its engine died during stack {stack.action}, and it was not '
-            f'resumed: {why}',
-            dead_engines=found.dead_engines,
-        )
+        died = f'Its engine died during stack {stack.action}'
+        reason = f'{died}, and it was not resumed: {why}'
+        dead = found.dead_engines
+        failure.fail(engine, stack.id, stack.traversal, reason, None, dead)
 
 
 def _fail(engine: Any, found: StalledStack) -> None:
     stack, reason = found.stack, 'Timed out'
     if found.stall is Stall.ENGINE_DIED:
         reason = f'Its engine died during stack {stack.action}'
-    if not stack.convergence:
+    if _runs_under_its_lock(stack):
         failure.fail_legacy(engine, stack.id, reason)
         return
     rows = records.resources([stack.id], locked_only=False)

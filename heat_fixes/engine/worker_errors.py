@@ -5,8 +5,6 @@ do so. An error there is logged, and the stack stays IN_PROGRESS. That
 handler was the fix for https://bugs.launchpad.net/bugs/1703043.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from heat.engine import worker
@@ -17,25 +15,19 @@ from heat_fixes.engine.support import failure, records, seam
 
 LOG = logging.getLogger(__name__)
 
-
-def seams() -> list[seam.Seam]:
-    failure.require()
-    return [seam.Seam(worker.WorkerService, 'check_resource', _check_resource)]
+failure.require()
 
 
+@seam.around(worker.WorkerService, 'check_resource')
 def _check_resource(
-    original: Any,
+    proceed: seam.Proceed,
     service: Any,
     cnxt: Any,
     resource_id: Any,
     current_traversal: str,
-    *args: Any,
-    **kwargs: Any,
 ) -> Any:
     try:
-        return original(
-            service, cnxt, resource_id, current_traversal, *args, **kwargs
-        )
+        return proceed()
     except Exception as error:
         # Heat wraps its own exceptions for the message bus.
         cause = getattr(error, 'exc_info', (None, error))[1]

@@ -53,19 +53,15 @@ _slots = _Slots()
 
 
 def seams() -> list[seam.Seam]:
-    return [
-        seam.Seam(worker.WorkerService, 'start', _start),
-        seam.Seam(worker.WorkerService, 'check_resource', _check_resource),
-        seam.Seam(resource.Resource, 'action_handler_task', _handle),
-        *activity.seams(),
-    ]
+    return seam.declared_in(activity)
 
 
-def _start(original: Any, service: Any) -> None:
+@seam.around(worker.WorkerService, 'start')
+def _start(proceed: seam.Proceed, service: Any) -> None:
     if _SIZE not in cfg.CONF:
-        original(service)
+        proceed()
         return
-    workers, chosen = cfg.CONF[_SIZE], opts.set_by_operator(_SIZE)
+    workers, chosen = opts.workers(), opts.set_by_operator(_SIZE)
     threads = activity.threads = workers * _THREADS_FOR_EACH_WORKER
     _slots.free = threading.Semaphore(workers)
     _slots.parents_count = chosen
@@ -73,7 +69,7 @@ def _start(original: Any, service: Any) -> None:
     # Only for this server: the option also sizes the database pool.
     cfg.CONF.set_override(_SIZE, threads)
     try:
-        original(service)
+        proceed()
     finally:
         cfg.CONF.clear_override(_SIZE)
     server = service._rpc_server
@@ -86,11 +82,12 @@ def _start(original: Any, service: Any) -> None:
         server._work_executor = futures.ThreadPoolExecutor(threads)
 
 
-def _check_resource(original: Any, *args: Any, **kwargs: Any) -> Any:
+@seam.around(worker.WorkerService, 'check_resource')
+def _check_resource(proceed: seam.Proceed) -> Any:
     _slots.take()
     try:
         with operation.waiting_in(_rest):
-            return original(*args, **kwargs)
+            return proceed()
     finally:
         _slots.give_back()
 
@@ -114,8 +111,9 @@ def _rest() -> Iterator[None]:
             _slots.take(timeout=5)
 
 
-def _handle(original: Any, rsrc: Any, *args: Any, **kwargs: Any) -> Any:
-    task = original(rsrc, *args, **kwargs)
+@seam.around(resource.Resource, 'action_handler_task')
+def _handle(proceed: seam.Proceed, rsrc: Any) -> Any:
+    task = proceed()
     is_parent = hasattr(rsrc, 'nested') or rsrc.default_client_name == 'heat'
     if is_parent and rsrc.stack.convergence:
         return _wait_for_children(rsrc, task)
@@ -146,7 +144,7 @@ def _wait_for_children(
         )
 
     try:
-        yield from seam.around_steps(task, then_step_aside)
+        yield from operation.around_steps(task, then_step_aside)
     finally:
         _slots.parents.discard(id(task))
         activity.set_aside.discard(id(task))

@@ -1,7 +1,5 @@
 """Cinder's objects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from heat_fixes.diagnosis import Blocker, shell_line

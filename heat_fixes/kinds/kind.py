@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -30,6 +31,8 @@ class Kind(NamedTuple):
     # Heat has generated: a field to put a marker in, or else these fields.
     marker: str = ''
     natural_key: tuple[str, ...] = ()
+    # The fields of a request that an object with a generated name must show.
+    compared: tuple[str, ...] = ()
     # Given those fields; it may find more than they match.
     search: Callable[[Cloud, Kind, Shown], Iterable[Shown]] | None = None
     made_by: str = ''  # the method and path, if not a POST to the collection
@@ -43,6 +46,7 @@ class Kind(NamedTuple):
         return self._replace(path=self.path.format(_quote(parent_id)))
 
 
+@dataclasses.dataclass
 class Cloud:
     """Calls with the rights of a keystoneauth session.
 
@@ -50,15 +54,9 @@ class Cloud:
     says that the objects are another project's than the session's.
     """
 
-    def __init__(
-        self,
-        session: Any,
-        where: Callable[[str], dict[str, Any]],
-        foreign: bool = False,
-    ) -> None:
-        self._session = session
-        self._where = where
-        self.foreign = foreign
+    session: Any
+    where: Callable[[str], dict[str, Any]]
+    foreign: bool = False
 
     def get(self, kind: Kind, object_id: str, **query: Any) -> Shown | None:
         reply = self.request('GET', kind, object_id, params=query)
@@ -89,14 +87,14 @@ class Cloud:
     def request(
         self, method: str, kind: Kind, object_id: str = '', **options: Any
     ) -> Any:
-        wanted = {'service_type': kind.service, **self._where(kind.service)}
-        endpoint = self._session.get_endpoint(**wanted).rstrip('/')
+        wanted = {'service_type': kind.service, **self.where(kind.service)}
+        endpoint = self.session.get_endpoint(**wanted).rstrip('/')
         if kind.path.startswith('/v2.0/'):  # which a catalog may have too
             endpoint = endpoint.removesuffix('/v2.0').removesuffix('/v2')
         headers = {'Accept': 'application/json'}
         if kind.microversion:
             headers['OpenStack-API-Version'] = kind.microversion
-        return self._session.request(
+        return self.session.request(
             endpoint + kind.path + (object_id and f'/{_quote(object_id)}'),
             method,
             headers=headers,

@@ -34,7 +34,7 @@ def identify(
     elif kind.marker == 'name':
         marker = {'name': RESTORE_PREFIX + token}
     elif name and name['name'] == generated:
-        marker = {}
+        return Identity({**name, **_as_shown(kind, fields, user_id)})
     elif kind.marker == 'description':
         given = fields.get('description') or ''
         tail = f' heat_fixes:{token}'
@@ -49,6 +49,21 @@ def identify(
         keys = *kind.natural_key, *fields.keys() & {'public_key'}
         return Identity({key: known.get(key) for key in keys}, {}, False)
     return Identity({**name, **marker}, marker)
+
+
+def _as_shown(kind: Kind, fields: Shown, user_id: str) -> Shown:
+    """The compared fields of a request, as its object will show them."""
+    known = {'user_id': user_id, **fields}
+    for key in ('flavor', 'image'):  # which Nova takes as flavorRef
+        if f'{key}Ref' in fields:
+            known[key] = {'id': fields[f'{key}Ref']}
+    return {key: known[key] for key in kind.compared if known.get(key)}
+
+
+def agrees(shown: Shown, match: Shown) -> bool:
+    """Whether an object matches, in those of the fields that it shows."""
+    shows = {k: v for k, v in match.items() if _field(shown, k) is not None}
+    return matches(shown, shows)
 
 
 def matches(shown: Shown, match: Shown) -> bool:
@@ -70,7 +85,7 @@ def _canonical(key: str, value: Any) -> str:
     text = '' if value is None else str(value).strip()
     if key == 'protocol':
         return 'icmp' if text.lower() in _ICMP else text.lower()
-    if text and key in ('address', 'remote_ip_prefix'):
+    if text and key in ('address', 'cidr', 'remote_ip_prefix'):
         with contextlib.suppress(netaddr.AddrFormatError):
             return str(netaddr.IPNetwork(text).cidr)
     return text

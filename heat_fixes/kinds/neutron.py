@@ -209,9 +209,10 @@ PORT = _kind(
     'port',
     lambda cloud, port_id: port_holders(cloud, id=port_id).get(port_id, ()),
     'port show {}',
+    compared=('network_id',),
 )
 FLOATING_IP = _kind('floating IP', key='floatingip')
-TRUNK = _kind('trunk', cli='network trunk')
+TRUNK = _kind('trunk', cli='network trunk', compared=('port_id',))
 NETWORK = _kind(
     'network',
     functools.partial(ports, 'network_id={}'),
@@ -221,6 +222,7 @@ SUBNET = _kind(
     'subnet',
     functools.partial(ports, 'fixed_ips=subnet_id={}'),
     'port list --fixed-ip subnet={}',
+    compared=('network_id', 'cidr', 'ip_version'),
 )
 SECURITY_GROUP = _kind(
     'security group',

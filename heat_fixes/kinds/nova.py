@@ -1,7 +1,5 @@
 """Nova's objects."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
@@ -10,8 +8,9 @@ from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
 def _servers(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     # Nova reads the name as a regular expression, in its database's dialect.
-    pattern = re.sub(r'[^\w-]', '.*', match['name'].strip(), flags=re.ASCII)
-    return cloud.details(kind, name=pattern)
+    # A plain run of it is cheap in any, and the caller compares the whole.
+    runs = re.findall(r'[\w-]+', match['name'], flags=re.ASCII)
+    return cloud.details(kind, name=max(runs, key=len, default=None))
 
 
 def _key_pairs(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
@@ -29,6 +28,7 @@ SERVER = Kind(
     '/servers',
     'server',
     marker='description',
+    compared=('user_id', 'image', 'flavor'),
     search=_servers,
     microversion='compute 2.19',
 )
@@ -49,6 +49,7 @@ SERVER_GROUP = Kind(
     '/os-server-groups',
     'server_group',
     natural_key=('name', 'user_id'),
+    compared=('user_id', 'policy'),
     search=_groups,
     microversion='compute 2.13',
 )

@@ -1,7 +1,5 @@
 """Octavia's objects, and what can hold up their deletes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,14 +48,16 @@ BALANCER = _kind(
     blockers=_in_the_way,
     see='loadbalancer status show {}',
     cli='loadbalancer',
+    compared=('vip_subnet_id',),
 )
 LISTENER = _kind(
     'listener',
     'listeners',
     'listener',
     natural_key=('loadbalancer_id', 'protocol', 'protocol_port', 'name'),
+    compared=('loadbalancer_id', 'protocol', 'protocol_port'),
 )
-POOL = _kind('pool', 'pools', 'pool')
+POOL = _kind('pool', 'pools', 'pool', compared=('protocol', 'lb_algorithm'))
 MEMBER = _kind(
     'member',
     'pools/{}/members',
@@ -70,7 +70,7 @@ HEALTH_MONITOR = _kind(
     'healthmonitor',
     natural_key=('pool_id', 'type', 'delay', 'timeout', 'max_retries'),
 )
-L7_POLICY = _kind('L7 policy', 'l7policies', 'l7policy')
+L7_POLICY = _kind('L7 policy', 'l7policies', 'l7policy', compared=('action',))
 L7_RULE = _kind(
     'L7 rule',
     'l7policies/{}/rules',

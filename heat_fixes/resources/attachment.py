@@ -6,21 +6,26 @@ physical ID, to the server in its properties or, during a move, in its data.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
-from heat.engine import resource
 from heat.engine.resources.aws.ec2 import volume as aws_volume
 from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
 from heat_fixes.resources import ownership, stored
-from heat_fixes.resources.machines import attach, detach, machine, release
+from heat_fixes.resources.machines import (
+    attach,
+    detach,
+    machine,
+    reconciler,
+    release,
+)
 
 
-class AttachmentMixin(resource.Resource):
-    resumed = False  # the handler has been begun by an engine that died
-
+class AttachmentMixin(stored.DataMixin):
     def handle_create(self) -> list[machine.Machine]:
         server_id, volume_id, device = self._wanted({})
         # A failed move may have left the volume where it was going, and this
@@ -36,7 +41,7 @@ class AttachmentMixin(resource.Resource):
         return [*leftovers, wanted]
 
     def check_create_complete(self, steps: list[machine.Machine]) -> bool:
-        return machine.poll_in_turn(steps)
+        return reconciler.poll_in_turn(steps)
 
     def handle_delete(self) -> list[Any]:
         return [release.DetachOrLeave(self, each) for each in self._detaches()]
@@ -50,7 +55,7 @@ class AttachmentMixin(resource.Resource):
         return [detach.Detach(self._api(), server_id, self.resource_id)]
 
     def check_delete_complete(self, steps: list[machine.Machine]) -> bool:
-        return machine.poll_in_turn(steps)
+        return reconciler.poll_in_turn(steps)
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
@@ -126,13 +131,26 @@ class CinderVolumeAttachment(
     ) -> list[machine.Machine]:
         if not prop_diff:
             return []
-        return [*self._detaches(), self._attach(*self._wanted(prop_diff))]
+        server_id, volume_id, device = self._wanted(prop_diff)
+        wanted = self._attach(server_id, volume_id, device)
+        if self.resumed:
+            wanted.after_a_death()
+            holds = self._server_id(), self.resource_id
+            if holds == (server_id, volume_id) != self._wanted({})[:2]:
+                return [wanted]  # the death came after the detach
+        return [*self._detaches(), wanted]
 
     def check_update_complete(self, steps: list[machine.Machine]) -> bool:
-        done = machine.poll_in_turn(steps)
-        if done:
-            self.data_delete(stored.MOVING_TO)
-        return done
+        return reconciler.poll_in_turn(steps)
+
+    @contextlib.contextmanager
+    def _action_recorder(
+        self, action: str, *args: Any, **kwargs: Any
+    ) -> Iterator[None]:
+        with super()._action_recorder(action, *args, **kwargs):
+            yield
+        if action == self.UPDATE:  # whose new properties are now stored
+            stored.clear(self, stored.MOVING_TO)
 
 
 class VolumeAttachment(AttachmentMixin, aws_volume.VolumeAttachment):

@@ -5,37 +5,32 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import requests
 from heat.common import exception
-from heat.engine import resource
 from heat.objects import resource as resources
 
 from heat_fixes import errors
-from heat_fixes.clients import cloud, creates, journal, operation
+from heat_fixes.clients import cloud, creates, journal, operation, proof
 from heat_fixes.kinds import cinder, markers, nova
 from heat_fixes.kinds.kind import Kind, Shown
 from heat_fixes.resources import blockers, leftovers, stored
 from heat_fixes.resources.machines import reconciler, twins
+from heat_fixes.resources.machines.reconciler import Task
 
-# A delete waits until an unanswered request is this old, as it may yet land.
-_LATE_SECONDS = 60
 _UNTIDY = (errors.Blocked, *creates.SEARCH_ERRORS)
 # Release 1.0.0 looks for these if stored.CREATING is set.
 _FLAGGED = cinder.VOLUME, nova.SERVER
 
-_Task = Generator[Any, None, None]
 
-
-class ManagedMixin(resource.Resource):
+class ManagedMixin(stored.DataMixin):
     creates: tuple[Kind, ...] = ()  # the resource's own object first
-    resumed = False  # the handler has been begun by an engine that died
 
     _journal: journal.Journal | None = None
 
-    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> _Task:
+    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
         task = super().action_handler_task(action, *args, **kw)
         if action == self.ADOPT:
             yield from task
@@ -73,7 +68,8 @@ class ManagedMixin(resource.Resource):
             book = self._open_journal()
             with contextlib.suppress(*_UNTIDY), operation.without_retries():
                 for entry in book.entries:
-                    if not entry.id and self._found(book, entry, ours=True):
+                    found = [] if entry.id else proof.candidates(book, entry)
+                    if any(each['id'] == self.resource_id for each in found):
                         book.put(entry._replace(id=self.resource_id), False)
             self._unmark_hastily(book)
             book.close()
@@ -82,7 +78,7 @@ class ManagedMixin(resource.Resource):
     def _open_journal(self) -> journal.Journal:
         return journal.Journal(self, self.creates)
 
-    def _journaled(self, action: str, task: _Task) -> _Task:
+    def _journaled(self, action: str, task: Task) -> Task:
         book = self._journal = self._open_journal()
         if self.action == self.CREATE and self.creates[0] in _FLAGGED:
             self.data_set(stored.CREATING, 'true')
@@ -99,7 +95,9 @@ class ManagedMixin(resource.Resource):
         # The object is as it should be, so nothing here fails the resource.
         for entry in reversed(book.entries):
             try:
-                yield from self._discard_twins(book, entry)
+                yield from self._discard_twins(
+                    book, entry, entry.open and action == self.CREATE
+                )
             except _UNTIDY as error:
                 leftovers.record(self, leftovers.TWIN, '', str(error))
         for entry in book.entries:
@@ -108,7 +106,7 @@ class ManagedMixin(resource.Resource):
             except _UNTIDY as error:
                 operation.current().report(str(error))
 
-    def _withdraw(self) -> _Task:
+    def _withdraw(self) -> Task:
         """Remove what we had in flight, if our successor has ended without."""
         row = resources.Resource.get_obj(self.context, self.id, refresh=True)
         self.resource_id, self._data = row.physical_resource_id, None
@@ -116,9 +114,9 @@ class ManagedMixin(resource.Resource):
             book = self._open_journal()
             with contextlib.suppress(*_UNTIDY):
                 for entry in reversed(book.entries):
-                    yield from self._discard_twins(book, entry)
+                    yield from self._discard_twins(book, entry, creating=True)
 
-    def _before(self, action: str) -> _Task:
+    def _before(self, action: str) -> Task:
         """What comes before the handler of a create or an update."""
         if self.resumed and action == self.UPDATE:
             while not self._come_to_rest():
@@ -128,10 +126,13 @@ class ManagedMixin(resource.Resource):
         """Polled before an interrupted update is begun again."""
         return True
 
-    def _sweep_and(self, delete: _Task) -> _Task:
+    def _sweep_and(self, delete: Task) -> Task:
         book = self._journal = self._open_journal()
         if stored.CREATING in self.data() and not book.entries:
-            book.entries = self._entries_of_1_0_0()
+            book.entries = [
+                each._replace(at=stored.written_at(self, stored.CREATING))
+                for each in self._entries_of_1_0_0()
+            ]
         # While our object stands, its natural key keeps a late copy out.
         deadline = operation.now() + self._lateness(book)
         while True:
@@ -156,9 +157,13 @@ class ManagedMixin(resource.Resource):
         """What its flag meant, which has no journal beside it."""
         return []
 
-    def _in_use(self) -> set[str]:
+    def objects_in_use(self) -> set[str]:
         """The objects that Heat's own delete knows of."""
         return {self.resource_id}
+
+    def resembles(self, shown: Shown) -> bool:
+        """Whether an object agrees in what the journal does not record."""
+        return True
 
     def _discard(self, kind: Kind, object_id: str) -> reconciler.Reconciler:
         return twins.Discard(cloud.of(self), kind, object_id)
@@ -167,31 +172,13 @@ class ManagedMixin(resource.Resource):
     def _lateness(book: journal.Journal) -> float:
         """For how many seconds more a lost request may still arrive."""
         sent = [e.at for e in book.entries if e.unaccounted > e.faults]
-        left = max(sent, default=0) + _LATE_SECONDS - time.time()
-        return min(max(left, 0), _LATE_SECONDS)
+        left = max(sent, default=0) + proof.LATE_SECONDS - time.time()
+        return min(max(left, 0), proof.LATE_SECONDS)
 
-    def _found(
-        self, book: journal.Journal, entry: journal.Entry, ours: bool = False
-    ) -> list[Shown]:
-        return [
-            each
-            for each in creates.candidates(book, entry)
-            if (not ours or each['id'] == self.resource_id)
-            and creates.was_made_for(book, entry, each)
-        ]
-
-    def _sweep(self, book: journal.Journal, entry: journal.Entry) -> _Task:
+    def _sweep(self, book: journal.Journal, entry: journal.Entry) -> Task:
         kind = book.kind_of(entry)
         try:
-            yield from self._discard_twins(book, entry)
-            if self.resource_id is None and kind == nova.SERVER_GROUP:
-                # It shows no time of creation, so later nothing proves it.
-                for each in creates.candidates(book, entry):
-                    if each['id'] not in (entry.before or ()):
-                        why = (
-                            'It may be that of a request whose reply was lost'
-                        )
-                        leftovers.record(self, leftovers.TWIN, each['id'], why)
+            yield from self._discard_twins(book, entry, creating=False)
         except requests.HTTPError as error:
             status = getattr(error.response, 'status_code', 0)
             if status not in (400, 403, 404):
@@ -203,25 +190,33 @@ class ManagedMixin(resource.Resource):
                 leftovers.record(self, leftovers.TWIN, '', why)
 
     def _discard_twins(
-        self, book: journal.Journal, entry: journal.Entry
-    ) -> _Task:
+        self, book: journal.Journal, entry: journal.Entry, creating: bool
+    ) -> Task:
+        """Account for an entry's requests, by what they are proved to make."""
         if entry.unaccounted <= 0:
             return
         kind = book.kind_of(entry)
-        for found in self._found(book, entry):
-            object_id = found['id']
-            if self.resource_id is None and kind.key == self.creates[0].key:
+        is_own_kind = kind.key == self.creates[0].key
+        proven, doubtful = proof.search(book, entry, creating)
+        for object_id in (each['id'] for each in proven):
+            if self.resource_id is None and is_own_kind:
                 self.resource_id_set(object_id)  # for Heat's own delete
-            if object_id in self._in_use():
+            if object_id in self.objects_in_use():
                 entry = entry._replace(id=object_id)
-            elif object_id not in (entry.id, *entry.seen):
-                discard = self._discard(kind, object_id)
-                while not discard.poll():
-                    yield
+            elif object_id != entry.id:
+                yield from self._discard(kind, object_id).run()
                 entry = entry._replace(seen=[*entry.seen, object_id])
             book.put(entry)
+        for object_id in (each['id'] for each in doubtful):
+            why = (
+                'A request whose reply was lost may have made it. It is kept, '
+                "as it may be someone's own"
+            )
+            words = '' if is_own_kind else ' '.join(kind.words)
+            leftovers.record(self, leftovers.TWIN, object_id, why, words)
+            entry = book.put(entry._replace(seen=[*entry.seen, object_id]))
 
-    def _unmark(self, book: journal.Journal, entry: journal.Entry) -> _Task:
+    def _unmark(self, book: journal.Journal, entry: journal.Entry) -> Task:
         if not (entry.id and entry.unmark):
             return
         kind = book.kind_of(entry)
@@ -232,9 +227,8 @@ class ManagedMixin(resource.Resource):
             marked = markers.matches(shown, marker)
         if marked:
             book.save()  # from now on only its ID leads to the object
-            unmark = twins.Unmark(cloud.of(self), kind, entry.id, entry.unmark)
-            while not unmark.poll():
-                yield
+            api = cloud.of(self)
+            yield from twins.Unmark(api, kind, entry.id, entry.unmark).run()
         book.put(entry._replace(unmark=None), save=False)
 
     def _unmark_hastily(self, book: journal.Journal) -> None:

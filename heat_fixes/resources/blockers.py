@@ -1,7 +1,5 @@
 """The status reason for a delete that something is in the way of."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
@@ -19,11 +17,6 @@ from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import ownership
 
 LOG = logging.getLogger(__name__)
-
-# Heat tries a refused delete six times, and many may be refused at once.
-_surveys: cachetools.TTLCache[str, list[survey.Held]]
-_surveys = cachetools.TTLCache(maxsize=64, ttl=60)
-_lock = threading.Lock()
 
 
 def diagnose(resource: Any, kind: Kind) -> Diagnosis:
@@ -54,21 +47,25 @@ def explain(find: Callable[[], Iterable[Blocker]], see: str) -> str:
 
 def elsewhere(resource: Any, said: str) -> str:
     """What would stop the rest of the stack's delete, to add to a reason."""
-    key = resource.context.request_id
-    with _lock:
-        held = _surveys.get(key)
-    if held is None:
-        held = []
-        with contextlib.suppress(Exception), operation.without_retries():
-            held = _survey(resource)
-        with _lock:
-            _surveys[key] = held
+    held = _survey(resource)
     counted = {each.id for each in getattr(resource, '_blockers', ())}
     more = [b for b, _ in held if b.id not in said and b.id not in counted]
     return f' Also in the way of this stack: {listed(more)}.' if more else ''
 
 
+# Heat tries a refused delete six times, and many may be refused at once.
+@cachetools.cached(
+    cachetools.TTLCache(maxsize=64, ttl=60),
+    lambda resource: resource.context.request_id,
+    threading.Lock(),
+)
 def _survey(resource: Any) -> list[survey.Held]:
+    with contextlib.suppress(Exception), operation.without_retries():
+        return _held_in_the_stack(resource)
+    return []
+
+
+def _held_in_the_stack(resource: Any) -> list[survey.Held]:
     root = stack.Stack.load(resource.context, resource.stack.root_stack_id())
     if root.action != root.DELETE:
         return []

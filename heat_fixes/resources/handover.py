@@ -1,399 +1,277 @@
-"""Moves ports and volumes from a server to its replacement, and back.
+"""Takes a server's ports for its replacement, and gives them back.
 
 Heat 18 to 27 take the old server's ports before they make the new one, and
 Nova then deletes those that it had made. They give ports back only in a
-rollback, and never free a volume that both servers name.
+rollback, and not those.
 
-Each step is recorded on the server that gives, before it is taken, and each
-looks first. So any of this can be run again.
+Nothing is taken here that Heat would leave. Each port is recorded on the old
+server before it is taken, and each step looks first, so that any of this can
+be run again.
 """
 
 from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-import requests
-from heat.engine import environment
+import netaddr
 from neutronclient.common import exceptions as neutron_errors
-from oslo_config import cfg
+from oslo_db import exception as db_errors
 
 from heat_fixes import errors
-from heat_fixes.clients import cloud, operation, volumes
-from heat_fixes.diagnosis import command
+from heat_fixes.clients import cloud, operation
 from heat_fixes.kinds import neutron, nova
-from heat_fixes.kinds.kind import Shown, is_going
+from heat_fixes.kinds.kind import Shown
 from heat_fixes.resources import ownership, stored
-from heat_fixes.resources.machines import attach, detach, plug, twins
+from heat_fixes.resources.machines import plug
+from heat_fixes.resources.machines.reconciler import Task
 
-# What makes a new port the same as one that Nova has deleted.
-_PORT_FIELDS = 'network_id', 'name', 'fixed_ips', 'security_groups'
+# What makes a new port the same as one that has been deleted.
+_PORT_FIELDS = 'network_id', 'name', 'security_groups'
 # Policy may reserve these for the network's owner.
 _OWNERS_FIELDS = (
-    'mac_address',
+    'admin_state_up',
     'allowed_address_pairs',
+    'binding:vnic_type',
+    'mac_address',
     'port_security_enabled',
+    'propagate_uplink_status',
+    'qos_policy_id',
 )
-# Nova takes nothing off a server in these states.
-_HELPLESS = 'BUILD', 'ERROR'
-_REFUSAL_SECONDS = 120
-_ATTACHMENTS = nova.SERVER._replace(
-    path='/servers/{}/os-volume_attachments', microversion='compute 2.85'
-)
-
-_Task = Generator[Any, None, None]
+# Nova neither unplugs nor plugs a port of a server in these states.
+IMMOVABLE = 'BUILD', 'ERROR', 'SOFT_DELETED'
 
 
-def _run(machine: Any) -> _Task:
-    while not machine.poll():
-        yield
-
-
-def named_in(networks: Any) -> set[str]:
+def named_in(networks: list[Shown] | None) -> set[str]:
     """The ports and addresses that a server's ``networks`` ask for."""
     return {
         value
         for each in networks or ()
-        for value in (
-            each.get('port'),
-            each.get('fixed_ip'),
-            (each.get('port_extra_properties') or {}).get('mac_address'),
-        )
+        for value in (each.get('port'), each.get('fixed_ip'), _mac_in(each))
         if value
     }
 
 
-def volumes_in(properties: Any) -> dict[str, bool]:
-    """Each with whether it is to be deleted with the server."""
-    return {
-        each['volume_id']: bool(each.get('delete_on_termination'))
-        for key in ('block_device_mapping', 'block_device_mapping_v2')
-        for each in properties.get(key) or ()
-        if each.get('volume_id')
-    }
+def asks_for(networks: list[Shown] | None, port: Shown) -> bool:
+    """Whether a server's ``networks`` name a port, or an address of it."""
+    places = {port['network_id'], *(x['subnet_id'] for x in port['fixed_ips'])}
+    addresses = netaddr.IPSet(x['ip_address'] for x in port['fixed_ips'])
+    for each in networks or ():
+        is_here = places & {each.get('network'), each.get('subnet')}
+        same_ip = each.get('fixed_ip') and each['fixed_ip'] in addresses
+        same_mac = _mac_in(each).lower() == port['mac_address']
+        if each.get('port') == port['id'] or is_here and (same_ip or same_mac):
+            return True
+    return False
 
 
-class Handover:
-    """What one server has given up."""
-
-    def __init__(self, server: Any) -> None:
-        self.server = server
-        self._cloud = cloud.of(server)
-        record = json.loads(server.data().get(stored.HANDOVER, '{}'))
-        self.ports: dict[str, Shown] = record.get('ports', {})
-        self.volumes: dict[str, Shown] = record.get('volumes', {})
-
-    def _save(self) -> None:
-        operation.checkpoint()
-        record = {'ports': self.ports, 'volumes': self.volumes}
-        self.server.data_set(stored.HANDOVER, json.dumps(record))
-
-    def shown(self) -> Shown:
-        """Empty if the server has gone, or never was."""
-        server_id = self.server.resource_id
-        shown = server_id and self._cloud.get(nova.SERVER, server_id) or {}
-        return {} if 'DELETED' in shown.get('status', '') else shown
-
-    def stands(self) -> bool:
-        shown = self.shown()
-        return bool(shown) and not is_going(shown)
-
-    def named_volumes(self) -> set[str]:
-        server = self.server
-        properties = server.frozen_definition().properties(
-            server.properties_schema, server.context
-        )
-        try:
-            return set(volumes_in(properties))
-        except ValueError:  # for which its create has failed
-            return set()
-
-    def _named_ports(self) -> set[str]:
-        stored_values = self.server.frozen_definition()._properties
-        return named_in(stored_values.get('networks'))
-
-    def begin(self) -> _Task:
-        self._save()  # so that the way back is ours, if nothing is taken too
-        server = self.server
-        # A legacy stack's new server does not know of the old one, and so
-        # cannot ask for anything later. Another asks for room as it retries.
-        is_legacy = not server.stack.convergence
-        needed = self._named_ports() if is_legacy else set()
-        if is_legacy or cfg.CONF.action_retry_limit < 1:
-            needed |= {each['id'] for each in server.get_all_ports(server)}
-        yield from self.release_ports(needed, crowded=bool(needed))
-
-    def release_ports(self, needed: set[str], crowded: bool = False) -> _Task:
-        """``needed`` has port IDs and addresses.
-
-        Nova deletes a port of its own making, whose address only the network's
-        owner could then ask for. So such a port stays unless it is needed, or
-        the subnet or the quota is ``crowded``.
-        """
-        server = self.server
-        ports = [each['id'] for each in server.get_all_ports(server)]
-        if not (ports or (server.resource_id and (needed or crowded))):
-            return
-        status = self.shown().get('status')
-        # Heat records a server's ports only once its create has succeeded.
-        if status and server.status != server.COMPLETE:
-            held = self._cloud.list(neutron.PORT, device_id=server.resource_id)
-            ports += [each['id'] for each in held if each['id'] not in ports]
-        own = {port['id'] for port in server._data_get_ports()}
-        named = needed | self._named_ports()
-        is_able = status not in (None, *_HELPLESS)
-        for port_id in ports:
-            port = self._cloud.get(neutron.PORT, port_id)
-            if not port:
-                continue
-            addresses = {each['ip_address'] for each in port['fixed_ips']}
-            wanted = named & {port_id, port['name'], *addresses}
-            if not (wanted or crowded or port_id in own):
-                continue
-            is_held = port['device_id'] == server.resource_id
-            # An engine without the plugin may have unplugged it.
-            was_held = is_able and not port['device_id']
-            if (is_held or was_held) and port_id not in self.ports:
-                self._remember(port)
-            if is_held and is_able:
-                move = plug.Unplug(server, server.resource_id, port_id)
-                yield from _run(move)
-            if port_id not in own:
-                continue
-            is_spare = status in (None, 'ERROR') and (crowded or not is_held)
-            if is_spare or port['mac_address'] in needed:
-                with contextlib.suppress(neutron_errors.Forbidden):
-                    server._delete_internal_port(port_id)
-                    continue
-            # A new port cannot have an address that an old one still has.
-            if addresses & needed:
-                self._give_up_addresses(port_id)
-
-    def _give_up_addresses(self, port_id: str) -> None:
-        # A rollback may be deleting the port, with its server.
-        with contextlib.suppress(neutron_errors.NotFound):
-            # Neutron keeps an address that a floating IP leads to.
-            for each in self._cloud.list(neutron.FLOATING_IP, port_id=port_id):
-                self.server._floating_ip_disassociate(each['id'])
-            self._change(port_id, fixed_ips=[])
-
-    def _remember(self, port: Shown) -> None:
-        floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
-        self.ports[port['id']] = {
-            'fields': {
-                key: port[key]
-                for key in (*_PORT_FIELDS, *_OWNERS_FIELDS)
-                if key in port
-            },
-            'floating': {ip['id']: ip['fixed_ip_address'] for ip in floating},
-        }
-        self._save()
-
-    def _change(self, port_id: str, **fields: Any) -> None:
-        self.server.client('neutron').update_port(port_id, {'port': fields})
-
-    def release_volume(self, volume_id: str, passing: set[str]) -> _Task:
-        server_id = self.server.resource_id
-        mapping = self._mappings().get(volume_id, {})
-        if self._is_root(mapping) or self.shown().get('status') in _HELPLESS:
-            yield from self.delete(f'volume {volume_id}', passing)
-            return
-        self.volumes.setdefault(volume_id, mapping)
-        self._save()
-        api = volumes.VolumeApi(self.server.stack.clients)
-        yield from _run(detach.Detach(api, server_id, volume_id))
-
-    def _mappings(self) -> dict[str, Shown]:
-        if not self.shown():
-            return {}
-        kind = _ATTACHMENTS.under(self.server.resource_id)
-        return {each['volumeId']: each for each in self._cloud.list(kind)}
-
-    def _is_root(self, mapping: Shown) -> bool:
-        first = str(mapping.get('device')).endswith('da')
-        return first and not self.shown().get('image')
-
-    def delete(self, held: str, passing: set[str]) -> _Task:
-        """The one step with no undo: a rollback makes the server anew."""
-        server, server_id = self.server, self.server.resource_id
-        mappings = self._mappings()
-        doomed = {
-            k for k in mappings if mappings[k].get('delete_on_termination')
-        }
-        if ownership.is_rolling_back(server):
-            # Not those that Nova made: this may be the original server.
-            passing = passing | self.named_volumes()
-        hooked = server.stack.env.registry.matches_hook(
-            server.name, environment.HOOK_PRE_DELETE
-        )
-        keeps = hooked or server.t.deletion_policy() != server.t.DELETE
-        if keeps or doomed - passing:
-            why = (
-                'its deletion policy or a hook keeps it'
-                if keeps
-                else f'volume {min(doomed - passing)} would go with it'
-            )
-            raise errors.Blocked(
-                f'Run {command("server", "delete", server_id)} if you can '
-                f'spare that server. It holds {held}, and {why}.'
-            )
-        self.volumes |= {key: mappings[key] for key in doomed}
-        self._save()
-        yield from self.spare(doomed)
-        discard = twins.Discard(self._cloud, nova.SERVER, server_id)
-        discard.task = f'delete server {server_id}, which holds {held}'
-        yield from _run(discard)
-        # Which also ends a soft delete, in which a server keeps its volumes.
-        while not server.client_plugin().check_delete_server_complete(
-            server_id
-        ):
-            yield
-
-    def spare(self, volume_ids: Collection[str]) -> _Task:
-        """Keep these volumes from being deleted with the server."""
-        deadline = operation.now() + _REFUSAL_SECONDS
-        for volume_id in volume_ids:
-            while (
-                self._mappings()
-                .get(volume_id, {})
-                .get('delete_on_termination')
-            ):
-                try:
-                    set_delete_on_termination(self.server, volume_id, False)
-                    break
-                except requests.HTTPError:  # as while it is being detached
-                    if operation.now() >= deadline:
-                        raise
-                yield
-
-    def undo(self, others: list[Any], unwanted: Collection[str] = ()) -> _Task:
-        """``others`` are the servers that were to replace this one.
-
-        ``unwanted`` has the ports that the template no longer gives it.
-        """
-        server, server_id = self.server, self.server.resource_id
-        for other in map(
-            Handover, others if self.ports or self.volumes else ()
-        ):
-            while other.shown().get('status') == 'BUILD':
-                operation.current().waiting(
-                    f'server {other.server.resource_id} is still being built'
-                )
-                yield
-        lost = self._lost_ports() - set(unwanted)
-        for port_id in unwanted:
-            self.ports.pop(port_id, None)
-        places = [
-            {'port': port_id, 'fixed_ip': each['ip_address']}
-            for port_id, saved in self.ports.items()
-            for each in saved['fields']['fixed_ips'] or [{'ip_address': None}]
-        ]
-        yield from take(server, others, places, list(self.volumes))
-        for port_id, saved in list(self.ports.items()):
-            port_id = self._restore(port_id, saved)
-            yield from _run(plug.Plug(server, server_id, port_id))
-            for ip_id, address in saved['floating'].items():
-                self._refloat(ip_id, port_id, address, others)
-        api = volumes.VolumeApi(server.stack.clients)
-        for volume_id, mapping in self.volumes.items():
-            place = server_id, volume_id, mapping.get('device')
-            yield from _run(attach.Attach(api, *place, inherits=lambda: True))
-            if mapping.get('delete_on_termination'):
-                set_delete_on_termination(server, volume_id, True)
-        server.store_external_ports()
-        server.data_delete(stored.HANDOVER)
-        if lost:
-            news = f'Port {min(lost)} of server {server_id} no longer exists.'
-            if server.stack.action == server.stack.ROLLBACK:
-                raise errors.Blocked(news)  # once, as in stock Heat
-            operation.current().report(news)
-
-    def _lost_ports(self) -> set[str]:
-        """Such as Nova's own, if an engine without the plugin unplugged it."""
-        had = {p['id'] for p in self.server._data_get_ports('external_ports')}
-        had -= {*self.ports, *(p.get('was') for p in self.ports.values())}
-        return {key for key in had if not self._cloud.get(neutron.PORT, key)}
-
-    def _restore(self, port_id: str, saved: Shown) -> str:
-        server, fields = self.server, saved['fields']
-        if port := self._cloud.get(neutron.PORT, port_id):
-            if fields['fixed_ips'] and not port['fixed_ips']:
-                self._change(port_id, fixed_ips=fields['fixed_ips'])
-            return port_id
-        create = server.client('neutron').create_port
-        try:
-            made = create({'port': fields})['port']
-        except neutron_errors.Forbidden:
-            made = create({'port': {k: fields[k] for k in _PORT_FIELDS}})[
-                'port'
-            ]
-        # Nova deletes only the ports that it made, so Heat must this one.
-        server._data_update_ports(made['id'], 'add')
-        self.ports[made['id']] = self.ports.pop(port_id) | {'was': port_id}
-        self._save()
-        return made['id']
-
-    def _refloat(
-        self, ip_id: str, port_id: str, address: str, others: list[Any]
-    ) -> None:
-        """Not if someone else has had it since."""
-        ours = {p['id'] for each in others for p in each.get_all_ports(each)}
-        shown = self._cloud.get(neutron.FLOATING_IP, ip_id)
-        if shown and shown['port_id'] in (None, *ours - {port_id}):
-            self.server._floating_ip_neutron_associate(
-                ip_id, {'port_id': port_id, 'fixed_ip_address': address}
-            )
+def _mac_in(network: Shown) -> str:
+    extras = network.get('port_extra_properties') or {}
+    return extras.get('mac_address') or ''
 
 
-def relatives(server: Any) -> list[Any]:
+def relatives(server: Any) -> list[Handover]:
     """The other servers that stand, or stood, for the same resource."""
     rows = ownership.find(server, name=server.name, stack_id=server.stack.id)
     loaded = (ownership.load(server, row) for row in rows)
-    return [each for each in loaded if hasattr(each, 'get_all_ports')]
+    return [
+        Handover(each) for each in loaded if hasattr(each, 'get_all_ports')
+    ]
 
 
-def take(
-    server: Any, others: list[Any], networks: Any, volume_ids: list[str]
-) -> _Task:
-    """Free these for a server, where one of its relatives still has them."""
-    api = cloud.of(server)
-    givers = {
-        each.resource_id: Handover(each) for each in others if each.resource_id
-    }
-    cinder = volumes.VolumeApi(server.stack.clients)
-    for volume_id in volume_ids:
-        # Not one that an attachment holds: no rollback would give it back.
-        namers = {k for k in givers if volume_id in givers[k].named_volumes()}
-        if not namers or cinder.volume(volume_id).multiattach:
-            continue
-        # A server that found no host still has its volumes reserved.
-        for holder in namers.intersection(cinder.reservations(volume_id)):
-            yield from givers[holder].release_volume(
-                volume_id, set(volume_ids)
+class Handover:
+    """One server resource, and the record of what it has given up."""
+
+    def __init__(self, server: Any) -> None:
+        self.server = server
+        self.server_id: str | None = server.resource_id
+        self.record = json.loads(server.data().get(stored.HANDOVER, '{}'))
+        self.ports: dict[str, Shown] = self.record.setdefault('ports', {})
+        self._cloud = cloud.of(server)
+
+    def save(self) -> None:
+        operation.checkpoint()
+        self.server.data_set(stored.HANDOVER, json.dumps(self.record))
+
+    def shown(self) -> Shown:
+        """The server as Nova shows it. Empty if it has gone, or never was."""
+        shown = self.server_id and self._cloud.get(nova.SERVER, self.server_id)
+        return shown if shown and shown['status'] != 'DELETED' else {}
+
+    def heats_ports(self) -> set[str]:
+        """The IDs of the ports that Heat has made for the server."""
+        return {port['id'] for port in self.server._data_get_ports()}
+
+    def known_ports(self) -> Iterator[Shown]:
+        """The ports that Heat knows the server to have had, and would take."""
+        for each in list(self.server.get_all_ports(self.server)):
+            if port := self._cloud.get(neutron.PORT, each['id']):
+                yield port
+
+    def _named(self) -> set[str]:
+        stored_values = self.server.frozen_definition()._properties
+        return named_in(stored_values.get('networks'))
+
+    def release_ports(
+        self, networks: list[Shown] | None = None, everything: bool = False
+    ) -> Task:
+        """Free the ports for a new server that has these ``networks``.
+
+        Nova deletes a port of its own making, whose address only the network's
+        owner could then ask for. So such a port stays unless the new server
+        names its address, or ``everything`` is wanted.
+        """
+        status, made = self.shown().get('status'), self.heats_ports()
+        for port in self.known_ports():
+            is_held = port['device_id'] == self.server_id
+            is_asked_for = asks_for(networks, port)
+            is_needed = everything or is_asked_for
+            if status in (None, 'ERROR'):
+                if port['id'] in made and (is_needed or not is_held):
+                    self._delete(port, is_held, is_asked_for)
+            # An engine without the plugin may have unplugged it already.
+            elif (
+                is_held or not port['device_id']
+            ) and status not in IMMOVABLE:
+                is_named = self._named() & {port['id'], port['name']}
+                if is_needed or is_named or port['id'] in made:
+                    self._remember(port)
+                    yield from plug.Unplug(self.server, port['id']).run()
+
+    def _delete(self, port: Shown, is_held: bool, is_asked_for: bool) -> None:
+        if is_held:
+            self._remember(port)
+        try:
+            self.server._delete_internal_port(port['id'])
+        except neutron_errors.Forbidden as error:  # from Neutron 29, if held
+            if is_asked_for:
+                why = f'Neutron does not let go of port {port["id"]}.'
+                raise errors.Blocked(why) from error
+
+    def _remember(self, port: Shown) -> None:
+        if port['id'] in self.ports:
+            return
+        floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
+        keys = 'fixed_ips', *_PORT_FIELDS, *_OWNERS_FIELDS
+        self.ports[port['id']] = {
+            'fields': {k: port[k] for k in keys if port.get(k) is not None},
+            'floating': {ip['id']: ip['fixed_ip_address'] for ip in floating},
+        }
+        self.save()
+
+    def give_back(
+        self, others: list[Handover], unwanted: Collection[str] = ()
+    ) -> Task:
+        """Return the ports, and end the record.
+
+        ``others`` are the servers that were to replace this one. ``unwanted``
+        has the ports that the template no longer gives it.
+        """
+        server = self.server
+        for port_id in unwanted:
+            self.ports.pop(port_id, None)
+        if self.ports and self.shown().get('status') in IMMOVABLE:
+            operation.current().report(
+                f'Nova plugs no port into server {self.server_id} in its '
+                'state. Once it runs, an update gives its ports back.'
             )
-        # Cinder hears of a server's delete a little after Nova has done it.
-        while namers.intersection(cinder.reservations(volume_id)):
-            operation.current().waiting(
-                f'Cinder has not freed volume {volume_id}'
-            )
+            return
+        for other in others if self.ports else ():
+            yield from self._take_back(other)
+        for port_id, saved in list(self.ports.items()):
+            port_id = self._restore(port_id, saved)
+            yield from plug.Plug(server, port_id).run()
+            for ip_id, address in saved['floating'].items():
+                self._refloat(ip_id, port_id, address, others)
+        server.store_external_ports()
+        server.data_delete(stored.HANDOVER)
+
+    def _take_back(self, other: Handover) -> Task:
+        """Unplug our ports from a new server, as Heat's rollback does."""
+        while other.shown().get('status') == 'BUILD':
+            why = f'server {other.server_id} is still being built'
+            operation.current().waiting(why)
             yield
-    for each in networks if givers else ():
-        port = each.get('port') and api.get(neutron.PORT, each['port']) or {}
-        giver = givers.get(port.get('device_id'))
-        if giver and giver.shown().get('status') in _HELPLESS:
-            yield from giver.delete(f'port {port["id"]}', set(volume_ids))
-    if needed := named_in(networks):
-        for other in others:
-            yield from Handover(other).release_ports(needed)
+        if not other.server_id:
+            return
+        # A port that is made anew may need an address or the quota as well.
+        room = not all(self._cloud.get(neutron.PORT, k) for k in self.ports)
+        for port in self._cloud.list(neutron.PORT, device_id=other.server_id):
+            if room or port['id'] in self.ports:
+                # Its resource may be deleted, with its data, at any moment.
+                with contextlib.suppress(db_errors.DBReferenceError):
+                    other._remember(port)
+                yield from plug.Unplug(other.server, port['id']).run()
 
+    def _restore(self, port_id: str, saved: Shown) -> str:
+        """Return the ID of the port, which is made anew if it has gone."""
+        server, fields = self.server, saved['fields']
+        if port := self._cloud.get(neutron.PORT, port_id):
+            # Release 1.1.0 took addresses off the ports that Heat had made.
+            lacks = any(
+                x not in port['fixed_ips'] for x in fields['fixed_ips']
+            )
+            if lacks and port_id in self.heats_ports():
+                change = {'fixed_ips': self._as_a_request(fields['fixed_ips'])}
+                server.client('neutron').update_port(port_id, {'port': change})
+            return port_id
+        made = self._make_anew(fields)
+        # Nova deletes only the ports that it made, so Heat must this one.
+        server._data_update_ports(made['id'], 'add')
+        fields['fixed_ips'] = made['fixed_ips']
+        self.ports[made['id']] = self.ports.pop(port_id) | {'was': port_id}
+        self.save()
+        return made['id']
 
-def set_delete_on_termination(server: Any, volume_id: str, on: bool) -> None:
-    body = {'volumeId': volume_id, 'delete_on_termination': on}
-    cloud.of(server).request(
-        'PUT',
-        _ATTACHMENTS.under(server.resource_id),
-        volume_id,
-        json={'volumeAttachment': body},
-    ).raise_for_status()
+    def _make_anew(self, had: Shown) -> Shown:
+        """As like the old port as Neutron allows this caller."""
+        create = self.server.client('neutron').create_port
+        addresses = {'fixed_ips': self._as_a_request(had['fixed_ips'])}
+        plain = {key: had[key] for key in _PORT_FIELDS if key in had}
+        with contextlib.suppress(neutron_errors.Forbidden):
+            return create({'port': had | addresses})['port']
+        try:
+            return create({'port': plain | addresses})['port']
+        except neutron_errors.Forbidden:
+            if self._named() & {x['ip_address'] for x in had['fixed_ips']}:
+                raise
+        subnets = [{'subnet_id': x['subnet_id']} for x in had['fixed_ips']]
+        made = create({'port': plain | {'fixed_ips': subnets}})['port']
+        now = ', '.join(each['ip_address'] for each in made['fixed_ips'])
+        operation.current().report(
+            f'Server {self.server_id} now has address {now}. Only the '
+            "network's owner may ask for the one that it had."
+        )
+        return made
+
+    def _as_a_request(self, fixed_ips: list[Shown]) -> list[Shown]:
+        """Neutron refuses to be told an address that it derives itself."""
+
+        def is_derived(each: Shown) -> bool:
+            subnet = self._cloud.get(neutron.SUBNET, each['subnet_id']) or {}
+            mode = subnet.get('ipv6_address_mode')
+            return mode in ('slaac', 'dhcpv6-stateless')
+
+        return [
+            {'subnet_id': each['subnet_id']} if is_derived(each) else each
+            for each in fixed_ips
+        ]
+
+    def _refloat(
+        self, ip_id: str, port_id: str, address: str, others: list[Handover]
+    ) -> None:
+        """Point a floating IP back, unless someone else has had it since."""
+        ours = {
+            port['id']
+            for each in others
+            for port in each.server.get_all_ports(each.server)
+        }
+        shown = self._cloud.get(neutron.FLOATING_IP, ip_id)
+        if shown and shown['port_id'] in (None, *ours - {port_id}):
+            port = self._cloud.get(neutron.PORT, port_id) or {'fixed_ips': []}
+            target = {'port_id': port_id}
+            if any(x['ip_address'] == address for x in port['fixed_ips']):
+                target['fixed_ip_address'] = address
+            self.server._floating_ip_neutron_associate(ip_id, target)

@@ -10,7 +10,7 @@ from heat.objects import sync_point
 from oslo_log import log as logging
 from oslo_utils import timeutils, uuidutils
 
-from heat_fixes.clients import operation
+from heat_fixes.clients import database, operation
 from heat_fixes.diagnosis import sanitize, shell_line
 from heat_fixes.kinds import survey
 from heat_fixes.resources import stored
@@ -61,9 +61,7 @@ def record(
     operation.Scope(resource).report(message)
     if root.owner_id:
         # Once a nested stack is deleted, its root no longer lists its events.
-        root = stack.Stack.load(
-            context, root.root_stack_id(), load_template=False
-        )
+        root = _root_of(root)
         about = physical_id, None, None, resource.name, resource.type()
         state = resource.action, resource.IN_PROGRESS
         event.Event(context, root, *state, message, *about).store()
@@ -90,6 +88,12 @@ def record(
     }
     sync_point.SyncPoint.create(context, row)
     notify(context, 'leftover', leftover)
+
+
+@database.retried
+def _root_of(nested: stack.Stack) -> stack.Stack:
+    root_id = nested.root_stack_id()
+    return stack.Stack.load(nested.context, root_id, load_template=False)
 
 
 def removal(type_name: str, physical_id: str, resource: Any = None) -> str:

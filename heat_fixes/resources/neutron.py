@@ -24,38 +24,37 @@ from heat.engine.resources.openstack.neutron import (
 from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import errors
-from heat_fixes.clients import cloud, operation, resend
+from heat_fixes.clients import cloud, resend
 from heat_fixes.diagnosis import Blocker
 from heat_fixes.kinds import neutron as kinds
-from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import base, blockers, ownership, siblings
 
 
-class NamesBlockers(siblings.AwaitsSiblings):
+class NamesBlockers(siblings.AwaitsSiblings, base.ManagedMixin):
     """Says what is in the way when Neutron refuses a delete."""
 
-    manages: Kind
     _blockers: tuple[Blocker, ...] = ()  # of the last refusal
 
     def handle_delete(self) -> Any:
+        kind = self.creates[0]
         try:
             return self._remove()
         except Exception as error:
             # Neutron 29 forbids the delete of a port that a server has.
-            forbidden = self.manages is kinds.PORT and isinstance(
+            forbidden = kind is kinds.PORT and isinstance(
                 error, neutron_errors.Forbidden
             )
             if not (
                 forbidden or self.client_plugin('neutron').is_conflict(error)
             ):
                 raise
-            found = blockers.diagnose(self, self.manages)
+            found = blockers.diagnose(self, kind)
             if forbidden and not found.blockers:
                 raise
             self._blockers = found.blockers or ()
             raise errors.InUse(
                 message=f'{found.lead()}. Neutron cannot delete '
-                f'{self.manages.name} {errors.sanitize(self.resource_id)}. '
+                f'{kind.name} {errors.sanitize(self.resource_id)}. '
                 f'{found.reason()} Neutron said "{errors.sanitize(error)}"'
             ) from error
 
@@ -78,19 +77,8 @@ class NamesBlockers(siblings.AwaitsSiblings):
         return super().handle_delete()
 
 
-class _Network(NamesBlockers, base.ManagedMixin):
-    creates: tuple[Kind, ...] = (kinds.NETWORK,)
-    manages = kinds.NETWORK
-
-
-class _Subnet(NamesBlockers, base.ManagedMixin):
-    creates = (kinds.SUBNET,)
-    manages = kinds.SUBNET
-
-
-class _SecurityGroup(NamesBlockers, base.ManagedMixin):
+class _SecurityGroup(NamesBlockers):
     creates = (kinds.SECURITY_GROUP,)
-    manages = kinds.SECURITY_GROUP
 
     def _remove(self) -> None:
         # Heat 18 to 27 first delete every rule, and so cut off the workload
@@ -101,24 +89,24 @@ class _SecurityGroup(NamesBlockers, base.ManagedMixin):
                 self.client('neutron').delete_security_group(self.resource_id)
 
 
-class Net(_Network, net.Net):
-    pass
+class Net(NamesBlockers, net.Net):
+    creates = (kinds.NETWORK,)
 
 
-class ProviderNet(_Network, provider_net.ProviderNet):
-    pass
+class ProviderNet(NamesBlockers, provider_net.ProviderNet):
+    creates = (kinds.NETWORK,)
 
 
-class VPC(_Network, vpc.VPC):
+class VPC(NamesBlockers, vpc.VPC):
     creates = kinds.NETWORK, kinds.ROUTER
 
 
-class Subnet(_Subnet, subnet.Subnet):
-    pass
+class Subnet(NamesBlockers, subnet.Subnet):
+    creates = (kinds.SUBNET,)
 
 
-class AwsSubnet(_Subnet, aws_subnet.Subnet):
-    pass
+class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
+    creates = (kinds.SUBNET,)
 
 
 class SecurityGroup(_SecurityGroup, security_group.SecurityGroup):
@@ -134,28 +122,13 @@ class SecurityGroupRule(
 ):
     creates = (kinds.SECURITY_GROUP_RULE,)
 
-    def handle_delete(self) -> None:
-        # Heat 18 to 27 delete a rule before its group, which may then prove
-        # to be in use. Left in place, the rule goes when the group does.
-        if self.stack.action == self.stack.DELETE:
-            # The group may be given by a name that no longer leads to it.
-            with operation.without_retries():
-                group_id = self.properties[self.SECURITY_GROUP]
-            if ownership.will_be_deleted(self, group_id):
-                return
-        super().handle_delete()
 
-
-class Router(NamesBlockers, base.ManagedMixin, router.Router):
+class Router(NamesBlockers, router.Router):
     creates = (kinds.ROUTER,)
-    manages = kinds.ROUTER
 
 
-class RouterInterface(
-    NamesBlockers, base.ManagedMixin, router.RouterInterface
-):
+class RouterInterface(NamesBlockers, router.RouterInterface):
     creates = (kinds.ROUTER_INTERFACE,)
-    manages = kinds.ROUTER_INTERFACE
 
     def _remove(self) -> Any:
         remove = super()._remove
@@ -167,8 +140,7 @@ class RouterInterface(
         return kinds.interface_ports(cloud.of(self), self.resource_id)
 
 
-class Port(NamesBlockers, base.ManagedMixin, port.Port):
-    manages = kinds.PORT
+class Port(NamesBlockers, port.Port):
     creates = (kinds.PORT,)
 
 

@@ -24,7 +24,7 @@ from heat_fixes.clients import operation
 from heat_fixes.clients.answers import History
 from heat_fixes.kinds import octavia as kinds
 from heat_fixes.resources import base, blockers, stored
-from heat_fixes.resources.machines import balancer, reconciler
+from heat_fixes.resources.machines import balancer
 
 _LOOK_SECONDS = 10
 _NO_PARENT = str(uuid.UUID(int=0))
@@ -71,12 +71,10 @@ class OctaviaMixin(base.ManagedMixin):
             parents = balancer.read_parents(
                 self.client_plugin(), self._given_parent()
             )
-            decision = balancer.refusal(parents, self._history, now)
             task = f'{self.action.lower()} {self.resource_id or self.type()}'
-            if isinstance(decision, reconciler.Fail):
-                raise decision.error(task) from error
+            reason = balancer.await_refusal(task, parents, self._history)
             operation.current().waiting(
-                f'to {task}, since {decision.reason}. {balancer.IF_STUCK}'
+                f'to {task}, since {reason}. {balancer.IF_STUCK}'
             )
             raise
 
@@ -118,8 +116,11 @@ class _ChildMixin(OctaviaMixin):
             try:
                 # A list proves no absence, so the DELETE is sent even so.
                 parent_id = self._find_parent() or _NO_PARENT
-            except errors.UnreadableReply:
-                return  # the DELETE goes to whatever the name leads to
+            except errors.UnreadableReply as error:
+                # The DELETE goes wherever the name leads, and so its 404 is no
+                # proof. Only its success withdraws this.
+                operation.current().assume(self.parent_kind, str(error))
+                return
         found = self.properties.translation.resolved_translations
         found[self.parent_property] = parent_id
 

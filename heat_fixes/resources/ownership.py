@@ -14,20 +14,18 @@ from heat.engine import resource as engine_resource
 from heat.objects import resource as resources
 from heat.objects import stack as stacks
 
-from heat_fixes.clients import operation
+from heat_fixes.clients import database, operation
 from heat_fixes.resources import stored
 
-# A nested stack goes on after its parent has failed.
-_ROLLING_BACK = ('ROLLBACK', 'IN_PROGRESS'), ('ROLLBACK', 'FAILED')
+_DELETE_HOOKS = environment.HOOK_PRE_DELETE, environment.HOOK_POST_DELETE
 
 # By stack operation, so that each of many who wait does not read all the rest.
 _working: cachetools.TTLCache[object, bool]
 _working = cachetools.TTLCache(256, 5, operation.now)
-_doomed: cachetools.TTLCache[object, bool]
-_doomed = cachetools.TTLCache(256, 30, operation.now)
 _lock = threading.Lock()
 
 
+@database.retried
 def find(resource: Any, **filters: Any) -> list[Any]:
     root_id = resource.root_stack_id or resource.stack.root_stack_id()
     rows = resources.Resource.get_all_by_root_stack(
@@ -49,6 +47,7 @@ def data(row: Any, key: str) -> str | None:
     return next((each.value for each in row.data if each.key == key), None)
 
 
+@database.retried
 def load(resource: Any, row: Any) -> Any:
     """Another of the stack's resources, or None if it has just gone."""
     with contextlib.suppress(exception.NotFound):
@@ -66,50 +65,32 @@ def is_kept(resource: Any) -> bool:
     return by_policy or stored.RETAIN in resource.data()
 
 
-def is_rolling_back(resource: Any) -> bool:
-    """Heat rolls back a nested stack that has completed with an update."""
-    stack = resource.stack
-    while stack is not None:
-        if (stack.action, stack.status) in _ROLLING_BACK:
-            return True
-        if not stack.owner_id:
-            break
-        stack = stacks.Stack.get_by_id(
-            resource.context, stack.owner_id, eager_load=False
-        )
-    return False
-
-
-def will_be_deleted(
-    resource: Any, physical_id: str, unasked: bool = False
-) -> bool:
-    """Whether the operation under way is to delete an object.
-
-    ``unasked`` is for one that would be deleted before its turn.
-    """
-    # A group's rules all ask the same. What acts early must look afresh.
-    key = (
-        resource.context.request_id,
-        resource.stack.current_traversal,
-        physical_id,
+@database.retried
+def is_superseded(resource: Any) -> bool:
+    """Whether the traversal that is at work on a resource has been ended."""
+    home = resource.stack
+    if not home.convergence:
+        return False
+    latest = stacks.Stack.get_by_id(
+        resource.context, home.id, eager_load=False
     )
-    with _lock:
-        if not unasked and key in _doomed:
-            return True
-    owners = [load(resource, row) for row in holders(resource, physical_id)]
-    doomed = any(owner and _is_doomed(owner, unasked) for owner in owners)
-    if doomed:
-        with _lock:
-            _doomed[key] = True
-    return doomed
+    return latest.current_traversal != home.current_traversal
 
 
-def _is_doomed(owner: Any, unasked: bool) -> bool:
+def owners(resource: Any, physical_id: str) -> list[Any]:
+    """The stack's other resources that hold an object, loaded."""
+    loaded = (load(resource, row) for row in holders(resource, physical_id))
+    return [each for each in loaded if each is not None]
+
+
+def will_be_deleted(resource: Any, physical_id: str) -> bool:
+    """Whether the operation under way is to delete an object, in its turn."""
+    return any(map(_is_to_be_deleted, owners(resource, physical_id)))
+
+
+def _is_to_be_deleted(owner: Any) -> bool:
     home = owner.stack
     if is_kept(owner) or owner.t.deletion_policy() != owner.t.DELETE:
-        return False
-    hook = environment.HOOK_PRE_DELETE
-    if unasked and home.env.registry.matches_hook(owner.name, hook):
         return False
     if home.status == home.IN_PROGRESS:
         # Only convergence stores the template that it is heading for.
@@ -117,7 +98,7 @@ def _is_doomed(owner: Any, unasked: bool) -> bool:
         dropped = home.convergence and owner.name not in wanted
         if home.action == home.DELETE or dropped:
             return True
-    return bool(home.owner_id) and will_be_deleted(owner, home.id, unasked)
+    return bool(home.owner_id) and will_be_deleted(owner, home.id)
 
 
 class Idleness:
@@ -159,6 +140,9 @@ def _others_are_at_work(waiter: Any) -> bool:
             row.physical_resource_id not in stack_ids
             and not data(row, stored.WAITING)
             for row in rows
+        )
+        working = working or any(  # a hook holds its resource at rest
+            data(row, hook) for row in find(waiter) for hook in _DELETE_HOOKS
         )
         if working:  # which can only make the others wait a little longer
             with _lock:

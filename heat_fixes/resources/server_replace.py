@@ -4,37 +4,116 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import requests
 from heat.common import exception
 from heat.engine import resource, scheduler
-from heat.objects import stack as stacks
 from heat.rpc.listener_client import EngineListenerClient
+from oslo_config import cfg
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
-from heat_fixes.resources import base, handover, ownership, stored
+from heat_fixes.kinds.kind import is_going
+from heat_fixes.resources import (
+    base,
+    handover,
+    ownership,
+    replace_conflicts,
+    stored,
+    volume_handover,
+)
+from heat_fixes.resources.machines.reconciler import Task
 
-_CHANGES_DELETE_ON_TERMINATION = '2.85'
-# The old server's ports use up the subnet or the quota.
+# An old server's port uses up the subnet or the quota, or has the address.
 _NO_ROOM = re.compile(
     'allocate the network|No more IP|No fixed IP|number of ports|'
-    'Quota exceeded.*port'
+    'Quota exceeded.*port|already (allocated|in use)'
 )
 
-_Task = Generator[Any, None, None]
+
+class _NotPrepared(resource.UpdateReplace):
+    """Carries an error past Heat, which would mark the old server FAILED.
+
+    A rollback replaces a FAILED server that is in ERROR, and the next update
+    forgets that a FAILED one had been marked unhealthy.
+    """
+
+    def __init__(self, error: Exception) -> None:
+        Exception.__init__(self, str(error))
+        self.error = error
 
 
 class ReplaceMixin(base.ManagedMixin):
-    _sparing: Sequence[str] = ()
+    _heading_for: Any = None  # the definition that an update is to apply
     _unwanted: Collection[str] = ()
     _has_made_room = False
+    _boot_failure: Exception | None = None
+
+    # The old server, when it is to be replaced.
+
+    def update(self, after: Any, *args: Any, **kwargs: Any) -> Task:
+        self._heading_for = after
+        try:
+            yield from super().update(after, *args, **kwargs)
+        except _NotPrepared as carrier:
+            self._add_event(self.UPDATE, self.FAILED, str(carrier))
+            failure = exception.ResourceFailure(carrier.error, self, 'UPDATE')
+            raise failure from carrier.error
+
+    def _prepare_update_replace(self, action: str) -> None:
+        handler = self._prepare_update_replace_handler(action)
+        if handler != self.prepare_for_replace:  # a legacy stack's rollback
+            super()._prepare_update_replace(action)
+            return
+        try:
+            handler()
+        except exception.UpdateInProgress:
+            raise
+        except Exception as error:
+            raise _NotPrepared(error) from error
 
     def prepare_for_replace(self) -> None:
-        if self.resource_id is not None:
-            self._block_on(handover.Handover(self).begin())
+        self._data = None  # the lock's last holder has written
+        # Heat makes no replacement for a traversal that has been overtaken.
+        if self.resource_id is not None and not ownership.is_superseded(self):
+            self._block_on(self._prepare())
+
+    def _prepare(self) -> Task:
+        old = handover.Handover(self)
+        # So that an update which keeps the server looks whether it stands.
+        old.save()
+        after = self.t if self._heading_for is None else self._heading_for
+        wanted = after.properties(self.properties_schema, self.context)
+        self.translate_properties(wanted)
+        if any(self.get_all_ports(self)):
+            wanted.validate()
+        while replace_conflicts.is_being_deleted(old):
+            yield
+        replace_conflicts.check_ports(old, wanted[self.NETWORKS])
+        servers = [old, *handover.relatives(self)]
+        yield from replace_conflicts.await_volumes(self, wanted, servers)
+        # Otherwise a boot that finds no room asks for it, and is tried again.
+        has_one_try = (
+            not self.stack.convergence
+            or cfg.CONF.action_retry_limit < 1
+            or any(replace_conflicts.volumes_in(wanted).values())
+        )
+        try:
+            yield from old.release_ports(wanted[self.NETWORKS], has_one_try)
+        except errors.Blocked as why:
+            yield from old.give_back([])
+            handover.Handover(self).save()
+            raise replace_conflicts.refusal(old, str(why)) from why
+
+    def _block_on(self, task: Task) -> None:
+        with operation.running(operation.Scope(self)):
+            scheduler.TaskRunner(lambda: (yield from task))(
+                timeout=self.stack.timeout_secs()
+            )
+
+    # The old server, when a rollback or an update goes back to it.
 
     def restore_prev_rsrc(self, convergence: bool = False) -> None:
         previous = self
@@ -44,13 +123,8 @@ class ReplaceMixin(base.ManagedMixin):
         if previous is None or stored.HANDOVER not in previous.data():
             super().restore_prev_rsrc(convergence)  # after stock Heat's
         elif not convergence:  # where no update of the old server follows
-            self._block_on(handover.Handover(previous).undo([self]))
-
-    def _block_on(self, task: _Task) -> None:
-        with operation.running(operation.Scope(self)):
-            scheduler.TaskRunner(lambda: (yield from task))(
-                timeout=self.stack.timeout_secs()
-            )
+            old, new = map(handover.Handover, (previous, self))
+            self._block_on(old.give_back([new]))
 
     def _needs_update(
         self,
@@ -65,162 +139,32 @@ class ReplaceMixin(base.ManagedMixin):
         needed = super()._needs_update(
             after, before, after_props, before_props, *args, **kwargs
         )
-        if stored.HANDOVER not in self.data():
-            is_sparing = stored.SPARING in self.data()
-            return needed or (is_sparing and self._allows('update'))
-        had, wanted = (
-            handover.named_in(each[self.NETWORKS])
-            for each in (before_props, after_props)
+        if needed:
+            with contextlib.suppress(ValueError):  # which Heat will judge
+                had = handover.named_in(before_props[self.NETWORKS])
+                wanted = handover.named_in(after_props[self.NETWORKS])
+                self._unwanted = had - wanted
+        has_record = {stored.HANDOVER, stored.SPARING} & self.data().keys()
+        return needed or bool(
+            has_record
+            and (self._allows('update') or handover.Handover(self).ports)
         )
-        self._unwanted = had - wanted
-        return True
 
     def _allows(self, action: str) -> bool:
         registry = self.stack.env.registry
         return action not in registry.get_rsrc_restricted_actions(self.name)
 
-    def _before(self, action: str) -> _Task:
-        yield from super()._before(action)
-        if action == self.UPDATE and stored.HANDOVER in self.data():
-            yield from self._await_rivals()
-            given_up = handover.Handover(self)
-            if not given_up.stands():
-                raise resource.UpdateReplace(self.name)
-            yield from given_up.undo(handover.relatives(self), self._unwanted)
-        elif action == self.CREATE and self.replaces:
-            yield from self._await_rivals()
-            networks = self.properties[self.NETWORKS] or ()
-            # A rollback would leave the volumes on a server that it retains.
-            kept = self.t.deletion_policy() == self.t.RETAIN
-            given = list(handover.volumes_in(self.properties))
-            if kept and self.stack.action != self.stack.ROLLBACK:
-                given = []
-            others = handover.relatives(self)
-            for other in others:  # which stock Heat may have prepared
-                if other.replaced_by and stored.HANDOVER not in other.data():
-                    yield from handover.Handover(other).begin()
-            yield from handover.take(self, others, networks, given)
-        if action == self.UPDATE and stored.SPARING in self.data():
-            self._stop_sparing()
+    def _stands(self) -> bool:
+        shown = handover.Handover(self).shown()
+        return bool(shown) and not is_going(shown)
 
-    def _is_superseded(self) -> bool:
-        stack = stacks.Stack.get_by_id(
-            self.context, self.stack.id, eager_load=False
-        )
-        return stack.current_traversal != self.stack.current_traversal
-
-    def _await_rivals(self) -> _Task:
-        """A cancel stops neither a new server's create nor its retries."""
-        while self.stack.convergence:
-            if self._is_superseded():
-                raise errors.Blocked('A newer operation has begun.')
-            if not self._rival_is_being_made():
-                return
-            operation.current().waiting('for the new server to be made')
-            yield
-
-    def _rival_is_being_made(self) -> bool:
-        rows = ownership.find(self, name=self.name, stack_id=self.stack.id)
-        return any(
-            (row.action, row.status) == (self.CREATE, self.IN_PROGRESS)
-            and row.engine_id
-            and EngineListenerClient(row.engine_id).is_alive(self.context)
-            for row in rows
-        )
-
-    def _spare_for_relatives(self) -> _Task:
-        """A rollback deletes the new server while it goes back to the old."""
-        if self.resource_id is None:
-            return
-        if self.stack.action == self.stack.DELETE:
-            if stored.SPARING in self.data():
-                self._stop_sparing(lent=self._volumes_of_relatives())
-            return
-        doomed = set(self._spared())
-        if doomed and not ownership.is_rolling_back(self):
-            doomed &= self._volumes_of_relatives()
-        yield from handover.Handover(self).spare(doomed)
-
-    def _volumes_of_relatives(self) -> set[str]:
-        return {
-            volume_id
-            for each in handover.relatives(self)
-            for volume_id in handover.Handover(each).named_volumes()
-        }
-
-    def _spared(self) -> list[str]:
-        """Volumes that get delete_on_termination only after the boot.
-
-        A failed boot would delete them, data and all, and Heat 18 to 27 then
-        try again and report the missing volume instead of the cause.
-        """
-        named = handover.volumes_in(self.properties)
-        doomed = [key for key, goes in named.items() if goes]
-        if doomed and self.client_plugin().is_version_supported(
-            _CHANGES_DELETE_ON_TERMINATION
-        ):
-            return doomed
-        return []
-
-    def handle_create(self) -> str:
-        self._sparing = self._spared()
-        if self._sparing:
-            self.data_set(stored.SPARING, 'true')
-        return super().handle_create()
-
-    def _build_block_device_mapping(self, bdm: Any) -> Any:
-        return super()._build_block_device_mapping(self._spare(bdm))
-
-    def _build_block_device_mapping_v2(self, bdm_v2: Any) -> Any:
-        return super()._build_block_device_mapping_v2(self._spare(bdm_v2))
-
-    def _spare(self, mappings: Any) -> Any:
-        return mappings and [
-            {**each, 'delete_on_termination': False}
-            if each.get('volume_id') in self._sparing
-            else each
-            for each in mappings
-        ]
-
-    def check_create_complete(self, server_id: str) -> bool:
-        if not super().check_create_complete(server_id):
-            return False
-        # After a cancel, an engine without the plugin may delete the server.
-        if stored.SPARING in self.data() and not self._is_superseded():
-            self._stop_sparing()
-        return True
-
-    def _stop_sparing(self, lent: Collection[str] = ()) -> None:
-        for volume_id in set(self._spared()) - set(lent):
-            try:
-                handover.set_delete_on_termination(self, volume_id, True)
-            except requests.HTTPError:
-                operation.current().report(
-                    f'Nova refused delete_on_termination for {volume_id}'
-                    ', which will outlast the server'
-                )
-        self.data_delete(stored.SPARING)
-
-    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> _Task:
-        if action == self.DELETE:
-            yield from self._spare_for_relatives()
-        try:
-            yield from super().action_handler_task(action, *args, **kw)
-        except Exception as error:
-            if action == self.UPDATE and self._has_vanished(error):
-                raise resource.UpdateReplace(self.name) from error
-            crowded = self.replaces and _NO_ROOM.search(str(error))
-            if not (action == self.CREATE and crowded) or self._has_made_room:
-                raise
-            self._has_made_room = True
-            for other in handover.relatives(self):
-                yield from handover.Handover(other).release_ports(
-                    set(), crowded=True
-                )
-            # For which Heat tries again.
-            raise exception.ResourceInError(
-                resource_status='ERROR', status_reason=str(error)
-            ) from error
+    def _go_back(self) -> Task:
+        yield from self._await_other_creates()
+        if not self._stands():
+            raise resource.UpdateReplace(self.name)
+        old, others = handover.Handover(self), handover.relatives(self)
+        yield from volume_handover.give_back(old, others)
+        yield from old.give_back(others, self._unwanted)
 
     def _has_vanished(self, error: Exception) -> bool:
         """Heat 18 to 27 fail the update of a server that has been deleted."""
@@ -233,3 +177,79 @@ class ReplaceMixin(base.ManagedMixin):
             with contextlib.suppress(requests.HTTPError):
                 return not handover.Handover(self).shown()
         return False
+
+    # Each action, the new server's create among them.
+
+    def _before(self, action: str) -> Task:
+        yield from super()._before(action)
+        if action == self.UPDATE:
+            if stored.HANDOVER in self.data():
+                yield from self._go_back()
+            yield from volume_handover.set_deferred(self)
+        elif self.replaces and self.resource_id is None:
+            yield from self._await_other_creates()
+            others = handover.relatives(self)
+            yield from replace_conflicts.await_volumes(
+                self, self.properties, others
+            )
+
+    def _await_other_creates(self) -> Task:
+        """A cancel stops neither a new server's create nor its retries."""
+        while self.stack.convergence:
+            if ownership.is_superseded(self):
+                raise errors.Blocked('A newer operation has begun.')
+            rows = ownership.find(self, name=self.name, stack_id=self.stack.id)
+            if not any(
+                (row.action, row.status) == (self.CREATE, self.IN_PROGRESS)
+                and row.engine_id
+                and EngineListenerClient(row.engine_id).is_alive(self.context)
+                for row in rows
+            ):
+                return
+            operation.current().waiting('for the new server to be made')
+            yield
+
+    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
+        if action == self.DELETE:
+            yield from volume_handover.before_delete(self)
+        try:
+            yield from super().action_handler_task(action, *args, **kw)
+        except Exception as error:
+            if action == self.UPDATE and self._has_vanished(error):
+                raise resource.UpdateReplace(self.name) from error
+            if action == self.CREATE:
+                yield from self._after_a_failed_boot(error)
+            raise
+        if action == self.CREATE:
+            yield from volume_handover.set_deferred(self)
+
+    def _after_a_failed_boot(self, error: Exception) -> Task:
+        """Raise another error, if Heat should take this one differently.
+
+        After ``ResourceInError``, Heat 18 to 27 delete the server and try
+        again. If that try is refused, they report only the refusal.
+        """
+        if isinstance(error, exception.UpdateInProgress):
+            return
+        is_in_error = isinstance(error, exception.ResourceInError)
+        if is_in_error and any(
+            replace_conflicts.volumes_in(self.properties).values()
+        ):
+            # The delete would take a volume that the next try needs.
+            raise errors.Blocked(str(error)) from error
+        is_crowded = self.replaces and _NO_ROOM.search(str(error))
+        if is_crowded and not self._has_made_room:
+            self._has_made_room = True
+            for other in handover.relatives(self):
+                if stored.HANDOVER in other.server.data():
+                    yield from other.release_ports(everything=True)
+            raise exception.ResourceInError(
+                resource_status='ERROR', status_reason=str(error)
+            ) from error
+        if is_in_error:
+            self._boot_failure = self._boot_failure or error
+        elif self._boot_failure and not self.client_plugin().is_conflict(
+            error
+        ):
+            said = f'{self._boot_failure}. The next try failed too: {error}'
+            raise errors.Blocked(said) from error

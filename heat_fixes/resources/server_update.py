@@ -1,14 +1,15 @@
 """A server's update in place."""
 
-from __future__ import annotations
-
 import copy
+import re
 from typing import Any
 
 from heat.common import exception
 from oslo_utils import uuidutils
 
 from heat_fixes.resources import base
+
+_FIRST_DISK = re.compile(r'(/dev/)?(h|s|v|xv)da\d*')
 
 
 class UpdateMixin(base.ManagedMixin):
@@ -25,7 +26,7 @@ class UpdateMixin(base.ManagedMixin):
         """Heat 22 to 27 pass the user data to Nova as the image."""
         plugin = self.client_plugin()
         image = self.client().servers.get(self.resource_id).image
-        if not image:  # Nova would refuse, or erase the volume
+        if not image or self._boots_from_a_volume():  # which Nova would erase
             feature = 'Rebuilding a server that boots from a volume'
             raise exception.NotSupported(feature=feature)
         content = after_props[self.USER_DATA]
@@ -43,6 +44,12 @@ class UpdateMixin(base.ManagedMixin):
             user_data_format=after_props[self.USER_DATA_FORMAT],
         )
         return rebuild
+
+    def _boots_from_a_volume(self) -> bool:
+        """An image can map the root to a volume, and is still shown then."""
+        attached = self.client().volumes.get_server_volumes(self.resource_id)
+        devices = (getattr(each, 'device', None) for each in attached)
+        return any(not name or _FIRST_DISK.fullmatch(name) for name in devices)
 
     def _come_to_rest(self) -> bool:
         shown = self.client().servers.get(self.resource_id)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from heat.engine import resource
-
 from heat_fixes.clients import operation
 from heat_fixes.resources import ownership, stored
 
@@ -15,7 +13,7 @@ _PAUSE_SECONDS = 4
 _IDLE_SECONDS = 10
 
 
-class AwaitsSiblings(resource.Resource):
+class AwaitsSiblings(stored.DataMixin):
     """Tries a refused action again while the rest of the stack is at work."""
 
     def _awaited(self, error: Exception) -> str | None:
@@ -36,8 +34,6 @@ class AwaitsSiblings(resource.Resource):
                     raise
             scope.waiting(awaited)
             yield from operation.pause(_PAUSE_SECONDS)
-        if stored.WAITING in self.data():
-            self.data_delete(stored.WAITING)
 
 
 class AwaitsRouter(AwaitsSiblings):

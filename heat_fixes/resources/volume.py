@@ -1,7 +1,5 @@
 """``OS::Cinder::Volume`` and ``AWS::EC2::Volume``."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -11,8 +9,14 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat_fixes.clients import journal, operation, volumes
 from heat_fixes.kinds import cinder, markers
 from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import base, ownership, stored, volume_update
-from heat_fixes.resources.machines import machine, pace, release, volume_delete
+from heat_fixes.resources import base, copies, ownership, stored, volume_update
+from heat_fixes.resources.machines import (
+    machine,
+    pace,
+    reconciler,
+    release,
+    volume_delete,
+)
 
 
 class VolumeMixin(base.ManagedMixin):
@@ -53,7 +57,7 @@ class VolumeMixin(base.ManagedMixin):
     def check_delete_complete(
         self, deletes: list[volume_delete.VolumeDelete]
     ) -> bool:
-        return machine.poll_in_turn(deletes)
+        return reconciler.poll_in_turn(deletes)
 
     @functools.cached_property
     def _pace(self) -> pace.PollInterval:
@@ -95,10 +99,18 @@ class VolumeMixin(base.ManagedMixin):
         # Heat skips the backup on a 404, which must therefore be a real one.
         with operation.assuming_nothing():
             if not progress.backup['called']:
-                progress.backup_id = self._create_backup()
+                begun = copies.begun_earlier(self, self._backups)
+                progress.backup_id = begun or self._create_backup()
                 progress.backup['called'] = True
                 return progress.backup_id is None
             return self._check_create_backup_complete(progress)
+
+    def _backups(self) -> dict[str, bool]:
+        """The volume's backups, each with whether it is being made."""
+        listed = self.client().backups.list(
+            search_opts={'volume_id': self.resource_id}
+        )
+        return {each.id: each.status == 'creating' for each in listed}
 
 
 class CinderVolume(

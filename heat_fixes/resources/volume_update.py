@@ -12,11 +12,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from heat.engine import resource
-
 from heat_fixes.clients import operation, resend, volumes
 from heat_fixes.resources import stored
-from heat_fixes.resources.machines import attach, detach, machine
+from heat_fixes.resources.machines import attach, detach, machine, reconciler
 
 
 class _Steps(NamedTuple):
@@ -29,7 +27,7 @@ class _Steps(NamedTuple):
     attach: Any = None
 
 
-class UpdateMixin(resource.Resource):
+class UpdateMixin(stored.DataMixin):
     def _detach_attach_progress(self, vol: Any) -> tuple[Any, Any]:
         api = volumes.VolumeApi(self.stack.clients)
         places = {
@@ -44,7 +42,7 @@ class UpdateMixin(resource.Resource):
     def _owed(self) -> dict[str, str | None]:
         """The attachments that an engine which has died was to put back."""
         listed = self.data().get(stored.DETACHED_FROM, '{}')
-        return json.loads(listed) if getattr(self, 'resumed', False) else {}
+        return json.loads(listed) if self.resumed else {}
 
     def _attaches(self, places: dict[str, str | None]) -> list[attach.Attach]:
         api = volumes.VolumeApi(self.stack.clients)
@@ -100,8 +98,6 @@ class UpdateMixin(resource.Resource):
                 yield from _until_done(back[:detached])
             raise
         yield from _until_done(back)
-        if stored.DETACHED_FROM in self.data():
-            self.data_delete(stored.DETACHED_FROM)
 
     def _extend_volume(self, new_size: int) -> bool:
         def look() -> bool | None:
@@ -115,5 +111,5 @@ class UpdateMixin(resource.Resource):
 
 
 def _until_done(machines: list[machine.Machine]) -> Iterator[bool]:
-    while not machine.poll_in_turn(machines):
+    while not reconciler.poll_in_turn(machines):
         yield False

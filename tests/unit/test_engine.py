@@ -61,22 +61,24 @@ class Installing(EngineCase):
             AttributeError, seam.Seam, owner, 'method', lambda o, s, name: None
         )
 
-    def test_so_do_appended_ones_that_the_wrapper_would_refuse(self):
-        for method in (lambda s, name, new=1: 0, lambda s, name, *, new=1: 0):
-            place = type('Heat', (), {'method': method}), 'method'
-            self.assertRaises(
-                AttributeError, seam.Seam, *place, lambda o, s, name: None
-            )
-            seam.Seam(*place, lambda o, s, name, *args, **kwargs: None)
+    def test_a_wrapper_gets_the_arguments_that_it_names(self):
+        def wrapper(proceed, me, last, only_later='absent'):
+            return last, only_later, proceed()
+
+        owner = type('Heat', (), {'method': lambda self, one, last=3: one})
+        seam.Seam(owner, 'method', wrapper).install()
+        self.assertEqual((3, 'absent', 1), owner().method(1))
+        self.assertEqual((2, 'absent', 1), owner().method(1, 2))
+        self.assertEqual((2, 'absent', 1), owner().method(last=2, one=1))
 
     def test_switching_off(self):
         cfg.CONF.set_override('disabled_guards', 'watchdog', opts.GROUP)
         self.assertNotIn('watchdog', engine.install())
 
     def test_a_guard_goes_off_with_one_that_it_needs(self):
-        cfg.CONF.set_override('disabled_guards', 'operations', opts.GROUP)
-        self.assertNotIn('lookups', engine.install())
-        self.assertIn('operations', engine.why_off['lookups'])
+        cfg.CONF.set_override('disabled_guards', 'lookups', opts.GROUP)
+        self.assertNotIn('kept_values', engine.install())
+        self.assertIn('lookups', engine.why_off['kept_values'])
 
 
 class Operations(EngineCase):

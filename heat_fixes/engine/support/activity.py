@@ -1,15 +1,13 @@
 """Which traversals this process is working on, for the guards that ask."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Collection, Iterator
 from typing import Any, Optional
 
 from heat.engine import stack, worker
-from oslo_config import cfg
 
+from heat_fixes import opts
 from heat_fixes.engine.support import seam
 
 # The traversal and resource of each message in hand. While a traversal's first
@@ -24,17 +22,10 @@ threads = 0
 _lock = threading.Lock()
 
 
-def seams() -> list[seam.Seam]:
-    return [
-        seam.Seam(worker.WorkerService, 'check_resource', _check_resource),
-        seam.Seam(stack.Stack, '_converge_create_or_update', _start),
-    ]
-
-
 def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
     """Whether any of a traversal, or of these resources, may be in hand."""
     with _lock:
-        may_be_queued = len(_nodes) >= (threads or _workers())
+        may_be_queued = len(_nodes) >= (threads or opts.workers())
         return may_be_queued or any(
             held == traversal
             and (not resource_ids or node is None or node in resource_ids)
@@ -44,11 +35,7 @@ def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
 
 def load() -> float:
     """Messages in hand for each worker, those that only wait included."""
-    return len(_nodes) / _workers()
-
-
-def _workers() -> int:
-    return getattr(cfg.CONF, 'executor_thread_pool_size', 64)
+    return len(_nodes) / opts.workers()
 
 
 @contextlib.contextmanager
@@ -62,21 +49,18 @@ def _listed(entries: list[_Work], work: _Work) -> Iterator[None]:
             entries.remove(work)
 
 
+@seam.around(worker.WorkerService, 'check_resource')
 def _check_resource(
-    original: Any,
+    proceed: seam.Proceed,
     service: Any,
-    cnxt: Any,
     resource_id: Any,
     current_traversal: str,
-    *args: Any,
-    **kwargs: Any,
 ) -> Any:
     with _listed(_nodes, (current_traversal, str(resource_id))):
-        return original(
-            service, cnxt, resource_id, current_traversal, *args, **kwargs
-        )
+        return proceed()
 
 
-def _start(original: Any, stack: Any, *args: Any, **kwargs: Any) -> Any:
+@seam.around(stack.Stack, '_converge_create_or_update')
+def _start(proceed: seam.Proceed, stack: Any) -> Any:
     with _listed(_starting, (stack.current_traversal, None)):
-        return original(stack, *args, **kwargs)
+        return proceed()

@@ -6,7 +6,7 @@ it COMPLETE with the rest of its handler undone.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 from heat.common import exception
@@ -23,17 +23,18 @@ from oslo_utils import timeutils
 from heat_fixes import errors
 from heat_fixes.clients import journal
 from heat_fixes.resources import stored
+from heat_fixes.resources.machines.reconciler import Task
 
 # The status reason of a resource between its takeover and its next step.
 INTERRUPTED = 'The engine died; another is taking over'
 
-_Task = Generator[Any, None, None]
 
-
-def task_for(rsrc: Any, template_id: Any) -> Callable[[Any], _Task] | None:
+def task_for(rsrc: Any, template_id: Any) -> Callable[[Any], Task] | None:
     """What to run for a resource that is due, if not Heat's own update."""
     interrupted = rsrc.status_reason == INTERRUPTED
-    recent = _is_recent(rsrc.stack, rsrc.updated_time or rsrc.created_time)
+    # Whether its last action was this traversal's. Older engines do not say.
+    noted = rsrc.data().get(stored.TRAVERSAL)
+    recent = noted == rsrc.stack.current_traversal if noted else interrupted
     # A rollback's template is also that of what the update left alone.
     reached = rsrc.current_template_id == template_id and (
         recent or rsrc.stack.action != rsrc.stack.ROLLBACK
@@ -51,7 +52,7 @@ def task_for(rsrc: Any, template_id: Any) -> Callable[[Any], _Task] | None:
     return None
 
 
-def _conclude(rsrc: Any) -> _Task:
+def _conclude(rsrc: Any) -> Task:
     """The action had ended, but the rest of the stack had not heard."""
     if rsrc.status == rsrc.FAILED:
         raise exception.ResourceFailure(rsrc.status_reason, rsrc, rsrc.action)
@@ -71,7 +72,7 @@ def prepare(rsrc: Any) -> None:
     rsrc.needs_replace_failed = lambda: False
 
 
-def _create(rsrc: Any) -> _Task:
+def _create(rsrc: Any) -> Task:
     if rsrc.action == rsrc.CREATE and _can_go_on(rsrc):
         rsrc.reparse()
         try:
@@ -158,7 +159,7 @@ def _prepare_parent(rsrc: Any) -> None:
     rsrc.create_with_template = lambda *args, **kwargs: None
     handle = rsrc.action_handler_task
 
-    def after_the_child(action: str, *args: Any, **kwargs: Any) -> _Task:
+    def after_the_child(action: str, *args: Any, **kwargs: Any) -> Task:
         del rsrc.action_handler_task
         yield from _await_child(rsrc)
         yield from handle(action, *args, **kwargs)
@@ -166,7 +167,7 @@ def _prepare_parent(rsrc: Any) -> None:
     rsrc.action_handler_task = after_the_child
 
 
-def _await_child(rsrc: Any) -> _Task:
+def _await_child(rsrc: Any) -> Task:
     while True:
         try:
             action, status, reason, began = stack_objects.Stack.get_status(

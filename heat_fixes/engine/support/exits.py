@@ -5,8 +5,6 @@ the lock when the process ends, however it ends, but not while it is paused.
 Without the file, as in a new container, nothing is proved.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Fails a stack from outside its traversal, exactly once."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

@@ -4,16 +4,16 @@ Heat 18 to 27 notice only when they store the resource's state, after all its
 calls to the cloud, and then ask for the resource to be checked again.
 """
 
-from __future__ import annotations
-
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
 
 from heat.common import exception
 from heat.engine import check_resource, resource
+from oslo_db import exception as db_errors
 
-from heat_fixes.clients import operation
+from heat_fixes.clients import database, operation
 from heat_fixes.engine.support import callers, records, seam
 from heat_fixes.resources import stored
 
@@ -39,45 +39,56 @@ class _Fence:
             raise exception.UpdateInProgress(rsrc.name)
         unjournaled = rsrc.default_client_name and not hasattr(rsrc, 'resumed')
         if risky and unjournaled and rsrc.action == rsrc.CREATE:
-            rsrc.data_set(stored.CREATING, 'true')
+            database.retried(rsrc.data_set)(stored.CREATING, 'true')
 
     def look(self) -> None:
         if self._held_at != math.inf:
-            holder = records.lock_holder(self._rsrc.id)
-            self.has_closed |= holder != self._rsrc._calling_engine_id
+            # While the database stays away, no one can take the work over.
+            with contextlib.suppress(db_errors.DBError):
+                holder = records.lock_holder(self._rsrc.id)
+                self.has_closed |= holder != self._rsrc._calling_engine_id
             self.locked(True)
-
-
-def seams() -> list[seam.Seam]:
-    checker = check_resource.CheckResource
-    return [
-        seam.Seam(resource.Resource, '_store_with_lock', _store_with_lock),
-        seam.Seam(checker, '_stale_resource_needs_retry', _needs_retry),
-    ]
 
 
 def around(rsrc: Any, work: Callable[[], None]) -> None:
     rsrc._fence = _Fence(rsrc)
-    with operation.fenced_by(rsrc._fence.check):
-        work()
-    if not hasattr(rsrc, 'resumed') and stored.CREATING in rsrc.data():
-        rsrc.data_delete(stored.CREATING)
+    # Our own types keep this key for as long as their journal has entries.
+    ended = [] if hasattr(rsrc, 'resumed') else [stored.CREATING]
+    try:
+        with operation.fenced_by(rsrc._fence.check):
+            work()
+    except exception.ResourceFailure:
+        stored.clear(rsrc, *ended)
+        raise
+    except resource.UpdateReplace:
+        stored.clear(rsrc, stored.TRAVERSAL)
+        raise
+    stored.clear(rsrc, stored.TRAVERSAL, *ended)
 
 
-def _store_with_lock(original: Any, rsrc: Any, rs: Any, lock: Any) -> None:
-    original(rsrc, rs, lock)
-    if fence := getattr(rsrc, '_fence', None):
+@seam.around(resource.Resource, '_store_with_lock')
+def _store_with_lock(
+    proceed: seam.Proceed, rsrc: Any, rs: Any, lock: Any
+) -> None:
+    """Also note which traversal the lock is taken for, for a resume."""
+    fence, home = getattr(rsrc, '_fence', None), rsrc.stack
+    is_noted = rs.get('action') == rsrc.UPDATE or home.action == home.ROLLBACK
+    is_noted = fence and is_noted and lock == rsrc.LOCK_ACQUIRE
+    if is_noted and not records.lock_holder(rsrc.id):
+        # The resource may just have been deleted, which Heat will notice.
+        with contextlib.suppress(db_errors.DBReferenceError):
+            note = database.retried(rsrc.data_set)
+            note(stored.TRAVERSAL, home.current_traversal)
+    proceed()
+    if fence:
         fence.locked(lock == rsrc.LOCK_ACQUIRE)
 
 
-def _needs_retry(
-    original: Any, checker: Any, cnxt: Any, rsrc: Any, prev_template_id: Any
-) -> bool:
+@seam.around(check_resource.CheckResource, '_stale_resource_needs_retry')
+def _needs_retry(proceed: seam.Proceed, checker: Any, rsrc: Any) -> bool:
     fence = getattr(rsrc, '_fence', None) or _Fence(rsrc)
     fence.look()
     if fence.has_closed or callers.resumes(rsrc.stack.current_traversal):
         # The lock's holder is not an older traversal, to be cancelled.
         rsrc.handle_preempt = lambda: None
-    return not fence.has_closed and original(
-        checker, cnxt, rsrc, prev_template_id
-    )
+    return not fence.has_closed and proceed()

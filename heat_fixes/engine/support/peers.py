@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable
+from concurrent import futures
 from typing import Any
 
+import cachetools
 import oslo_messaging
 from heat.common import context as contexts
 from heat.engine import service
@@ -20,6 +22,7 @@ _METHOD = 'heat_fixes_may_have'
 _CLOCK_SKEW = datetime.timedelta(days=1)
 # After a longer gap between looks, the database or this process was away.
 _LONGEST_GAP = 90
+_PINGS_AT_ONCE = 32
 
 
 class _Pulses:
@@ -27,14 +30,17 @@ class _Pulses:
 
     def __init__(self) -> None:
         self._last: dict[str, tuple[object, float]] = {}
-        self._looked_at = 0.0
+        self.looked_at = 0.0
         # Those not worth another ping until their heartbeat moves.
         self.written_off: set[tuple[str, object]] = set()
+        # The engine that last claimed some work, by traversal and resources.
+        self.owners: cachetools.LRUCache[object, str]
+        self.owners = cachetools.LRUCache(4096)
 
     def look(self) -> None:
-        if operation.now() - self._looked_at > _LONGEST_GAP:
+        if operation.now() - self.looked_at > _LONGEST_GAP:
             self._last.clear()
-        self._looked_at = operation.now()
+        self.looked_at = operation.now()
 
     def still_for(self, engine_id: str, beat: object) -> float:
         last = self._last.get(engine_id)
@@ -49,7 +55,7 @@ _pulses = _Pulses()
 def seams() -> list[Any]:
     seam.require(listener_client.EngineListenerClient, 'is_alive')
     answer = seam.Replacement(service.EngineListener, _METHOD, _may_have)
-    return [answer, *activity.seams()]
+    return [answer, *seam.declared_in(activity)]
 
 
 def _may_have(
@@ -66,6 +72,7 @@ class Peers:
         self._context = contexts.get_admin_context()
         self._answers: dict[str, bool] = {}
         self._dead = {own_id: False}
+        self.owned: set[str] = set()  # traversals that an engine has claimed
         self._heartbeats = {
             row.id: row
             for row in records.engines_seen_since(since - _CLOCK_SKEW)
@@ -105,22 +112,19 @@ class Peers:
             _pulses.written_off.add(key)
         return key in _pulses.written_off
 
-    def died_since(self, moment: datetime.datetime) -> bool:
-        """An engine that stops cleanly first finishes what it has in hand."""
+    def ended_since(
+        self, moment: datetime.datetime, cleanly_too: bool = True
+    ) -> bool:
+        """A clean stop finishes the work in hand, but can lose a message."""
         return any(
             (moment - row.seen).total_seconds() <= row.report_interval
-            and not row.deleted_at
+            and (cleanly_too or not row.deleted_at)
             and self.is_dead(row.id)
             for row in self._heartbeats.values()
         )
 
-    def ended_since(self, moment: datetime.datetime) -> bool:
-        """However it ended: a clean stop can lose a message too."""
-        return any(
-            (moment - row.seen).total_seconds() <= row.report_interval
-            and self.is_dead(row.id)
-            for row in self._heartbeats.values()
-        )
+    def died_since(self, moment: datetime.datetime) -> bool:
+        return self.ended_since(moment, cleanly_too=False)
 
     def no_engine_owns(
         self, traversal: str, resource_ids: Iterable[str] = ()
@@ -131,7 +135,12 @@ class Peers:
         enough not to wait for one that is merely silent.
         """
         work = {'traversal': traversal, 'resource_ids': list(resource_ids)}
+        key = traversal, frozenset(work['resource_ids'])
         if not self._answers_ping(self._own_id):
+            return False
+        # The last owner is likely to be the only one that has to be asked.
+        last = _pulses.owners.pop(key, None)
+        if last and self._ask(last, key, work):
             return False
         for engine_id in {self._own_id, *self._heartbeats}:
             row = self._heartbeats.get(engine_id)
@@ -144,16 +153,42 @@ class Peers:
                 if work['resource_ids']:
                     continue
                 return False
-            client = listener_client.EngineListenerClient(engine_id)._client
-            try:
-                if client.call(self._context, _METHOD, **work):
-                    return False
-            except oslo_messaging.MessagingException:
-                return False  # busy, or without the plugin
+            if self._ask(engine_id, key, work) is not False:
+                return False
         return True
 
+    def _ask(
+        self, engine_id: str, key: object, work: dict[str, Any]
+    ) -> bool | None:
+        """Whether an engine has some work. None if it does not say."""
+        client = listener_client.EngineListenerClient(engine_id)._client
+        try:
+            has_it = client.call(self._context, _METHOD, **work)
+        except (
+            oslo_messaging.MessagingException
+        ):  # busy, or without the plugin
+            return None
+        if has_it:
+            _pulses.owners[key] = engine_id
+            self.owned.add(work['traversal'])
+        return bool(has_it)
+
     def _answers_ping(self, engine_id: str) -> bool:
+        """Each silent engine costs a timeout, so all are asked at once."""
         if engine_id not in self._answers:
-            client = listener_client.EngineListenerClient(engine_id)
-            self._answers[engine_id] = client.is_alive(self._context)
+            asked = {engine_id}
+            if engine_id != self._own_id:
+                asked |= {
+                    row.id
+                    for row in self._heartbeats.values()
+                    if (row.id, row.seen) not in _pulses.written_off
+                } - self._answers.keys()
+            with futures.ThreadPoolExecutor(_PINGS_AT_ONCE) as pool:
+                self._answers.update(zip(asked, pool.map(_ping, asked)))
+            _pulses.looked_at = operation.now()  # our own pings are no gap
         return self._answers[engine_id]
+
+
+def _ping(engine_id: str) -> bool:
+    client = listener_client.EngineListenerClient(engine_id)
+    return client.is_alive(contexts.get_admin_context())

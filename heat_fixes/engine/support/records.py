@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from heat_fixes import compat
+from heat_fixes.clients import database
 
 _models = compat.database('models')
 _Stack, _Resource = _models.Stack, _models.Resource
@@ -20,7 +21,9 @@ _Point = _models.SyncPoint
 _IN_PROGRESS = _Stack.status == 'IN_PROGRESS'
 
 # The entity of the sync point that callers.py keeps, and its format.
-CALLER = 'heat_fixes_caller_1'
+CALLER = 'heat_fixes_caller_2'
+CALLERS = CALLER, 'heat_fixes_caller_1'  # which release 1.1.0 writes
+_IS_CALLER = _Point.entity_id.in_(CALLERS)
 
 
 def rows(query: Any) -> list[Any]:
@@ -59,8 +62,7 @@ def stacks_in_progress(among: Collection[str] | None = None) -> list[Any]:
         .outerjoin(lock, lock.stack_id == _Stack.id)
         .outerjoin(
             _Point,
-            (_Point.entity_id == CALLER)
-            & (_Point.traversal_id == _Stack.current_traversal),
+            _IS_CALLER & (_Point.traversal_id == _Stack.current_traversal),
         )
         .where(sql.true() if among is None else _Stack.id.in_(among))
         .where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
@@ -99,9 +101,27 @@ def resources(stack_ids: Collection[str], locked_only: bool) -> list[Any]:
     return rows(query)
 
 
+@database.retried
 def lock_holder(resource_id: int) -> str | None:
     query = sql.select(_Resource.engine_id).where(_Resource.id == resource_id)
     return next((row.engine_id for row in rows(query)), None)
+
+
+@database.retried
+def new_replacement(
+    stack_id: str, resource_id: int, template_id: int
+) -> int | None:
+    """The replacement that the stack's traversal has made for a resource."""
+    made = sql.select(_Resource.id).where(
+        _Resource.stack_id == stack_id,
+        _Resource.replaces == resource_id,
+        _Resource.current_template_id == template_id,
+    )
+    for (made_id,) in rows(made):
+        # What is older than the traversal is in its graph.
+        if all(made_id != requirer[0] for requirer, _ in edges(stack_id)):
+            return made_id
+    return None
 
 
 def parents(stack_id: str, names: Collection[str]) -> set[str]:
@@ -115,6 +135,7 @@ def parents(stack_id: str, names: Collection[str]) -> set[str]:
     return {str(row.id) for row in rows(query)}
 
 
+@database.retried
 def owner_of(resource_id: Any) -> list[Any]:
     """A resource's stack ID and name; nothing for a snapshot's node."""
     if not str(resource_id).isdecimal():
@@ -160,26 +181,48 @@ def forget_progress(stack_id: str, traversal: str) -> None:
     _write(
         sql.delete(_Point.__table__)
         .where(_Point.stack_id == stack_id, _Point.traversal_id == traversal)
-        .where(_Point.entity_id != CALLER)
+        .where(~_IS_CALLER)
     )
 
 
-def forget_callers() -> None:
-    """Those whose traversal ended as its engine died, or before the record."""
-    ended = rows(
-        sql.select(_Point.traversal_id)
+def caller(traversal: str) -> Any:
+    """A traversal's caller record, or None."""
+    columns = _Point.entity_id, _Point.atomic_key, _Point.input_data
+    query = sql.select(*columns).where(_Point.traversal_id == traversal)
+    return next(iter(rows(query.where(_IS_CALLER))), None)
+
+
+def change_caller(traversal: str, resumes: int, **values: Any) -> bool:
+    """Write, unless the traversal has been resumed since it was read."""
+    return _write(
+        sql.update(_Point.__table__)
+        .where(_IS_CALLER, _Point.traversal_id == traversal)
+        .where(_Point.atomic_key == resumes)
+        .values(**values)
+    )
+
+
+def idle_callers() -> list[Any]:
+    """The caller records whose traversal is not in progress."""
+    is_latest = _Stack.current_traversal == _Point.traversal_id
+    return rows(
+        sql.select(
+            _Stack.id,
+            _Point.traversal_id.label('traversal'),
+            _Point.atomic_key.label('resumes'),
+            (is_latest & (_Stack.status == 'FAILED')).label('has_failed'),
+        )
         .join(_Stack, _Stack.id == _Point.stack_id)
-        .where(_Point.entity_id == CALLER)
-        .where(
-            ~_IN_PROGRESS | (_Stack.current_traversal != _Point.traversal_id)
+        .where(_IS_CALLER, ~(_IN_PROGRESS & is_latest))
+    )
+
+
+def forget_caller(traversal: str) -> None:
+    _write(
+        sql.delete(_Point.__table__).where(
+            _IS_CALLER, _Point.traversal_id == traversal
         )
     )
-    for (traversal,) in ended:
-        _write(
-            sql.delete(_Point.__table__).where(
-                _Point.entity_id == CALLER, _Point.traversal_id == traversal
-            )
-        )
 
 
 def claim_failure(stack_id: str, old: str, new: str, reason: str) -> bool:

@@ -1,35 +1,38 @@
 """A place in Heat that a guard wraps."""
 
-from __future__ import annotations
-
 import functools
 import inspect
+import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from heat_fixes.clients.operation import around_steps as around_steps
+Proceed = functools.partial[Any]  # makes the call that was wrapped
+_F = TypeVar('_F', bound=Callable[..., Any])
 
 
 class Seam:
     """Raises AttributeError unless the place is as the guard expects.
 
-    The wrapper is called with the original and then the call's arguments.
-    Those that it names must be the original's, or lead them if it passes the
-    rest through.
+    The wrapper is given ``proceed``, and then those of the call's arguments
+    that it has parameters for: the first under any name, and the others under
+    Heat's. One with a default may be missing from some releases of Heat.
     """
 
     def __init__(
         self, owner: Any, name: str, wrapper: Callable[..., Any]
     ) -> None:
         self._owner, self._name, self._wrapper = owner, name, wrapper
-        ours = _named_parameters(wrapper)[2:]
-        theirs = _named_parameters(self._original())[1:]
-        takes = {
-            p.kind.name for p in inspect.signature(wrapper).parameters.values()
+        theirs = inspect.signature(self._original()).parameters
+        ours = list(inspect.signature(wrapper).parameters.values())[1:]
+        self._positions = list(theirs)
+        self._wanted = [*theirs][: len(ours[:1])] + [p.name for p in ours[1:]]
+        self._defaults = {
+            each.name: each.default
+            for each in (*ours, *theirs.values())
+            if each.default is not each.empty
         }
-        passes_on = takes >= {'VAR_POSITIONAL', 'VAR_KEYWORD'}
-        if (theirs[: len(ours)] if passes_on else theirs) != ours:
-            raise AttributeError(f'{name} takes {theirs}, not {ours}')
+        if missing := set(self._wanted) - {*theirs, *self._defaults}:
+            raise AttributeError(f'{name} takes no {", ".join(missing)}')
 
     def _attribute(self) -> Any:
         return inspect.getattr_static(self._owner, self._name)
@@ -48,12 +51,35 @@ class Seam:
 
         @functools.wraps(original)
         def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
+            given = self._defaults | dict(zip(self._positions, args)) | kwargs
+            proceed = functools.partial(original, *args, **kwargs)
+            return wrapper(proceed, *(given[name] for name in self._wanted))
 
         vars(wrapped)['_heat_fixes'] = (*installed, wrapper)
         kind = type(self._attribute())
         plain = kind not in (property, classmethod)
         setattr(self._owner, self._name, wrapped if plain else kind(wrapped))
+
+
+def around(owner: Any, *names: str) -> Callable[[_F], _F]:
+    """Declare a function as the wrapper of some of an owner's methods."""
+
+    def declare(wrapper: _F) -> _F:
+        places = vars(wrapper).setdefault('places', [])
+        places += [(owner, name) for name in names]
+        return wrapper
+
+    return declare
+
+
+def declared_in(module: types.ModuleType) -> list[Any]:
+    """A module's seams: those of ``around``, and those of its ``seams()``."""
+    functions = filter(inspect.isfunction, vars(module).values())
+    return [
+        Seam(owner, name, wrapper)
+        for wrapper in functions
+        for owner, name in getattr(wrapper, 'places', ())
+    ] + getattr(module, 'seams', list)()
 
 
 class Replacement:
@@ -67,11 +93,3 @@ def require(owner: object, *names: str) -> None:
     """Check for what a guard uses but does not wrap."""
     for name in names:
         getattr(owner, name)
-
-
-def _named_parameters(function: Callable[..., Any]) -> list[str]:
-    return [
-        parameter.name
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.kind.name in ('POSITIONAL_OR_KEYWORD', 'KEYWORD_ONLY')
-    ]

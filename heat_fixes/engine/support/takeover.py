@@ -46,13 +46,8 @@ def attempt(
 ) -> None:
     """Raises ``Blocked`` if the operation may not go on."""
     caller = callers.load(row.traversal)
-    if caller is None:  # overtaken meanwhile
-        return
-    context = contexts.RequestContext.from_dict(caller['context'])
-    stack = stacks.Stack.load(context, row.id)
-    if why := _objection(stack, row.resumes) or callers.refusal(context):
-        raise errors.Blocked(why)
-    if not callers.claim(row.traversal, row.resumes):
+    stack = caller and _claim(engine, row, caller)
+    if not (caller and stack):  # overtaken meanwhile
         return
     rows = {str(each.id): each for each in records.resources([row.id], False)}
     taken = [
@@ -61,15 +56,7 @@ def attempt(
         if {str(each.id), str(each.replaces)} & set(due)
     ]
     records.release(row.id, dead, continuation.INTERRUPTED, taken)
-    event = (
-        f'Resumed: stack {stack.action} goes on after {cause} '
-        f'({row.resumes + 1} of at most {MOST_RESUMES} times)'
-    )
-    LOG.warning('%s (stack %s)', event, stack.id)
-    stack._add_event(stack.action, stack.IN_PROGRESS, event)
-    leftovers.notify(context, 'resume', failure.payload(stack, event))
-    stack.converge = caller['converge']
-    stack.thread_group_mgr = engine.thread_group_mgr
+    _announce(stack, stack.action, cause, row.resumes)
     start = functools.partial(engine.thread_group_mgr.start, stack.id)
     state = traversal.Progress(row)
     if not state.has_begun:
@@ -87,6 +74,44 @@ def attempt(
                 stack.worker_client.check_resource(*message)
             else:
                 start(_run, engine, state, node, message)
+
+
+def roll_back(engine: Any, row: Any) -> bool:
+    """Begin the rollback that was due when a failed stack's engine died.
+
+    Return False if none was. Raises ``Blocked`` if it may not begin.
+    """
+    caller = callers.load(row.traversal)
+    if caller is None or 'rollback_to' not in caller:
+        return False
+    if stack := _claim(engine, row, caller):
+        _announce(stack, stack.ROLLBACK, 'its engine stopped', row.resumes)
+        stack.prev_raw_template_id = caller['rollback_to']
+        stack.rollback()
+    return True
+
+
+def _claim(engine: Any, row: Any, caller: dict[str, Any]) -> Any:
+    """The stack, as its caller. None if another engine has been quicker."""
+    context = contexts.RequestContext.from_dict(caller['context'])
+    stack = stacks.Stack.load(context, row.id)
+    if why := _objection(stack, row.resumes) or callers.refusal(context):
+        raise errors.Blocked(why)
+    stack.converge = caller['converge']
+    stack.thread_group_mgr = engine.thread_group_mgr
+    is_current = stack.current_traversal == row.traversal
+    won = is_current and callers.claim(row.traversal, row.resumes)
+    return stack if won else None
+
+
+def _announce(stack: Any, action: str, cause: str, resumes: int) -> None:
+    event = (
+        f'Resumed: stack {action} goes on after {cause} '
+        f'({resumes + 1} of at most {MOST_RESUMES} times)'
+    )
+    LOG.warning('%s (stack %s)', event, stack.id)
+    stack._add_event(action, stack.IN_PROGRESS, event)
+    leftovers.notify(stack.context, 'resume', failure.payload(stack, event))
 
 
 def _doer(stack: Any, rows: Any, state: traversal.Progress, node: Any) -> Any:
@@ -115,16 +140,8 @@ def _message(
     entity = doer.id if doer else node[0]
     # A context holds a database session, so each thread needs its own.
     context = contexts.RequestContext.from_dict(caller['context'])
-    data = state.input_data(node)
-    return (
-        context,
-        entity,
-        traversal_id,
-        data,
-        node[1],
-        None,
-        caller['converge'],
-    )
+    data, converge = state.input_data(node), caller['converge']
+    return context, entity, traversal_id, data, node[1], None, converge
 
 
 def _run(engine: Any, state: Any, node: Any, message: Any) -> None:
@@ -143,9 +160,12 @@ def _objection(stack: Any, resumes: int) -> str | None:
         root = stacks.Stack.load(
             stack.context, stack.root_stack_id(), load_template=False
         )
-    if stack.has_timed_out() or root.has_timed_out():
+    if stack.status == stack.FAILED:  # whose rollback has its own timeout
+        if stack.time_elapsed() > 2 * stack.timeout_secs():
+            return 'its timeout has passed'
+    elif stack.has_timed_out() or root.has_timed_out():
         return 'its timeout has passed'
-    if root.status == root.FAILED:
+    elif root.status == root.FAILED:
         return 'its top-level stack has failed'
     if resumes >= MOST_RESUMES:
         return f'it has been resumed {resumes} times, and may be the cause'

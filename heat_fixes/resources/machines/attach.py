@@ -11,7 +11,7 @@ from collections.abc import Callable
 from heat.common import exception
 
 from heat_fixes.clients import volumes
-from heat_fixes.clients.volumes import Outcome
+from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.diagnosis import command
 from heat_fixes.resources.machines import machine
 
@@ -47,7 +47,7 @@ class Attach(machine.Machine):
 
     def after_a_death(self) -> None:
         """An engine that has died may have sent the request."""
-        self.note(volumes.Answer(Outcome.UNKNOWN))
+        self.note(Answer(Outcome.UNKNOWN))
         self._maybe_ours, self._inherits = True, lambda: True
 
     def step(self) -> str | None:
@@ -89,7 +89,7 @@ class Attach(machine.Machine):
 
     def _send(self) -> str:
         self._claim(True)
-        answer = volumes.Answer(Outcome.FAILED)  # should the call raise
+        answer = Answer(Outcome.FAILED)  # should the call raise
         try:
             answer = self.api.attach(
                 self.server_id, self.volume_id, self._device
@@ -144,8 +144,10 @@ class Attach(machine.Machine):
         if self.history.ended(Outcome.ACCEPTED):
             # Nova makes its mapping before it accepts; a failure drops it.
             mapped = self.api.is_mapped(self.server_id, self.volume_id)
-            if mapped and not self.lasted(
-                'only in Nova', machine.STUCK_SECONDS
+            if mapped and (
+                not self.lasted('only in Nova', machine.STUCK_SECONDS)
+                # Any server's delete puts a shared volume back to in-use.
+                or self.server_id in self.api.reservations(self.volume_id)
             ):
                 return 'Cinder does not show the attachment'
             raise self.failure(

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from heat.common import exception
 
+from heat_fixes import errors
 from heat_fixes.clients import cloud, operation
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.diagnosis import Blocker, command, listed, sanitize
 from heat_fixes.kinds import octavia
-from heat_fixes.resources import ownership
+from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import reconciler
-from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
 # A duplicate is a 409 too. Its twin may be one that this update is removing.
 _REFUSAL_SECONDS = 45
@@ -29,11 +29,6 @@ _PARENTS = (
     ('listener_id', 'listener'),
 )
 
-_KINDS = {
-    'l7policy': octavia.L7_POLICY,
-    'load_balancer': octavia.BALANCER,
-    'pool': octavia.POOL,
-}
 IF_STUCK = 'If that lasts, ask an administrator to look at Octavia'
 
 Link = tuple[str, str]  # a kind, as octaviaclient spells it, and an ID
@@ -44,12 +39,9 @@ class Parent(NamedTuple):
     id: str
     status: str
 
-
-class Observed(NamedTuple):
-    status: str = ''
-    parents: tuple[Parent, ...] = ()  # the balancer first; none if unknown
-    # What must stay under a parent in ERROR. None if that is not known.
-    kept: tuple[Blocker, ...] | None = None
+    @property
+    def name(self) -> str:
+        return self.kind.replace('_', ' ')
 
 
 def parent_of(shown: dict[str, Any]) -> Link | None:
@@ -71,23 +63,20 @@ def read_parents(plugin: Any, link: Link | None) -> tuple[Parent, ...]:
     return () if link else tuple(parents)
 
 
-def refusal(
-    parents: tuple[Parent, ...],
-    history: History,
-    now: float,
-    kept: tuple[Blocker, ...] = (),
-) -> Send | Fail:
-    """Whether a 409 can pass."""
+def await_refusal(
+    task: str, parents: tuple[Parent, ...], history: History
+) -> str:
+    """Return why a 409 is worth waiting out. Raise if it cannot pass."""
     if not parents:
-        return Send('Octavia is busy')
+        return 'Octavia is busy'
     balancer = parents[0]
     if broken := _broken(parents):
-        return _way_out(broken, kept)
+        raise _way_out(task, broken)
     # A balancer that was busy with a sibling may be ACTIVE again by now.
     busy = 'immutable' in history.last.detail or balancer.status != 'ACTIVE'
-    if not busy and now - history.same_since >= _REFUSAL_SECONDS:
-        return Fail(history.last.detail)
-    return Send(f'load balancer {balancer.id} is {balancer.status}')
+    if not busy and operation.now() - history.same_since >= _REFUSAL_SECONDS:
+        raise reconciler.failure(task, history.last.detail)
+    return f'load balancer {balancer.id} is {balancer.status}'
 
 
 def _broken(parents: tuple[Parent, ...]) -> Parent | None:
@@ -98,9 +87,9 @@ def _broken(parents: tuple[Parent, ...]) -> Parent | None:
     return None
 
 
-def _way_out(broken: Parent, kept: tuple[Blocker, ...]) -> Fail:
+def _way_out(task: str, broken: Parent, *kept: Blocker) -> errors.Blocked:
     """The way that destroys least comes first, as an event may end there."""
-    why = f'{broken.kind.replace("_", " ")} {broken.id} is in ERROR.'
+    why = f'{broken.name} {broken.id} is in ERROR.'
     to_keep = to_lose = ''
     if kept:
         why += f' It is held by {listed(kept)}.'
@@ -108,10 +97,11 @@ def _way_out(broken: Parent, kept: tuple[Blocker, ...]) -> Fail:
         to_keep, to_lose = f'{stays}: ', f'{stays}, or else '
     if broken.kind != 'load_balancer':
         delete = command('loadbalancer', broken.kind, 'delete', broken.id)
-        return Fail(why, f'{to_lose}run {delete}')
+        return reconciler.failure(task, why, f'{to_lose}run {delete}')
     cascade = command('loadbalancer', 'delete', '--cascade', broken.id)
     failover = command('loadbalancer', 'failover', broken.id)
-    return Fail(
+    return reconciler.failure(
+        task,
         f'{why} Or delete all that it has with {cascade}.',
         f'{to_keep}have an admin run {failover}',
     )
@@ -127,89 +117,76 @@ class Delete(reconciler.Reconciler):
     """The first DELETE is sent without a look, since a second is harmless.
 
     Under a parent in ERROR only the parent can be deleted, with all that it
-    has. That is done if this operation is deleting every one of those.
+    has. If this operation is to delete that parent, a child is left to it. In
+    its own turn the parent goes whole, if all that it has was left to it.
     """
 
     def __init__(self, resource: Any) -> None:
         super().__init__()
         self.task = f'delete {resource.resource_id}'
         self._resource = resource
-        self._due = True
-        self._instead: Parent | None = None
-        self._cascaded = False
 
     def reconcile(self) -> str | None:
         """As Heat does, each poll sends first and then looks."""
-        if self._due:
-            self.note(self.act())
-        decision = self.decide(self.observe(), self.history, self.now())
-        if isinstance(decision, Fail):
-            raise decision.error(self.task)
-        self._due = isinstance(decision, Send)
-        return decision.reason if decision else None
-
-    def observe(self) -> Observed:
+        if not self.history.accepted:
+            self.note(self._ask())
         shown = self._resource._show_resource()
         status = shown['provisioning_status']
-        if self._cascaded and self._instead:
-            kind, parent_id, _ = self._instead
-            parent = cloud.of(self._resource).get(_KINDS[kind], parent_id)
-            status = (parent or {}).get('provisioning_status', 'DELETED')
-        if self.history.accepted and status == 'ERROR':
-            # Heat retries a create whose clean-up fails with this.
-            raise exception.ResourceInError(
-                resource_status=status,
-                status_reason=f'Octavia failed to {self.task}',
-            )
-        if self.history.accepted or status == 'DELETED':
-            return Observed(status)
+        if status == 'DELETED':
+            return None
+        if self.history.accepted:
+            if status == 'ERROR':
+                # Heat retries a create whose clean-up fails with this.
+                raise exception.ResourceInError(
+                    resource_status=status,
+                    status_reason=f'Octavia failed to {self.task}',
+                )
+            return f'Octavia shows it as {status}'
         link = self._resource._first_parent(shown)
         parents = read_parents(self._resource.client_plugin(), link)
-        self._instead = _broken(parents) if parents else None
-        return Observed(
-            status, parents, self._instead and self._kept(self._instead)
-        )
-
-    def _kept(self, parent: Parent) -> tuple[Blocker, ...] | None:
-        resource = self._resource
-        if not ownership.will_be_deleted(resource, parent.id, unasked=True):
+        if not parents:
+            return f'Octavia shows it as {status}'
+        if (broken := _broken(parents)) and self._leave(broken):
             return None
-        with operation.assuming_nothing():
-            kind = _KINDS[parent.kind]
-            below = list(
-                octavia.descendants(cloud.of(resource), kind, parent.id)
-            )
-        return tuple(
-            each
-            for each in below
-            if each.id != resource.resource_id
-            and not ownership.will_be_deleted(resource, each.id, unasked=True)
+        return await_refusal(self.task, parents, self.history)
+
+    def _children_left(self) -> list[str]:
+        keys, prefix = self._resource.data(), stored.LEFT_CHILD
+        return [k.removeprefix(prefix) for k in keys if k.startswith(prefix)]
+
+    def _leave(self, parent: Parent) -> bool:
+        resource = self._resource
+        if not ownership.will_be_deleted(resource, parent.id):
+            return False
+        for owner in ownership.owners(resource, parent.id):
+            for child_id in (resource.resource_id, *self._children_left()):
+                owner.data_set(stored.LEFT_CHILD + child_id, 'true')
+        operation.current().report(
+            f'{parent.name.capitalize()} {parent.id} is in ERROR. Its delete '
+            f'will remove {resource.resource_id}.'
         )
+        return True
 
     def if_stuck(self, reason: str) -> str:
         return IF_STUCK
 
-    @staticmethod
-    def decide(observed: Observed, history: History, now: float) -> Decision:
-        if observed.status == 'DELETED':
-            return None
-        if observed.kept == ():
-            return Send('its parent in ERROR is being deleted')
-        if observed.parents:
-            return refusal(observed.parents, history, now, observed.kept or ())
-        reason = f'Octavia shows it as {observed.status}'
-        return Wait(reason) if history.accepted else Send(reason)
-
     def _send(self) -> None:
-        if self._instead is None:
-            self._resource._resource_delete()
-            return
-        kind, parent_id, _ = self._instead
-        how = {'cascade': True} if kind == 'load_balancer' else {}
-        getattr(self._resource.client(), f'{kind}_delete')(parent_id, **how)
-        self._cascaded = True
+        resource, left = self._resource, self._children_left()
+        kind, own_id = resource.creates[0], resource.resource_id
+        if left:
+            with operation.assuming_nothing():
+                below = octavia.descendants(cloud.of(resource), kind, own_id)
+                kept = tuple(each for each in below if each.id not in left)
+            if kept:
+                name = kind.key.replace('loadbalancer', 'load_balancer')
+                broken = Parent(name, own_id, 'ERROR')
+                raise _way_out(self.task, broken, *kept)
+        if left and kind is octavia.BALANCER:
+            resource.client().load_balancer_delete(own_id, cascade=True)
+        else:  # Octavia deletes the others with their children anyway
+            resource._resource_delete()
 
-    def act(self) -> Answer:
+    def _ask(self) -> Answer:
         try:
             self._send()
         except Exception as error:

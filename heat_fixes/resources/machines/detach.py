@@ -13,7 +13,7 @@ from heat.common import exception
 
 from heat_fixes import opts
 from heat_fixes.clients import volumes
-from heat_fixes.clients.volumes import Outcome
+from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.diagnosis import command
 from heat_fixes.resources.machines import machine
 
@@ -124,7 +124,7 @@ class Detach(machine.Machine):
 
     def _follow_our_detach(self) -> None:
         if self.history.ended(Outcome.UNKNOWN):  # so it did arrive
-            self.note(volumes.Answer(Outcome.ACCEPTED))
+            self.note(Answer(Outcome.ACCEPTED))
         request_id = self.history.last.request_id
         if (
             request_id

@@ -5,13 +5,10 @@ from __future__ import annotations
 import math
 
 from heat_fixes.clients import resend, volumes
-from heat_fixes.clients.volumes import Answer, Outcome
+from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.diagnosis import Blocker, command
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import reconciler
-from heat_fixes.resources.machines.reconciler import (
-    poll_in_turn as poll_in_turn,
-)
 
 # How long a request whose reply was lost is given to show its effect, and a
 # refusal to prove that it is not a passing one.

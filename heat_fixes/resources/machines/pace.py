@@ -4,8 +4,6 @@ Heat 18 to 27 poll every second. A busy service is slow to finish too, and
 each needless look slows it further.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Iterator

@@ -1,42 +1,31 @@
-"""The one loop: observe, decide, and act at most once for each poll."""
+"""The one loop: look, and then act at most once for each poll."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Union
+from collections.abc import Callable, Generator
+from typing import Any
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.resources.machines import pace
 
+Task = Generator[Any, None, None]  # what Heat's scheduler steps
 
-class Wait(NamedTuple):
-    reason: str
-
-
-class Send(NamedTuple):
-    reason: str  # for the wait that follows
-
-
-class Fail(NamedTuple):
-    why: str
-    next_step: str = ''
-
-    def error(self, task: str) -> errors.Blocked:
-        """An event keeps 255 characters, so the next step leads."""
-        lead = f'{self.next_step}: ' if self.next_step else ''
-        return errors.Blocked(f'Failed to {task} - {lead}{self.why}')
+_PAUSE_SECONDS = 2
+_REFUSAL_SECONDS = 120
+_WORK_SECONDS = 180  # libvirt gives up on a guest after 160
+_MOST_ACCEPTED = 2
 
 
-Decision = Union[Wait, Send, Fail, None]  # None when done
+def failure(task: str, why: str, next_step: str = '') -> errors.Blocked:
+    """An event keeps 255 characters, so the next step leads."""
+    lead = f'{next_step}: ' if next_step else ''
+    return errors.Blocked(f'Failed to {task} - {lead}{why}')
 
 
 class Reconciler:
-    """A subclass gives ``observe``, a pure ``decide``, and ``act``.
-
-    One whose next look depends on its last gives ``reconcile`` instead.
-    """
+    """Sees one change through. A subclass gives ``reconcile``."""
 
     task: str  # such as 'detach volume V from server S'
 
@@ -47,24 +36,34 @@ class Reconciler:
         self._interval = pace.PollInterval(now)
         self._reason: str | None = None
 
-    def observe(self) -> Any:
-        raise NotImplementedError
-
-    @staticmethod
-    def decide(observed: Any, history: History, now: float) -> Decision:
-        raise NotImplementedError
-
-    def act(self) -> Answer:
-        raise NotImplementedError
-
     def reconcile(self) -> str | None:
         """Return what is being waited for, or None when done."""
-        decision = self.decide(self.observe(), self.history, self.now())
-        if isinstance(decision, Fail):
-            raise self.failure(*decision)
-        if isinstance(decision, Send):
-            self.note(self.act())
-        return decision.reason if decision else None
+        raise NotImplementedError
+
+    def send_when_due(self, send: Callable[[], Answer]) -> str:
+        """Make a request whose effect does not show, unless one may yet work.
+
+        Return what is being waited for. Raise if no request can succeed.
+        """
+        history, now = self.history, self.now()
+        since, said = now - history.last_at, history.last.detail
+        if history.ended(Outcome.ACCEPTED):
+            if since < _WORK_SECONDS:
+                return 'the service is at work on it'
+            if history.accepted >= _MOST_ACCEPTED:
+                raise self.failure('it was accepted, and nothing came of it.')
+        elif history.ended(Outcome.UNKNOWN):
+            if history.losses.are_hopeless(now):
+                raise self.failure(said)
+            if now < history.losses.resend_at():
+                return 'the last request may still take effect'
+        elif history.sent:
+            if now - history.same_since >= _REFUSAL_SECONDS:
+                raise self.failure(said)
+            if since < _PAUSE_SECONDS:
+                return said
+        self.note(send())
+        return self.history.last.detail or 'the service is at work on it'
 
     def if_stuck(self, reason: str) -> str:
         """The next step, should a wait never end."""
@@ -87,6 +86,11 @@ class Reconciler:
             )
         return reason is None
 
+    def run(self) -> Task:
+        """Poll until done, as one of Heat's tasks."""
+        while not self.poll():
+            yield
+
     @property
     def elapsed(self) -> float:
         return self.now() - (self._started or 0)
@@ -98,7 +102,7 @@ class Reconciler:
         self.history = self.history.after(answer, self.now())
 
     def failure(self, why: str, next_step: str = '') -> errors.Blocked:
-        return Fail(why, next_step).error(self.task)
+        return failure(self.task, why, next_step)
 
 
 def poll_in_turn(machines: list[Any]) -> bool:

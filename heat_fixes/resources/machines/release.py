@@ -1,22 +1,20 @@
-"""Frees a volume that would not detach, by the delete of its server.
+"""Leaves a volume that would not detach to the delete of its server.
 
 Heat 18 to 27 insist on the detach first, though the same operation is about
-to delete the server, which Nova does in any state.
+to delete the server, which Nova does in any state. The server is still deleted
+only in its own turn.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from heat.common import exception
 
 from heat_fixes import errors
 from heat_fixes.clients import operation, volumes
-from heat_fixes.clients.answers import Answer, History
-from heat_fixes.diagnosis import command
 from heat_fixes.resources import ownership, stored
 from heat_fixes.resources.machines import detach, reconciler
-from heat_fixes.resources.machines.reconciler import Decision, Fail, Send, Wait
 
 _PATIENCE_SECONDS = 60
 # Between two resources, the stack's work is only a message.
@@ -51,9 +49,8 @@ class DetachOrLeave:
         server = machine.api.server(server_id)
         if server.locked or server.state in (volumes.GONE, volumes.UNREADABLE):
             return False
-        for row in ownership.holders(attachment, volume_id):
-            if volume := ownership.load(attachment, row):
-                volume.data_set(stored.FREED_BY, server_id)
+        for volume in ownership.owners(attachment, volume_id):
+            volume.data_set(stored.FREED_BY, server_id)
         operation.current().report(
             f'Volume {volume_id} does not detach. The delete of server '
             f'{server_id} will free it.'
@@ -61,52 +58,38 @@ class DetachOrLeave:
         return True
 
 
-class Observed(NamedTuple):
-    gone: bool
-    going: bool = False
-    doomed: bool = False
-    idle_for: float = 0  # how long nothing else of the stack has been at work
-
-
 class AwaitServer(reconciler.Reconciler):
-    """Deletes the server itself only if its turn comes after the volume's."""
+    """Waits, in a volume's delete, for the server that is to free it.
+
+    If the server's turn comes only after the volume's, the detach that was
+    left is all that can free it, and is tried once more.
+    """
 
     def __init__(self, volume: Any, api: volumes.VolumeApi) -> None:
         super().__init__(api.now)
         self._volume, self._api = volume, api
         self._server_id = volume.data()[stored.FREED_BY]
         self._idleness = ownership.Idleness(volume)
+        self._detach: detach.Detach | None = None
         self.task = f'free volume {volume.resource_id}'
 
-    def observe(self) -> Observed:
-        volume = self._api.volume(self._volume.resource_id)
+    def poll(self) -> bool:
+        if self._detach is None and not super().poll():
+            return False
+        return self._detach is None or self._detach.poll()
+
+    def reconcile(self) -> str | None:
+        volume_id = self._volume.resource_id
+        status = self._api.volume(volume_id).status
         server = self._api.server(self._server_id)
-        if volume.status in ('available', volumes.GONE) or server.state in (
-            volumes.GONE,
-            volumes.UNREADABLE,
-        ):
-            return Observed(gone=True)
-        idle_for = self._idleness.seconds()
-        doomed = idle_for >= _IDLE_SECONDS and ownership.will_be_deleted(
-            self._volume, self._server_id, unasked=True
-        )
-        return Observed(False, server.task == 'deleting', doomed, idle_for)
-
-    @staticmethod
-    def decide(observed: Observed, history: History, now: float) -> Decision:
-        if observed.gone:
+        has_gone = server.state in (volumes.GONE, volumes.UNREADABLE)
+        if has_gone or status in ('available', volumes.GONE):
             return None
-        if observed.going or observed.idle_for < _IDLE_SECONDS:
-            return Wait('its server is yet to be deleted')
-        if history.sent and now - history.last_at < _IDLE_SECONDS:
-            return Wait('its server is being deleted')
-        if not observed.doomed or history.sent >= 3:
-            return Fail(f'its server has not gone. {history.last.detail}')
-        return Send('its server is being deleted')
-
-    def act(self) -> Answer:
-        return self._api.delete_server(self._server_id)
-
-    def failure(self, why: str, next_step: str = '') -> errors.Blocked:
-        run = command('server', 'delete', self._server_id)
-        return super().failure(why, f'run {run}')
+        if (
+            server.task == 'deleting'
+            or self._idleness.seconds() < _IDLE_SECONDS
+        ):
+            return f'server {self._server_id} is yet to be deleted'
+        if ownership.will_be_deleted(self._volume, self._server_id):
+            self._detach = detach.Detach(self._api, self._server_id, volume_id)
+        return None

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from heat.common import exception
 
 from heat_fixes.clients import volumes
-from heat_fixes.clients.volumes import Outcome
+from heat_fixes.clients.answers import Outcome
 from heat_fixes.diagnosis import Blocker, command
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import machine

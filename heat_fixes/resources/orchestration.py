@@ -1,6 +1,4 @@
-"""Software deployments, for which Heat 18 to 27 wait without a word."""
-
-from __future__ import annotations
+"""Heat's own types: software deployments, and ``OS::Heat::Stack``."""
 
 import contextlib
 from typing import Any
@@ -8,15 +6,18 @@ from typing import Any
 from heat.common import exception
 from heat.engine import resource
 from heat.engine.resources.openstack.heat import (
+    remote_stack,
     software_deployment,
     structured_config,
 )
 
-from heat_fixes.clients import operation
+from heat_fixes.clients import operation, renewal
 from heat_fixes.diagnosis import sanitize
 
 
 class _SaysWhatItAwaits(resource.Resource):
+    """Heat 18 to 27 wait for a deployment without a word."""
+
     def _check_complete(self) -> Any:
         done = super()._check_complete()
         if not done:
@@ -47,7 +48,16 @@ class StructuredDeployment(
     pass
 
 
+class RemoteStack(remote_stack.RemoteStack):
+    def _prepare_region_context(self) -> Any:
+        """In Heat 18 to 27 this context knows nothing of its stack's trust."""
+        context = super()._prepare_region_context()
+        renewal.link(context, self.stack)
+        return context
+
+
 TYPES = {
+    'OS::Heat::Stack': RemoteStack,
     'OS::Heat::SoftwareDeployment': SoftwareDeployment,
     'OS::Heat::StructuredDeployment': StructuredDeployment,
 }

@@ -1,0 +1,45 @@
+"""Guard: a traversal replaces a resource once.
+
+If an update overtakes another that is preparing a replace, Heat 18 to 27 check
+that resource twice in the new traversal: once at its turn, and once when the
+older work ends. Each check makes a replacement, and one of them is forgotten.
+"""
+
+from typing import Any
+
+from heat.common import exception
+from heat.engine import resource
+from heat.objects import resource as resources
+
+from heat_fixes.engine.support import records, seam
+
+
+@seam.around(resource.Resource, 'update_convergence')
+def _update(proceed: seam.Proceed, rsrc: Any, template_id: int) -> None:
+    """Leave the resource alone if the other check has finished with it."""
+    ids = rsrc.stack.id, rsrc.id, template_id
+    if rsrc.replaced_by and records.new_replacement(*ids):
+        raise resource.UpdateReplace(rsrc.name)  # which _replace refuses
+    proceed()
+
+
+@seam.around(resources.Resource, 'replacement')
+def _replace(
+    proceed: seam.Proceed,
+    cls: type,
+    context: Any,
+    existing_res_id: int,
+    new_res_values: dict[str, Any],
+) -> Any:
+    """Heat's write fails if another has come between this look and it."""
+    made = records.new_replacement(
+        new_res_values['stack_id'],
+        existing_res_id,
+        new_res_values['current_template_id'],
+    )
+    if made:
+        # The second check has cleared this.
+        link = {'replaced_by': made}
+        resources.Resource.update_by_id(context, existing_res_id, link)
+        raise exception.UpdateInProgress(new_res_values['name'])
+    return proceed()

@@ -1,0 +1,35 @@
+"""Finds the snapshot or backup that an interrupted delete had begun.
+
+A resource with ``deletion_policy: Snapshot`` is copied before it is deleted.
+Heat 18 to 27 keep the copy's ID only in memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Callable
+
+from heat_fixes.clients import operation
+from heat_fixes.resources import stored
+
+
+def begun_earlier(
+    resource: stored.DataMixin, listed: Callable[[], dict[str, bool]]
+) -> str | None:
+    """The ID of this delete's copy, or None if one is still to be asked for.
+
+    ``listed`` gives the object's copies, each with whether it is unfinished.
+    """
+    before = resource.data().get(stored.COPIES_BEFORE)
+    if not resource.resumed:
+        # Only a resume depends on it, and can do without.
+        with contextlib.suppress(Exception), operation.without_retries():
+            resource.data_set(stored.COPIES_BEFORE, json.dumps([*listed()]))
+        return None
+    with operation.assuming_nothing():
+        copies = listed()
+    if before is None:  # a finished one may be from long ago
+        before = json.dumps([key for key in copies if not copies[key]])
+        resource.data_set(stored.COPIES_BEFORE, before)
+    return min(copies.keys() - json.loads(before), default=None)

@@ -59,10 +59,6 @@ class VolumeApi:
     def _nova(self) -> Any:
         return self._clients.client('nova')
 
-    @property
-    def _is_admin(self) -> bool:
-        return 'admin' in self._clients.context.roles
-
     def now(self) -> float:
         return operation.now()
 
@@ -84,7 +80,7 @@ class VolumeApi:
     def reservations(self, volume_id: str) -> dict[str, Attachment]:
         """Unfinished attachments too, which the volume itself leaves out."""
         # Even an administrator is shown only one project's unasked.
-        query = f'?volume_id={volume_id}' + '&all_tenants=1' * self._is_admin
+        query = f'?volume_id={volume_id}&all_tenants=1'
         found = _read(lambda: self._attachments('get', query))
         listed = [] if isinstance(found, str) else found[1]['attachments']
         return {
@@ -163,7 +159,8 @@ class VolumeApi:
                 actions = self._nova.instance_action.list(server_id)
                 return any(each.action == 'delete' for each in actions)
             query = {'all_tenants': 1, 'uuid': server_id}  # or Nova forbids
-            return self._is_admin and not self._nova.servers.list(False, query)
+            is_admin = 'admin' in self._clients.context.roles
+            return is_admin and not self._nova.servers.list(False, query)
         return False
 
     def attach(

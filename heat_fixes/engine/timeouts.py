@@ -13,10 +13,10 @@ from heat_fixes.engine.support import records, seam
 
 @seam.around(stacks.Stack, 'state_set')
 def _state_set(
-    proceed: seam.Proceed, stack: Any, status: str, reason: str
+    proceed: seam.Proceed, stack: Any, action: str, status: str, reason: str
 ) -> Any:
     if status == stack.FAILED and re.fullmatch(r'(\w+ )?[Tt]imed out', reason):
         began = stack.updated_time or stack.created_time
         if wait := records.last_wait(stack.root_stack_id(), stack.id, began):
             reason += f' while waiting{wait.removeprefix("Waiting")}'
-    return proceed()
+    return proceed.func(stack, action, status, reason)

@@ -86,6 +86,14 @@ class StackCase(common.HeatTestCase):
     def outage(self, pattern, fault, seconds):
         return self.fault(pattern, Lasting(fault, seconds), ALWAYS)
 
+    def until_called(self, pattern, times=1):
+        """Let time pass until Heat has made so many such calls."""
+        for _ in range(3000):
+            if len(self.me.calls(pattern)) >= times:
+                return
+            self.clock.sleep(0.1)
+        self.fail(f'no {pattern}')
+
     def start(self, resources, **arguments):
         return Stack(self.engine, self.me.api, resources, **arguments)
 

@@ -134,6 +134,8 @@ class Cinder(Service):
             {'id': f'{key}_{server}', 'instance': server, 'volume_id': key}
             for key in self.objects['volume'].keys() & {volume_id}
             for server in self.states[key].in_cinder
+            if self.objects['volume'][key]['project_id'] == request.project
+            or (request.admin and 'all_tenants' in request.query)
         ]
         return 200, {'attachments': listed}
 

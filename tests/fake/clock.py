@@ -6,6 +6,7 @@ Only one thread runs at a time, until it sleeps, so a run is repeatable.
 import heapq
 import itertools
 import threading
+import time
 
 
 class Stopped(BaseException):
@@ -17,6 +18,7 @@ class Clock:
 
     def __init__(self):
         self.now = 1000.0
+        self._epoch = time.time() - self.now
         self.tasks = []  # those that have not ended
         self.running = None  # None is the test's own thread
         self._due = []
@@ -24,6 +26,9 @@ class Clock:
 
     def monotonic(self):
         return self.now
+
+    def time(self):
+        return self._epoch + self.now
 
     def after(self, seconds, function, *args):
         entry = self.now + seconds, next(self._order), function, args

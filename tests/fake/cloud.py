@@ -1,5 +1,7 @@
 """The fake services together, with the interface of tests/cloud/cloud.py."""
 
+import time
+
 import fixtures
 import requests
 from keystoneauth1 import session
@@ -47,6 +49,7 @@ class Cloud(fixtures.Fixture):
             (requests.sessions, 'get_environ_proxies', lambda *a, **k: {}),
             (operation, 'time', self.clock),
             (processes, 'time', self.clock),
+            (time, 'time', self.clock.time),
         ):
             self.useFixture(fixtures.MockPatchObject(owner, name, value))
         self.addCleanup(self._raise_bugs)

@@ -1,4 +1,4 @@
-"""Glance, as far as looking an image up."""
+"""Glance, as far as looking an image up and deleting it."""
 
 from tests.fake.service import Service, route
 

@@ -112,8 +112,17 @@ class Neutron(Service):
         if not port.get('fixed_ips'):
             port['fixed_ips'] = [{} for _ in subnets[:1]]
         for each in port['fixed_ips']:
+            if self.is_taken(port['network_id'], each.get('ip_address')):
+                raise Refusal(409, 'The IP address is already allocated.')
             fill(each, subnet_id=subnets[0]['id'])
             fill(each, ip_address=self._free_address(each['subnet_id']))
+
+    def is_taken(self, network_id, address):
+        return any(
+            each['ip_address'] == address
+            for port in self.find('port', network_id=network_id)
+            for each in port['fixed_ips']
+        )
 
     def _free_address(self, subnet_id):
         taken = {

@@ -25,6 +25,8 @@ class Nova(Service):
         self.guest_refusals = {}  # of detaches, by server
         self.boots_end_in = 'ACTIVE'  # or ERROR, or BUILD for never
         self.deletes_softly = False
+        self.snapshot_seconds, self.unplug_seconds = 2, 1
+        self.rebuilt = []  # the servers whose disks have been erased
         self._own_ports = set()
         self._mappings = {}  # what a boot asked for, by server and volume
 
@@ -45,6 +47,7 @@ class Nova(Service):
 
     def creating_server_group(self, request, group):
         group.update(user_id=request.user, members=[])
+        del group['created_at']
 
     def _key_owner(self, request, given):
         owner = given.get('user_id', request.user)
@@ -87,6 +90,9 @@ class Nova(Service):
         return 202, {'server': {'id': server['id'], 'links': []}}
 
     def creating_server(self, request, server):
+        if server.get('availability_zone', 'nova') != 'nova':
+            raise Refusal(400, 'The requested availability zone is not there')
+        server.update(user_id=request.user, created=server.pop('created_at'))
         fill(server, description=None, metadata={}, locked=False)
         server.update({'status': 'BUILD', STATE: 'building', TASK: None})
         server['flavor'] = {'id': server['flavorRef'], 'original_name': 'tiny'}
@@ -95,7 +101,9 @@ class Nova(Service):
         if self.boots_end_in != 'ACTIVE':  # it reaches no host
             networks = 'none'
             server['fault'] = {'code': 500, 'message': 'No valid host'}
-        for each in () if isinstance(networks, str) else networks:
+        networks = () if isinstance(networks, str) else networks
+        self._check_free(request, networks, server)
+        for each in networks:
             port = self._plug(
                 request, server, each.get('port'), each.get('uuid')
             )
@@ -115,6 +123,27 @@ class Nova(Service):
             self.clock.after(
                 2, server.update, {'status': ending, STATE: ending.lower()}
             )
+
+    def _check_free(self, request, networks, server):
+        neutron = self.cloud.neutron
+        for each in networks:
+            if neutron.is_taken(each.get('uuid'), each.get('fixed_ip')):
+                raise Refusal(400, 'The fixed IP address is already in use.')
+            if any(
+                p['device_id']
+                for p in neutron.find('port', id=each.get('port'))
+            ):
+                raise Refusal(409, f'Port {each["port"]} is still in use.')
+        for each in server.get('block_device_mapping_v2', ()):
+            if each['source_type'] == 'volume':
+                state = self._state(request, each['uuid'])
+                if state.status != 'available' and not state.multiattach:
+                    raise Refusal(400, 'Invalid volume: it is not available')
+
+    def listing(self, request, kind, **within):
+        if 'all_tenants' in request.query and not request.admin:
+            raise Refusal(403, 'Policy does not allow that.')
+        return super().listing(request, kind, **within)
 
     def showing_server(self, server):
         attached = [{'id': key} for key in self._volumes(server)]
@@ -143,7 +172,7 @@ class Nova(Service):
 
         def end():
             for port in self._ports(server):
-                self._unplug(port)
+                self._unplug(port, server['id'])
             for key, state in self._volumes(server).items():
                 state.finish()
                 state.lose_server(server['id'])
@@ -168,9 +197,30 @@ class Nova(Service):
         (action,) = request.body
         if action == 'forceDelete':
             self.deleting_server(request, server, force=True)
+        elif action == 'rebuild':
+            self.rebuilt.append(server_id)
+            return 202, {'server': self.show('server', server)}
+        elif action == 'createImage':
+            return 202, {'image_id': self._snapshot(request, server)}
         else:
             server['locked'] = {'lock': True, 'unlock': False}[action]
         return (202,)
+
+    def _snapshot(self, request, server):
+        if server[TASK]:
+            raise Refusal(409, 'Cannot createImage in this state.')
+        name = request.body['createImage']['name']
+        image = self.cloud.glance.add(
+            'image', request.project, name=name, status='queued'
+        )
+
+        def end():
+            if server[TASK] == 'image_snapshot':
+                image['status'], server[TASK] = 'active', None
+
+        server[TASK] = 'image_snapshot'
+        self.clock.after(self.snapshot_seconds, end)
+        return image['id']
 
     # Instance actions.
 
@@ -230,7 +280,9 @@ class Nova(Service):
         port.update(device_id=server['id'], device_owner='compute:nova')
         return port
 
-    def _unplug(self, port):
+    def _unplug(self, port, server_id):
+        if port['device_id'] != server_id:
+            return
         port.update(device_id='', device_owner='')
         if port['id'] in self._own_ports:
             self.cloud.neutron.remove('port', port)
@@ -254,7 +306,7 @@ class Nova(Service):
             raise Refusal(409, 'Cannot detach_interface in this state.')
         neutron = self.cloud.neutron
         port = neutron.get(request, 'port', port_id, device_id=server_id)
-        self.clock.after(1, self._unplug, port)
+        self.clock.after(self.unplug_seconds, self._unplug, port, server_id)
         return (202,)
 
     # Volume attachments.
@@ -276,7 +328,8 @@ class Nova(Service):
 
     def _attach(self, request, server, volume_id, refuses):
         state = self._state(request, volume_id)
-        request.id = state.start_attach(server['id'], refuses)
+        booting = server['status'] == 'BUILD'
+        request.id = state.start_attach(server['id'], refuses, booting)
         self._started(request, server, volume_id, 'attach_volume')
 
     @route('POST /servers/{}/os-volume_attachments')

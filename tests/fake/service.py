@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import re
+import time
 import uuid
 
 
@@ -97,7 +98,9 @@ class Service:
 
     def new(self, project, /, **fields):
         owner = {'project_id': project, 'tenant_id': project}
-        return {'id': str(uuid.uuid4()), 'name': '', **owner, **fields}
+        now = time.gmtime(self.clock.time())
+        made = {'created_at': time.strftime('%Y-%m-%dT%H:%M:%SZ', now)}
+        return {'id': str(uuid.uuid4()), 'name': '', **owner, **made, **fields}
 
     def add(self, kind, project=None, /, **fields):
         """Store an object, whatever the rules say."""

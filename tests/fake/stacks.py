@@ -39,7 +39,7 @@ class Stack:
             project_id=api.project,
             user_id=api.user,
             roles=[role['name'] for role in api.info['roles']],
-            is_admin=False,
+            is_admin=api.project != self.api.project,
         )
         return self.engine.call(context, method, **arguments)
 
@@ -64,6 +64,15 @@ class Stack:
     def delete(self, api=None):
         self._call('delete_stack', api, stack_identity=self._identity)
         return self
+
+    def mark_unhealthy(self, name):
+        self._call(
+            'resource_mark_unhealthy',
+            stack_identity=self._identity,
+            resource_name=name,
+            mark_unhealthy=True,
+            resource_status_reason='it is slow',
+        )
 
     def status(self):
         row = stacks.Stack.get_by_id(_admin(), self.id, show_deleted=True)
@@ -116,6 +125,10 @@ class Stack:
 
     def data(self, name):
         return {each.key: each.value for each in self._row(name).data}
+
+    def remember(self, name, key, value):
+        """Set a key of a resource's data."""
+        db.resource_data_set(_admin(), self._row(name).id, key, value)
 
     def forget(self, name, key):
         """Remove a key of a resource's data."""

@@ -46,7 +46,7 @@ class VolumeState:
         self.jobs[request_id] = subject, job(request_id)
         return request_id
 
-    def start_attach(self, server_id, server_refuses):
+    def start_attach(self, server_id, server_refuses, booting=False):
         def job(request_id):
             self.status = 'attaching'
             yield
@@ -57,7 +57,7 @@ class VolumeState:
         if server_refuses:
             raise Refusal(409, 'server state')
         free = ['available'] + ['in-use'] * self.multiattach
-        taken = self.in_nova if not self.multiattach else ()
+        taken = () if self.multiattach or booting else self.in_nova
         if self.status not in free or taken or server_id in self.in_nova:
             raise Refusal(400, 'invalid volume')
         self.in_nova.add(server_id)

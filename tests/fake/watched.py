@@ -36,6 +36,22 @@ class WatchedCase(case.StackCase):
         """The service acts, and the engine never hears."""
         self.fault(pattern, wire.Then(function=self.engine.die), times)
 
+    def die_at(self, owner, name, count=1, after=False):
+        """At one of Heat's own steps."""
+        original, calls = getattr(owner, name), []
+
+        def step(*args, **kwargs):
+            calls.append(args)
+            due = len(calls) == count
+            if due and not after:
+                self.engine.die()
+            result = original(*args, **kwargs)
+            if due and after:
+                self.engine.die()
+            return result
+
+        self.patchobject(owner, name, new=step)
+
     def wake(self):
         """Let the engines that seemed dead go on from where they were."""
         for task in self.clock.tasks:

@@ -2,7 +2,7 @@
 
 from tests.cloud import proxy, tenant
 from tests.cloud import templates as t
-from tests.fake import case
+from tests.fake import case, wire
 
 
 class AttachmentCase(case.StackCase):
@@ -97,3 +97,46 @@ class Lives(AttachmentCase):
         stack = self.create({'volume': volume, 'attachment': attachment})
         self.assertEqual({self.a}, self.me.servers_of(stack['volume']))
         self.deletes_cleanly(stack, {'servers': 2, 'volumes': 1})
+
+
+class Orphans(AttachmentCase):
+    """Attachments that only Cinder has, of a server that Nova has archived."""
+
+    def orphaned(self, status='attached'):
+        stack = self.create(self.on(self.a))
+        self.me.delete_server(self.a)
+        self.cloud.nova.actions.clear()
+        state = self.cloud.cinder.states[self.volume]
+        state.in_cinder[self.a] = status
+        state._recompute()
+        return stack
+
+    def test_a_members_404_is_no_proof(self):
+        self.fails(self.orphaned().delete(), 'not visible to you')
+
+    def test_an_administrators_is(self):
+        self.completes(self.orphaned().delete(self.me.add_admin()))
+        self.is_on()
+
+    def test_one_from_another_project_sees_a_reservation(self):
+        stack = self.orphaned('reserved')
+        self.completes(stack.delete(self.cloud.admin))
+        self.assertEqual('available', self.me.volume(self.volume)['status'])
+
+
+class SharedVolumes(AttachmentCase):
+    def test_a_slow_attach_is_waited_for_while_cinder_has_it_reserved(self):
+        self.volume = self.me.new_volume(volume_type='multiattach')
+        self.me.attach(self.a, self.volume)
+        state = self.cloud.cinder.states[self.volume]
+
+        def stall():
+            jobs = dict(state.jobs)
+            state.jobs.clear()
+            state.status = 'in-use'  # as after another server's delete
+            self.clock.after(90, state.jobs.update, jobs)
+            self.clock.after(91, state.finish)
+
+        self.fault(tenant.ATTACH, wire.Then(function=stall))
+        self.create(self.on(self.b))
+        self.is_on(self.a, self.b)

@@ -27,7 +27,9 @@ class LostCreates(lost_creates.LostCreates, case.StackCase):
         self.fault(
             CREATES, lost_creates.first_of_each(proxy.late(8)), case.ALWAYS
         )
-        self.is_wholly_deleted(self.create(t.named()))
+        resources = t.named()
+        del resources['spread']  # which has only a natural key
+        self.is_wholly_deleted(self.create(resources))
 
     def test_a_twin_that_lands_during_the_create_goes_with_it(self):
         self.fault('nova POST', proxy.late(5.5))
@@ -182,28 +184,29 @@ class Deaths(case.StackCase):
         self.fault(pattern, wire.Then(function=self.engine.die))
 
     def test_a_delete_after_a_death_in_each_request(self):
-        resources = t.named() | {
-            name: t.cluster()[name] for name in ('interface', 'key', 'member')
-        }
+        resources = t.named()
         for name, path in {
             'net': 'networks',
             'subnet': 'subnets',
-            'interface': 'add_router_interface',
             'trunk': 'trunks',
             'group': 'security-groups',
             'server': 'ports',
-            'key': 'os-keypairs',
-            'spread': 'os-server-groups',
             'balancer': 'loadbalancers',
-            'listener': 'listeners',
-            'member': 'members',
-            'rule': 'rules',
         }.items():
             self.die_in(rf'\w+ (POST|PUT) .*/{path}$')
             stack = self.start(t.only(resources, name))
             self.ends(stack, 'IN_PROGRESS')
             self.completes(stack.delete())
             self.assertEqual({}, self.holdings(), path)
+
+    def test_what_has_only_a_natural_key_is_reported_and_kept(self):
+        resources = t.named() | t.only(t.cluster(), 'key')
+        for name, path in (('key', 'keypairs'), ('spread', 'server-groups')):
+            self.die_in(f'nova POST .*{path}')
+            stack = self.start(t.only(resources, name))
+            self.completes(self.ends(stack, 'IN_PROGRESS').delete())
+            self.assertEqual(1, len(stack.events('Possibly left')))
+        self.leaves({'keypairs': 1, 'server_groups': 1})
 
     def test_keystones_project_and_user(self):
         handle = {'h': t.resource('OS::Heat::WaitConditionHandle')}

@@ -1,13 +1,15 @@
 """Loading, and the promise that types look unchanged."""
 
+import pathlib
+
+import fixtures
 from heat.engine import clients, resources
 from heat.tests import common, utils
 from oslo_config import cfg
 
 import heat_fixes.resources
-from heat_fixes import errors, loader, opts
+from heat_fixes import diagnosis, errors, loader, opts
 from heat_fixes.clients import backend, session
-from heat_fixes.resources import blockers
 from tests import heat_case
 
 
@@ -57,13 +59,38 @@ class Loader(common.HeatTestCase):
             cfg.CONF.set_override('cloud_backend', name)
             self.refuses(f'cloud_backend = {name}')
 
+    def read(self, text):
+        path = self.useFixture(fixtures.TempDir()).join('heat.conf')
+        pathlib.Path(path).write_text(f'[heat_fixes]\n{text}\n')
+        conf = cfg.ConfigOpts()
+        conf.register_opts(opts.OPTS, opts.GROUP)
+        conf(['--config-file', path])
+        return conf.heat_fixes
+
+    def test_an_option_that_is_left_empty_has_its_default(self):
+        for option in opts.OPTS:
+            for empty in ('', '""', "' '"):
+                value = self.read(f'{option.name} = {empty}')[option.name]
+                self.assertEqual(option.default, value, option.name)
+
+    def test_names_are_taken_in_any_case(self):
+        given = self.read(
+            'disabled_guards = Pacing, WATCHDOG\nunreadable_on_delete = Fail'
+        )
+        self.assertEqual(['pacing', 'watchdog'], given.disabled_guards)
+        self.assertEqual('fail', given.unreadable_on_delete)
+
+    def test_nan_is_no_number(self):
+        given = self.read('leaf_interval = nan')
+        self.assertRaises(ValueError, getattr, given, 'leaf_interval')
+
     def test_a_project_name_is_not_a_service_type(self):
         cfg.CONF.set_override('assume_gone_when_down', 'octavia', opts.GROUP)
         self.refuses('assume_gone_when_down')
 
     def test_outside_text_is_inert(self):
         hostile = 'a"; $(x) `y`\n\x1b[2J<b>' + 'z' * 999
-        text = str(blockers.Blocker('port', hostile, hostile))
-        text += blockers.command('port', 'show', hostile)[1:-1]
+        text = str(diagnosis.Blocker('port', hostile, hostile))
+        text += diagnosis.command('port', 'show', hostile)[1:-1]
         self.assertNotRegex(text, '[$`\n\x1b<";]')
         self.assertLess(len(text), 400)

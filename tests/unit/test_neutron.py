@@ -112,15 +112,25 @@ class Blockers(NeutronCase):
 
 
 class SecurityGroups(NeutronCase):
-    def test_a_group_in_use_keeps_its_rules(self):
-        stack = self.create(
-            {'group': t.resource(GROUP), 'rule': rule(t.ref('group'))}
-        )
+    def test_a_group_in_use_keeps_its_inline_rules(self):
+        group = t.resource(GROUP, rules=[{'protocol': 'udp'}])
+        stack = self.create({'group': group, 'rule': rule(t.ref('group'))})
         port = self.port(security_groups=[stack['group']])
         self.fails(stack.delete(), port, '--security-group')
         self.assertEqual(3, self.holdings()['security_group_rules'])
         self.me.api.delete('neutron', f'/ports/{port}')
         self.deletes_cleanly(stack)
+
+    def test_a_dropped_rule_is_gone_when_its_group_is_put_back(self):
+        group = {'group': t.resource(GROUP)}
+        ssh = rule(t.ref('group'))
+        stack = self.create(
+            group | {'ssh': t.group(1, ssh['type'], **ssh['properties'])}
+        )
+        self.port(security_groups=[stack['group']])
+        self.fails(stack.update({}))
+        self.completes(stack.update(group))
+        self.assertEqual([], self.rules())
 
     def test_a_rule_leaves_a_group_that_is_retained(self):
         group = t.resource(GROUP, deletion_policy='Retain')

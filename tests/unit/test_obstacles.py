@@ -21,16 +21,23 @@ class StuckVolumes(case.StackCase):
         self.me.steer(stack['server'], detach_refusals=99)
         self.deletes_cleanly(stack)
 
-    def test_a_server_whose_turn_comes_after_the_volumes(self):
-        self.deletes_cleanly(self.broken(**t.nested_storage()))
+    def test_a_server_whose_turn_comes_after_the_volumes_is_kept(self):
+        stack = self.broken(**t.nested_storage())
+        self.fails(stack.delete(), 'reboot --hard', 'or delete the server')
+        (server,) = self.cloud.nova.find('server')
+        server.update({'status': 'ACTIVE', nova.STATE: 'active'})
+        self.deletes_cleanly(stack)
 
-    def test_not_before_its_hook(self):
-        hook = {'resources': {'server': {'hooks': 'pre-delete'}}}
-        stack = self.broken(
-            **t.nested_storage(), params={'resource_registry': hook}
-        )
-        self.fails(stack.delete(), 'server delete')
-        self.assertEqual([], self.me.calls('nova DELETE /v2.1/servers/[^/]+$'))
+    def test_a_server_stays_until_the_hook_before_its_turn_is_cleared(self):
+        hook = {'resources': {'user': {'hooks': 'pre-delete'}}}
+        resources = t.attached() | {'user': t.nothing(['server'])}
+        stack = self.create(resources, params={'resource_registry': hook})
+        self.me.steer(stack['server'], detach_refusals=99)
+        self.assertEqual('DELETE_IN_PROGRESS', stack.delete().wait(200))
+        self.assertEqual(1, self.holdings()['servers'])
+        stack.signal('user', unset_hook='pre-delete')
+        self.completes(stack)
+        self.leaves()
 
     def test_a_server_that_is_to_stay(self):
         for policy in ('Retain', 'Snapshot'):
@@ -67,15 +74,27 @@ class StuckVolumes(case.StackCase):
 
 
 class BrokenBalancers(case.StackCase):
-    def broken(self, resources=None, kind='loadbalancer'):
+    def broken(self, resources=None, kind='loadbalancer', **arguments):
         resources = resources or t.only(t.cluster(), 'member', 'monitor')
-        stack = self.create(resources)
+        stack = self.create(resources, **arguments)
         (self.parent,) = self.cloud.octavia.find(kind)
         self.parent[octavia.STATUS] = 'ERROR'
         return stack
 
     def test_goes_with_all_its_children(self):
         self.deletes_cleanly(self.broken())
+
+    def test_but_only_in_its_own_turn(self):
+        resources = t.only(t.cluster(), 'member', 'monitor')
+        resources['user'] = t.nothing(['balancer'])
+        hook = {'resources': {'user': {'hooks': 'pre-delete'}}}
+        stack = self.broken(resources, params={'resource_registry': hook})
+        stack.delete().wait(60)
+        self.assertEqual(1, self.holdings()['members'])
+        self.assertEqual([], self.me.calls('octavia DELETE .*cascade'))
+        stack.signal('user', unset_hook='pre-delete')
+        self.completes(stack)
+        self.leaves()
 
     def test_so_does_a_pool(self):
         self.deletes_cleanly(self.broken(kind='pool'))

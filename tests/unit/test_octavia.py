@@ -170,6 +170,17 @@ class NamedParents(OctaviaCase):
         self.completes(stack.delete())
         self.assertIn(member, stack.events('Assumed gone')[0])
 
+    def test_nor_is_a_404_from_a_pool_that_has_taken_the_name(self):
+        stack = self.create_without_the_pools_id()
+        (pool,) = self.cloud.octavia.find('pool', name='web')
+        other = {k: v for k, v in pool.items() if k != 'id'}
+        pool['name'] = 'renamed'
+        self.cloud.octavia.add('pool', self.me.id, **other)
+        self.fault(r'octavia GET .*/pools$', proxy.EMPTY_200, case.ALWAYS)
+        member = stack['member']
+        self.completes(stack.delete())
+        self.assertIn(member, stack.events('Assumed gone')[0])
+
     def test_an_unreadable_list_of_pools_does_not_skip_the_delete(self):
         stack = self.create({'member': t.member('web')})
         self.me.inject(POOLS, proxy.EMPTY_200, case.ALWAYS)

@@ -1,4 +1,7 @@
-"""A server's replace: the variations, on the fake."""
+"""A server's replace takes only its ports, and gives them back."""
+
+import json
+import random
 
 from heat.engine.resources.openstack.nova import server as stock
 
@@ -8,6 +11,7 @@ from tests.cloud import templates as t
 from tests.fake import case, nova, watched
 
 BOOT = 'nova POST .*/servers$'
+UNPLUG = 'nova DELETE .*interface'
 QUOTA = proxy.own_error(403, 'Quota exceeded')
 TOO_BIG = {'later': t.volume(size=9999, depends_on=['server'])}
 
@@ -17,11 +21,16 @@ def one_server(user_data, *networks, **more):
     return {'server': t.server(user_data=user_data, **more)}
 
 
+def with_a_port(user_data, *networks, **more):
+    port = {'port': t.resource('OS::Neutron::Port', network='shared')}
+    networks = *networks, {'port': t.ref('port')}
+    return port | one_server(user_data, *networks, **more)
+
+
 def cancel_at_the_boot(test, stack, resources):
     boots = len(test.me.calls(BOOT))
     stack.update(resources)
-    while len(test.me.calls(BOOT)) == boots:
-        test.clock.sleep(0.1)
+    test.until_called(BOOT, boots + 1)
     stack.cancel()
 
 
@@ -32,34 +41,16 @@ def prepare_as_stock_heat(test):
 
 class Handover(watched.WatchedCase):
     def resources(self, user_data, **more):
-        networks = [
-            {'network': 'shared', 'fixed_ip': '192.0.2.77'},
-            {'port': t.ref('port')},
-        ]
-        data = [{'volume_id': t.ref('data'), 'boot_index': -1}]
-        return {
-            'port': t.resource('OS::Neutron::Port', network='shared'),
-            'data': t.volume(),
-            'server': t.server(
-                networks=networks,
-                block_device_mapping_v2=data,
-                user_data=user_data,
-                **more,
-            ),
-        }
+        novas = {'network': 'shared', 'fixed_ip': '192.0.2.77'}
+        return with_a_port(user_data, novas, **more)
 
     def has(self, server_id):
         ports = self.cloud.neutron.find('port', device_id=server_id)
-        shown = self.me.server(server_id)
-        return (
-            sorted(port['fixed_ips'][0]['ip_address'] for port in ports),
-            shown['os-extended-volumes:volumes_attached'],
-        )
+        return sorted(port['fixed_ips'][0]['ip_address'] for port in ports)
 
     def setUp(self):
         super().setUp()
         self.stack = self.create(self.resources('a'))
-        self.clock.sleep(10)
         self.old = self.stack['server']
         self.had = self.has(self.old)
 
@@ -67,6 +58,7 @@ class Handover(watched.WatchedCase):
         self.stack.update(resources, disable_rollback=False)
         self.ends(self.stack, 'ROLLBACK_COMPLETE')
         self.assertEqual(self.had, self.has(self.stack['server']))
+        self.assertNotIn('heat_fixes', str(self.stack.data('server')))
         self.deletes_cleanly(self.stack)
 
     def test_the_new_server_is_refused(self):
@@ -78,30 +70,11 @@ class Handover(watched.WatchedCase):
         self.rolls_back(self.resources('b') | TOO_BIG)
 
     def test_an_engine_without_the_plugin_has_begun_it(self):
-        def resources(user_data):
-            resources = self.resources(user_data)
-            del resources['server']['properties']['networks'][0]
-            return resources
-
-        self.completes(self.stack.update(resources('a')))
+        self.completes(self.stack.update(with_a_port('a')))
         self.had = self.has(self.old)
         prepare_as_stock_heat(self)
         self.fault(BOOT, QUOTA)
-        self.rolls_back(resources('b'))
-
-    def test_the_port_that_such_an_engine_has_lost_is_no_success(self):
-        (port,) = (
-            each['id']
-            for each in self.cloud.neutron.find('port')
-            if each['id'] != self.stack['port']
-        )
-        prepare_as_stock_heat(self)
-        self.fault(BOOT, QUOTA)
-        self.stack.update(self.resources('b'), disable_rollback=False)
-        self.fails(self.stack, f'Port {port} of server')
-        (kept,) = self.cloud.neutron.find('port', device_id=self.old)
-        self.assertEqual(self.stack['port'], kept['id'])
-        self.completes(self.stack.update(self.resources('a')))
+        self.rolls_back(with_a_port('b'))
 
     def is_cancelled_at_the_boot(self, fault):
         self.fault(BOOT, fault)
@@ -126,29 +99,15 @@ class Handover(watched.WatchedCase):
         self.cloud.nova.boots_end_in = 'ERROR'
         self.is_cancelled_at_the_boot(lambda call: None)
 
-    def test_a_retained_server_is_given_no_volume(self):
-        self.configure(None, action_retry_limit=0)
-        kept = self.resources('b', deletion_policy='Retain')
-        self.fails(self.stack.update(kept), 'nvalid volume')
-        self.assertEqual({self.old}, self.me.servers_of(self.stack['data']))
-
-    def test_unless_a_rollback_makes_it(self):
-        kept = self.resources('a', deletion_policy='Retain')
-        self.completes(self.stack.update(kept))
-        new = self.resources('b') | TOO_BIG
-        self.stack.update(new, disable_rollback=False)
-        self.ends(self.stack, 'ROLLBACK_COMPLETE')
-        self.assertEqual(self.had, self.has(self.stack['server']))
-
     def test_lost_replies_and_a_death_on_the_way_back(self):
-        self.fault('nova DELETE .*interface', proxy.LOST_REPLY)
+        self.fault(UNPLUG, proxy.LOST_REPLY)
         self.fault(BOOT, QUOTA)
         self.die_in('neutron POST')
         self.fault('nova POST .*interface', proxy.LOST_REPLY)
         self.rolls_back(self.resources('b'))
 
     def test_a_death_on_the_way_there(self):
-        self.die_in('nova DELETE .*interface')
+        self.die_in(UNPLUG)
         self.completes(self.stack.update(self.resources('b')))
         self.assertEqual(self.had, self.has(self.stack['server']))
         self.assertEqual(1, self.holdings()['servers'])
@@ -156,41 +115,91 @@ class Handover(watched.WatchedCase):
     def test_a_port_that_someone_has_taken_is_no_success(self):
         self.fault(BOOT, QUOTA)
         self.fails(self.stack.update(self.resources('b')))
-        self.cloud.neutron.objects['port'][self.stack['port']]['device_id'] = (
-            'x'
-        )
+        (port,) = self.cloud.neutron.find('port', id=self.stack['port'])
+        port['device_id'] = 'x'
         self.fails(self.stack.update(self.resources('a')), 'has been taken')
         without = self.resources('a')
         without['server']['properties']['networks'].pop()
         self.completes(self.stack.update(without))
-        self.assertEqual(['192.0.2.77'], self.has(self.old)[0])
+        self.assertEqual(['192.0.2.77'], self.has(self.old))
 
-    def break_it(self):
-        server = self.cloud.nova.objects['server'][self.old]
-        server.update({'status': 'ERROR', nova.STATE: 'error'})
+    def test_a_port_that_will_not_unplug_has_the_others_put_back(self):
+        def second(call):
+            is_first = len(self.me.calls(UNPLUG)) == 1
+            return None if is_first else proxy.own_error(409, 'it is busy')
 
-    def test_a_server_in_error_is_deleted_for_what_it_holds(self):
-        self.break_it()
-        self.completes(self.stack.update(self.resources('b')))
-        self.assertEqual(self.had, self.has(self.stack['server']))
-
-    def test_but_not_if_its_policy_keeps_it(self):
-        kept = {'deletion_policy': 'Retain'}
-        self.completes(self.stack.update(self.resources('a', **kept)))
-        self.break_it()
-        self.fails(self.stack.update(self.resources('b', **kept)), 'policy')
-        self.assertTrue(self.me.server(self.old))
+        self.fault(UNPLUG, second, case.ALWAYS)
+        self.stack.update(self.resources('b'))
+        self.fails(self.stack, f'replace server {self.old}', 'it is busy')
+        self.assertEqual(self.had, self.has(self.old))
+        self.assertEqual(1, len(self.me.calls(BOOT)))
 
 
-class Addresses(watched.WatchedCase):
-    """Those of a port that Heat makes, with a floating IP."""
+class RemadePorts(case.StackCase):
+    """Nova deletes a port of its own making when it is unplugged."""
 
-    def resources(self, user_data, address='192.0.2.77'):
-        network = {
-            'subnet': 'shared',
-            'fixed_ip': address,
-            'floating_ip': t.ref('ip'),
-        }
+    convergence = False  # which takes every port, as stock Heat does
+
+    def roll_back(self, network):
+        stack = self.create(one_server('a', network))
+        (self.port,) = self.cloud.neutron.find('port')
+        self.change()
+        self.fault(BOOT, QUOTA)
+        return stack.update(one_server('b', network), disable_rollback=False)
+
+    def change(self):
+        """What the port is like before the update."""
+
+    def forbid_addresses(self):
+        def policy(call):
+            return proxy.refusal(403) if b'ip_address' in call.body else None
+
+        self.fault('neutron POST .*/ports', policy, case.ALWAYS)
+
+    def test_on_a_shared_network_it_gets_another_address_and_says_so(self):
+        self.forbid_addresses()
+        stack = self.roll_back({'network': 'shared'})
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        (port,) = self.cloud.neutron.find('port', device_id=stack['server'])
+        (event,) = stack.events('now has address')
+        self.assertIn(port['fixed_ips'][0]['ip_address'], event)
+
+    def test_but_not_if_the_template_names_the_address(self):
+        self.forbid_addresses()
+        network = {'network': 'shared', 'fixed_ip': '192.0.2.77'}
+        self.ends(self.roll_back(network), 'ROLLBACK_FAILED')
+
+    def test_it_keeps_its_kind_and_names_no_automatic_address(self):
+        neutron = self.cloud.neutron
+        (shared,) = neutron.find('network', name='shared')
+        slaac = neutron.add(
+            'subnet',
+            network_id=shared['id'],
+            cidr='2001:db8::/64',
+            ipv6_address_mode='slaac',
+        )
+        kind = {'binding:vnic_type': 'direct', 'qos_policy_id': 'slow'}
+
+        def change():
+            address = {'subnet_id': slaac['id'], 'ip_address': '2001:db8::9'}
+            self.port['fixed_ips'].append(address)
+            self.port.update(kind)
+
+        self.change = change
+        self.ends(self.roll_back({'network': 'shared'}), 'ROLLBACK_COMPLETE')
+        asked = json.loads(self.me.calls('neutron POST')[-1].body)['port']
+        self.assertEqual(
+            [self.port['fixed_ips'][0], {'subnet_id': slaac['id']}],
+            asked['fixed_ips'],
+        )
+        self.assertEqual(kind, {key: asked[key] for key in kind})
+
+
+class FloatingIPs(watched.WatchedCase):
+    """One on a port that Heat makes."""
+
+    def resources(self, user_data):
+        network = {'subnet': 'shared', 'floating_ip': t.ref('ip')}
         ip = t.resource('OS::Neutron::FloatingIP', floating_network='public')
         return {'ip': ip} | one_server(user_data, network)
 
@@ -198,38 +207,76 @@ class Addresses(watched.WatchedCase):
         super().setUp()
         self.stack = self.create(self.resources('a'))
 
-    def ends_at(self, status, address='192.0.2.77'):
+    def ends_at(self, status):
         self.ends(self.stack, status)
         (port,) = self.cloud.neutron.find('port')
         (ip,) = self.cloud.neutron.find('floatingip')
         self.assertEqual(self.stack['server'], port['device_id'])
-        self.assertEqual(address, port['fixed_ips'][0]['ip_address'])
         self.assertEqual(port['id'], ip['port_id'])
 
-    def test_they_move(self):
+    def test_it_moves(self):
         self.stack.update(self.resources('b'))
         self.ends_at('UPDATE_COMPLETE')
-
-    def test_one_that_the_new_server_does_not_name_is_not_touched(self):
-        (port,) = self.cloud.neutron.find('port')
-        self.stack.update(self.resources('b', '192.0.2.78'))
-        self.ends_at('UPDATE_COMPLETE', '192.0.2.78')
-        self.assertEqual('192.0.2.77', port['fixed_ips'][0]['ip_address'])
 
     def test_a_late_rollback(self):
         new = self.resources('b') | TOO_BIG
         self.stack.update(new, disable_rollback=False)
         self.ends_at('ROLLBACK_COMPLETE')
 
+    def test_a_rollback_after_the_new_server_is_refused(self):
+        self.fault(BOOT, QUOTA)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.ends_at('ROLLBACK_COMPLETE')
+
     def test_a_cancel_while_the_new_server_builds(self):
         cancel_at_the_boot(self, self.stack, self.resources('b'))
         self.ends_at('ROLLBACK_COMPLETE')
 
-    def test_a_rollback_of_what_an_engine_without_the_plugin_began(self):
-        prepare_as_stock_heat(self)
-        self.fault(BOOT, QUOTA)
-        self.stack.update(self.resources('b'), disable_rollback=False)
-        self.ends_at('ROLLBACK_COMPLETE')
+
+class LegacyFloatingIPs(FloatingIPs):
+    convergence = False
+    test_a_cancel_while_the_new_server_builds = None
+
+
+class OverlappingUpdates(watched.WatchedCase):
+    """A second update comes while the first is unplugging the port."""
+
+    def overlap(self, second, seed):
+        dice = random.Random(seed)
+        self.cloud.nova.unplug_seconds = dice.uniform(0.5, 3)
+        stack = self.create(with_a_port('a'))
+        unplugs = len(self.me.calls(UNPLUG))
+        stack.update(with_a_port('b'))
+        self.until_called(UNPLUG, unplugs + 1)
+        self.clock.sleep(dice.uniform(0, 1))
+        self.completes(stack.update(with_a_port(second)))
+        (server,) = self.cloud.nova.find('server')
+        (port,) = self.cloud.neutron.find('port')
+        self.assertEqual(server['id'], port['device_id'], seed)
+        self.assertEqual(server['id'], stack['server'], seed)
+        self.deletes_cleanly(stack)
+
+    def test_another_change_ends_with_one_server(self):
+        for seed in range(6):
+            self.overlap('c', seed)
+
+    def test_going_back_ends_with_the_port_on_it(self):
+        for seed in range(6):
+            self.overlap('a', seed)
+
+    def test_the_record_is_read_under_the_lock(self):
+        def resources(user_data):
+            other = t.resource('OS::Neutron::Port', network='shared')
+            both = with_a_port(user_data, {'port': t.ref('other')})
+            return both | {'other': other}
+
+        stack = self.create(resources('a'))
+        self.cloud.nova.unplug_seconds = 0.05
+        stack.update(resources('b'))
+        self.until_called(UNPLUG)
+        self.completes(stack.update(resources('a')))
+        held = self.cloud.neutron.find('port', device_id=stack['server'])
+        self.assertEqual(2, len(held))
 
 
 class Room(case.StackCase):
@@ -277,119 +324,8 @@ class Room(case.StackCase):
         self.assertEqual([], audit.problems(self.me, stack))
 
 
-class DoomedVolumes(watched.WatchedCase):
-    """Those with delete_on_termination, which a replace must never lose."""
-
-    def resources(self, user_data, boot_index=0):
-        mapping = {
-            'volume_id': t.ref('disk'),
-            'boot_index': boot_index,
-            'delete_on_termination': True,
-        }
-        server = t.server(
-            block_device_mapping_v2=[mapping], user_data=user_data
-        )
-        if boot_index == 0:
-            del server['properties']['image']
-        user = t.nothing(['server'])
-        return {'disk': t.volume(), 'server': server, 'user': user}
-
-    def begin(self, **how):
-        self.stack = self.create(self.resources('a', **how))
-        self.clock.sleep(10)
-        self.disk = self.stack['disk']
-
-    def ends_with_its_disk(self, status):
-        self.ends(self.stack, status)
-        self.clock.sleep(10)
-        server = self.stack['server']
-        self.assertEqual({server}, self.me.servers_of(self.disk))
-        self.assertEqual(1, self.holdings()['servers'])
-        path = f'/servers/{server}/os-volume_attachments'
-        (mapping,) = self.me.api.get('nova', path)
-        self.assertTrue(mapping['delete_on_termination'])
-
-    def survives_a_late_rollback(self, **how):
-        self.begin(**how)
-        # The update fails late, while the old server still has a dependant.
-        self.outage('neutron POST .*/networks', proxy.page(503), 40)
-        later = {
-            'slow': t.resource('OS::Neutron::Net'),
-            'bad': t.volume(size=9999, depends_on=['slow']),
-            'user': t.nothing(['server', 'bad']),
-        }
-        self.stack.update(
-            self.resources('b', **how) | later, disable_rollback=False
-        )
-        self.ends_with_its_disk('ROLLBACK_COMPLETE')
-
-    def test_a_root_volume_in_a_rollback_after_the_new_server_is_up(self):
-        self.survives_a_late_rollback()
-
-    def test_a_data_volume_in_such_a_rollback(self):
-        self.survives_a_late_rollback(boot_index=-1)
-
-    def test_a_cancel_while_the_old_server_is_being_deleted(self):
-        self.begin()
-        self.stack.update(self.resources('b'))
-        while not self.me.calls('nova DELETE .*/servers/[^/]*$'):
-            self.clock.sleep(0.1)
-        self.stack.cancel()
-        self.ends_with_its_disk('ROLLBACK_COMPLETE')
-
-    def test_a_rollback_after_the_new_server_is_refused(self):
-        self.begin()
-        self.fault(BOOT, QUOTA)
-        self.stack.update(self.resources('b'), disable_rollback=False)
-        self.ends_with_its_disk('ROLLBACK_COMPLETE')
-
-    def test_an_update_after_the_first_server_is_refused(self):
-        self.fault(BOOT, QUOTA)
-        self.stack = self.fails(self.start(self.resources('a')))
-        self.disk = self.stack['disk']
-        self.stack.update(self.resources('a'))
-        self.ends_with_its_disk('UPDATE_COMPLETE')
-
-    def test_an_update_after_a_boot_that_outlasted_the_timeout(self):
-        self.cloud.nova.boots_end_in = 'BUILD'
-        resources = self.resources('a')
-        self.stack = self.fails(self.start(resources, timeout_mins=1))
-        self.disk = self.stack['disk']
-        (server,) = self.cloud.nova.find('server')
-        server.update({'status': 'ACTIVE', nova.STATE: 'active'})
-        self.stack.update(resources)
-        self.ends_with_its_disk('UPDATE_COMPLETE')
-
-    def test_a_cancel_whose_clean_up_is_stock_heats(self):
-        self.begin(boot_index=-1)
-        self.patchobject(ReplaceMixin, '_spare_for_relatives', return_value=())
-        new = self.resources('b', boot_index=-1)
-        cancel_at_the_boot(self, self.stack, new)
-        self.ends_with_its_disk('ROLLBACK_COMPLETE')
-
-    def test_one_that_an_attachment_holds_is_not_taken(self):
-        self.configure(None, action_retry_limit=0)
-        attached = {'disk': t.volume(), 'tie': t.attachment(volume='disk')}
-        stack = self.create(attached | one_server('a'))
-        old, disk = stack['server'], stack['disk']
-        new = self.resources('b', boot_index=-1) | TOO_BIG
-        stack.update(new, disable_rollback=False)
-        self.ends(stack, 'ROLLBACK_COMPLETE')
-        self.clock.sleep(10)
-        self.assertEqual({old}, self.me.servers_of(disk))
-
-    def test_a_cloud_that_deletes_softly(self):
-        self.begin()
-        self.cloud.nova.deletes_softly = True
-        self.stack.update(self.resources('b'))
-        self.ends_with_its_disk('UPDATE_COMPLETE')
-
-    def test_one_that_the_new_server_does_not_name_goes_with_the_old(self):
-        self.begin(boot_index=-1)
-        new = {'disk': t.volume(), 'server': t.server(user_data='b')}
-        self.completes(self.stack.update(new))
-        self.clock.sleep(10)
-        self.assertNotIn('volumes', self.holdings())
+class LegacyRoom(Room):
+    convergence = False
 
 
 class Untouched(watched.WatchedCase):
@@ -422,19 +358,3 @@ class StuckInBuild(watched.WatchedCase):
         self.cloud.nova.boots_end_in = 'ACTIVE'
         self.completes(stack.update(resources('b')))
         self.assertEqual([], audit.problems(self.me, stack))
-
-
-class LegacyRoom(Room):
-    convergence = False
-
-
-class LegacyAddresses(Addresses):
-    convergence = False
-    test_a_cancel_while_the_new_server_builds = None
-    test_a_rollback_of_what_an_engine_without_the_plugin_began = None
-    test_one_that_the_new_server_does_not_name_is_not_touched = None
-
-    def test_a_rollback_after_the_new_server_is_refused(self):
-        self.fault(BOOT, QUOTA)
-        self.stack.update(self.resources('b'), disable_rollback=False)
-        self.ends_at('ROLLBACK_COMPLETE')

@@ -33,22 +33,6 @@ class Resume(watched.WatchedCase):
         self.assertEqual([], records.rows(records.sql.select(records._Point)))
         return stack
 
-    def die_at(self, owner, name, count=1, after=False):
-        """At one of Heat's own steps."""
-        original, calls = getattr(owner, name), []
-
-        def step(*args, **kwargs):
-            calls.append(args)
-            due = len(calls) == count
-            if due and not after:
-                self.engine.die()
-            result = original(*args, **kwargs)
-            if due and after:
-                self.engine.die()
-            return result
-
-        self.patchobject(owner, name, new=step)
-
     def test_the_steps_after_the_request_still_run(self):
         self.die_in('neutron POST')
         stack = self.start(NET)

@@ -1,5 +1,6 @@
 """``OS::Nova::Server`` and ``AWS::EC2::Instance``."""
 
+from heat_fixes import compat
 from tests.cloud import proxy, tenant
 from tests.cloud import templates as t
 from tests.fake import case
@@ -50,6 +51,62 @@ class Servers(case.StackCase):
         stack = self.create({'server': server})
         self.fault('neutron DELETE .*/ports/', policy, case.ALWAYS)
         self.deletes_cleanly(stack)
+
+
+class Rebuilds(case.StackCase):
+    def update(self, **mapping):
+        how = {'user_data_update_policy': 'REBUILD', 'user_data_format': 'RAW'}
+        stack = self.create({'server': t.server(user_data='a', **how)})
+        volume = self.me.new_volume()
+        self.me.attach(stack['server'], volume)
+        self.cloud.nova._mappings[stack['server'], volume] = mapping
+        return stack.update({'server': t.server(user_data='b', **how)})
+
+    def setUp(self):
+        if compat.release() < 22:
+            self.skipTest('this Heat cannot rebuild for user data')
+        super().setUp()
+
+    def test_a_root_volume_that_an_image_has_mapped_is_not_erased(self):
+        self.fails(self.update(device='/dev/vda'), 'boots from a volume')
+        self.assertEqual([], self.cloud.nova.rebuilt)
+
+    def test_a_data_volume_is_no_obstacle(self):
+        stack = self.completes(self.update(device='/dev/vdb'))
+        self.assertEqual([stack['server']], self.cloud.nova.rebuilt)
+
+
+class StackSnapshots(case.StackCase):
+    def snapshot(self, **more):
+        stack = self.create({'server': t.server(**more)})
+        stack._call('stack_snapshot', stack_identity=stack._identity, name='s')
+        return self.ends(stack, 'SNAPSHOT_COMPLETE')
+
+    def images(self):
+        return self.cloud.glance.find('image', project_id=self.me.id)
+
+    def setUp(self):
+        if compat.release() < 27:
+            self.skipTest('this Heat deletes the snapshots itself')
+        super().setUp()
+
+    def test_a_delete_removes_the_image(self):
+        self.deletes_cleanly(self.snapshot())
+        self.assertEqual([], self.images())
+
+    def test_an_abandon_keeps_it(self):
+        self.configure(None, enable_stack_abandon=True)
+        stack = self.snapshot()
+        stack._call('abandon_stack', stack_identity=stack._identity)
+        self.completes(stack)
+        self.assertEqual(1, len(self.images()))
+
+    def test_a_retained_servers_is_kept_and_recorded(self):
+        stack = self.completes(
+            self.snapshot(deletion_policy='Retain').delete()
+        )
+        (image,) = self.images()
+        self.assertIn(image['id'], stack.events('Left behind')[0])
 
 
 class Instances(case.StackCase):

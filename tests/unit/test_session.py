@@ -473,7 +473,9 @@ class Outages(SessionCase):
 class Sockets(testtools.TestCase):
     """What the libraries beneath really raise, against a loopback peer."""
 
-    def meaning(self, peer, url='http://{}/v2/a', proxied=False):
+    def meaning(
+        self, peer, url='http://{}/v2/a', proxied=False, service='compute'
+    ):
         listener = socket.create_server(('127.0.0.1', 0))
         self.addCleanup(listener.close)
         address = '{}:{}'.format(*listener.getsockname())
@@ -487,7 +489,7 @@ class Sockets(testtools.TestCase):
         made = session.Session()
         made.session.trust_env = False
         made.session.proxies = {'http': f'http://{address}'} if proxied else {}
-        call = replies.Request('compute', 'POST', url.format(address))
+        call = replies.Request(service, 'POST', url.format(address))
         options = {'authenticated': False, 'timeout': 0.5}
         error = self.assertRaises(
             exceptions.ConnectionError,
@@ -521,6 +523,16 @@ class Sockets(testtools.TestCase):
             line.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n')
             while not threading.Event().wait(0.05):
                 line.sendall(b' ')
+
+        self.assertEqual('LOST', self.meaning(drip))
+        page = self.meaning(drip, service='object-store')
+        self.assertEqual('LOST', page)
+
+    def test_headers_that_drip(self):
+        def drip(line):
+            line.sendall(b'HTTP/1.1 200 OK\r\nX-Slow: ')
+            while not threading.Event().wait(0.05):
+                line.sendall(b'a')
 
         self.assertEqual('LOST', self.meaning(drip))
 

@@ -1,6 +1,8 @@
 """Stacks that nothing will finish, and those that only look so."""
 
 import datetime
+import itertools
+import threading
 import types
 import unittest
 from unittest import mock
@@ -195,6 +197,50 @@ class Evidence(MarksFailed, test_engine.EngineCase):
         stack_lock.StackLock.create(self.stack.context, self.stack.id, 'me')
         self.assertEqual('IN_PROGRESS', self.patrol())
 
+    def test_a_suspend_under_the_lock_of_a_dead_engine(self):
+        records.forget_progress(self.stack.id, 'traversal')
+        self.write(action='SUSPEND')
+        stack_lock.StackLock.create(self.stack.context, self.stack.id, 'dead')
+        self.assertEqual('FAILED', self.patrol())
+        self.assertIn('engine died during stack SUSPEND', self.reason)
+
+    def test_such_a_lock_does_not_fail_a_later_traversal(self):
+        self.in_hand = True
+        stack_lock.StackLock.create(self.stack.context, self.stack.id, 'dead')
+        self.assertEqual('IN_PROGRESS', self.patrol())
+
+    def test_silent_engines_are_pinged_together(self):
+        together = threading.Barrier(20, timeout=10)
+        for n in range(20):
+            self.register(f'gone{n}')
+        peers.listener_client.EngineListenerClient.side_effect = (
+            lambda engine_id: mock.Mock(
+                is_alive=lambda _: engine_id == 'me' or together.wait() < 0,
+                _client=mock.Mock(call=self.ask),
+            )
+        )
+        self.assertEqual('FAILED', self.patrol())
+
+    def test_work_that_a_hook_holds_costs_few_questions(self):
+        for n in range(20):
+            self.register(f'other{n}')
+        self.alive |= {f'other{n}' for n in range(20)}
+        asked = []
+
+        def client(engine_id):
+            def call(*args, **kwargs):
+                asked.append(engine_id)
+                return engine_id == 'other7'
+
+            return mock.Mock(_client=mock.Mock(call=call))
+
+        peers.listener_client.EngineListenerClient.side_effect = client
+        self.age()
+        self.patrol()
+        del asked[:]
+        self.assertEqual('IN_PROGRESS', self.patrol(460))
+        self.assertEqual(['other7'] * 2, asked)
+
     def test_a_legacy_stack_beside_a_backup(self):
         self.write(convergence=False)
         stack_lock.StackLock.create(self.stack.context, self.stack.id, 'dead')
@@ -321,7 +367,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
         self.patchobject(exits, 'has_exited', side_effect='dead'.__eq__)
         self.ask.side_effect = [False, False, True]
         self.assertEqual('IN_PROGRESS', self.patrol(10))
-        self.ask.side_effect = [False, False, False]
+        self.ask.side_effect = itertools.repeat(False)
         self.assertEqual('FAILED', self.patrol(10))
 
     def test_a_legacy_stack_that_has_finished_is_only_unlocked(self):

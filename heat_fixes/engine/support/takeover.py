@@ -47,7 +47,7 @@ def attempt(
     """Raises ``Blocked`` if the operation may not go on."""
     caller = callers.load(row.traversal)
     stack = caller and _claim(engine, row, caller)
-    if not (caller and stack):  # overtaken meanwhile
+    if caller is None or stack is None:  # overtaken meanwhile
         return
     rows = {str(each.id): each for each in records.resources([row.id], False)}
     taken = [
@@ -84,7 +84,7 @@ def roll_back(engine: Any, row: Any) -> bool:
     caller = callers.load(row.traversal)
     if caller is None or 'rollback_to' not in caller:
         return False
-    if stack := _claim(engine, row, caller):
+    if (stack := _claim(engine, row, caller)) is not None:
         _announce(stack, stack.ROLLBACK, 'its engine stopped', row.resumes)
         stack.prev_raw_template_id = caller['rollback_to']
         stack.rollback()

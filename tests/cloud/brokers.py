@@ -3,6 +3,7 @@
 import getpass
 import os
 import shutil
+import signal
 import sysconfig
 from pathlib import Path
 
@@ -50,7 +51,7 @@ class MariaDB:
         (home / 'init.sql').write_text(
             f"GRANT ALL ON *.* TO heat@'{HOST}' IDENTIFIED BY '{PASSWORD}';\n"
         )
-        serve = [
+        self._serve = [
             server,
             *common,
             f'--bind-address={HOST}',
@@ -60,8 +61,18 @@ class MariaDB:
             '--max-connections=1000',
             '--innodb-flush-log-at-trx-commit=0',
         ]
-        process = supervisor.start('mariadb', serve, home, **_SEARCH)
-        process.wait_for_port(self.port)
+        self._supervisor, self._home = supervisor, home
+        self.start()
+
+    def start(self):
+        self._process = self._supervisor.start(
+            'mariadb', self._serve, self._home, **_SEARCH
+        )
+        self._process.wait_for_port(self.port)
+
+    def stop(self):
+        os.kill(self._process.pid, signal.SIGTERM)
+        self._process.wait(60)
 
     def new_database(self, name):
         import pymysql

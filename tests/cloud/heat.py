@@ -19,6 +19,7 @@ RELEASE = int(importlib.metadata.version('openstack-heat').split('.')[0])
 VENV = Path(sys.prefix)
 _numbers = itertools.count(1)
 FIRST_RELEASE = '55e06c1'  # 1.0.0
+SECOND_RELEASE = '09a614c'  # 1.1.0
 
 
 def released(commit):

@@ -198,7 +198,7 @@ class SeparateRules(WithPorts):
         rules = shown['security_group_rules']
         return {each['port_range_min'] for each in rules} - {None}
 
-    def test_they_stay_while_the_group_is_in_use(self):
+    def test_they_go_in_their_turn_though_the_group_is_in_use(self):
         nested = rule(80)
         resources = {
             'group': group(),
@@ -211,7 +211,7 @@ class SeparateRules(WithPorts):
             network_id=self.shared_network(), security_groups=[group_id]
         )
         self.fails(stack.delete(), port)
-        self.assertEqual({22, 80}, self.open_ports(group_id))
+        self.assertEqual(set(), self.open_ports(group_id))
         api.delete('neutron', f'/ports/{port}')
         self.deletes_cleanly(stack)
         self.assertFalse(api.get('neutron', f'/security-groups/{group_id}'))

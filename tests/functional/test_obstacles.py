@@ -7,8 +7,8 @@ from tests.functional import base
 
 class OwnObstacles(base.Scenario):
     @base.slow
-    def test_a_server_in_error_whose_volume_is_in_a_nested_stack(self):
-        stack = self.create(**t.nested_storage())
+    def test_a_server_in_error_frees_its_volume_in_its_turn(self):
+        stack = self.create(t.attached())
         path = f'/servers/{stack["server"]}/action'
         error = {'os-resetState': {'state': 'error'}}
         self.cloud.admin.post('nova', path, **error)

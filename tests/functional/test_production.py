@@ -5,7 +5,7 @@ import signal
 import time
 
 from tests.benchmark import storm
-from tests.cloud import audit, heat
+from tests.cloud import audit, heat, tenant
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base, test_engine, test_resume, test_tokens
@@ -97,6 +97,22 @@ class Production(test_resume.Guests, base.Scenario):
     @base.extra
     def test_sighup_while_a_stack_waits_for_its_guest(self):
         self.survives(lambda: self.heat.signal_engine(signal.SIGHUP))
+
+    def test_a_database_outage_in_an_attach_and_a_large_request(self):
+        metadata = {f'key{n}': '数' * 250 for n in range(45)}
+        resources = {
+            'server': t.server(),
+            'volume': t.volume(metadata=metadata),
+        }
+        stack = self.create(resources)
+        self.me.steer(stack['server'], attach_seconds=15)
+        stack.update(t.attached() | resources, disable_rollback=False)
+        wait_for(lambda: self.me.calls(tenant.ATTACH), 'the attach')
+        self.cloud.mariadb.stop()
+        time.sleep(20)
+        self.cloud.mariadb.start()
+        self.ends(stack, 'UPDATE_COMPLETE')
+        self.assertEqual([], audit.problems(self.me, stack))
 
     @base.extra
     def test_a_broker_outage_fails_nothing(self):

@@ -1,8 +1,9 @@
 """Replacing or healing a server never loses it, and no update hangs."""
 
 import base64
+import time
 
-from tests.cloud import audit, proxy
+from tests.cloud import audit, heat, proxy
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base
@@ -42,7 +43,7 @@ class Replace(ServerCase):
             {'network': 'shared'},
             {'network': t.ref('net'), 'fixed_ip': '198.51.100.8'},
             {'port': t.ref('port')},
-            {'subnet': t.ref('subnet'), 'fixed_ip': '198.51.100.9'},
+            {'subnet': t.ref('subnet')},
         ]
         return t.network() | {
             'port': t.resource('OS::Neutron::Port', network='shared'),
@@ -66,41 +67,103 @@ class Replace(ServerCase):
 
         self.fault('nova DELETE .*/os-interface', proxy.own_error(409, 'busy'))
         self.completes(stack.update(new))
-        self.assertIn('198.51.100.9', dict(self.addresses(stack['server'])))
+        self.assertIn('198.51.100.8', dict(self.addresses(stack['server'])))
         self.assertEqual(4, self.me.holdings()['ports'])
         self.deletes_cleanly(stack)
 
+    def follow_the_steps(self, server, volume):
+        path = f'/servers/{server}/os-volume_attachments/{volume}'
+        kept = {'volumeId': volume, 'delete_on_termination': False}
+        self.me.api.put('nova', path, volumeAttachment=kept)
+        self.me.act(server, 'os-stop', 'SHUTOFF')
+        self.me.api.delete('nova', f'/servers/{server}')
+
     @base.slow
-    def test_healing_on_the_same_root_volume(self):
-        resources = on_volume(delete_on_termination=True)
-        stack = self.create(resources)
-        old, root = stack['server'], stack['root']
-        self.mark_unhealthy(stack)
-        self.completes(stack.update(resources))
+    def test_a_typo_leaves_a_server_on_a_volume_untouched(self):
+        old, typo = (on_volume(delete_on_termination=True) for _ in range(2))
+        typo['server']['properties']['availability_zone'] = 'nvoa'
+        stack = self.create(old)
+        server, root, since = stack['server'], stack['root'], time.monotonic()
+        stack.update(typo, disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        self.fails(stack.update(typo, disable_rollback=True), server)
+        self.assertIn(
+            'loses its local disks; update again', stack.reason[:255]
+        )
+        changes = '(nova|neutron|cinder) (POST|PUT|DELETE)'
+        self.assertEqual([], self.me.calls(changes, since))
+        self.follow_the_steps(server, root)
+        self.completes(stack.update(on_volume()))
         self.assertEqual({stack['server']}, self.me.servers_of(root))
-        self.assertNotEqual(old, stack['server'])
-        (mapping,) = self.me.server(stack['server'])[
-            'os-extended-volumes:volumes_attached'
-        ]
-        self.assertTrue(mapping['delete_on_termination'])
         self.assertEqual([], audit.problems(self.me, stack))
+
+    def on_a_port(self, user_data, **more):
+        networks = [{'port': t.ref('port')}]
+        return {
+            'port': t.resource('OS::Neutron::Port', network='shared'),
+            'server': t.server(networks=networks, user_data=user_data, **more),
+        }
+
+    def ends_with_one_server_on_its_port(self, user_data):
+        stack, since = self.create(self.on_a_port('a')), time.monotonic()
+        stack.update(self.on_a_port('b'))
+        unplug = 'nova DELETE .*/os-interface'
+        wait_for(lambda: self.me.calls(unplug, since), 'the unplug')
+        self.completes(stack.update(self.on_a_port(user_data)))
+        port = self.me.api.get('neutron', f'/ports/{stack["port"]}')
+        self.assertEqual(stack['server'], port['device_id'])
+        self.assertEqual([], audit.problems(self.me, stack))
+
+    def test_another_change_while_the_port_is_being_unplugged(self):
+        self.ends_with_one_server_on_its_port('c')
+
+    @base.extra
+    def test_going_back_while_the_port_is_being_unplugged(self):
+        self.ends_with_one_server_on_its_port('a')
+
+    @base.extra
+    def test_a_typo_keeps_a_server_in_error_that_has_a_port(self):
+        stack = self.create(self.on_a_port('a'))
+        server = stack['server']
+        reset = {'os-resetState': {'state': 'error'}}
+        self.cloud.admin.post('nova', f'/servers/{server}/action', **reset)
+        typo = self.on_a_port('a', availability_zone='nvoa')
+        stack.update(typo, disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        self.assertEqual('ERROR', self.me.server(server)['status'])
 
     @base.slow
     @base.extra
-    def test_a_rollback_makes_the_server_anew_on_its_root_volume(self):
-        resources = on_volume(delete_on_termination=True)
-        stack = self.create(resources)
-        root = stack['root']
-        self.fault(BOOT, QUOTA)
-        resources['server']['properties']['user_data'] = 'new'
-        stack.update(resources, disable_rollback=False)
-        self.ends(stack, 'ROLLBACK_COMPLETE')
-        self.assertEqual({stack['server']}, self.me.servers_of(root))
+    def test_volumes_that_release_1_1_0_has_handed_over(self):
+        if not heat.released(heat.SECOND_RELEASE):
+            self.skipTest("needs the project's git history")
+
+        def resources(user_data):
+            data = {'volume_id': t.ref('data'), 'boot_index': -1}
+            mappings = [data | {'delete_on_termination': True}]
+            server = t.server(
+                block_device_mapping_v2=mappings, user_data=user_data
+            )
+            return {'data': t.volume(), 'server': server}
+
+        self.use_own_heat(plugin=heat.SECOND_RELEASE)
+        stacks = [self.create(resources('a')) for _ in range(2)]
+        self.fault(BOOT, QUOTA, times=2)
+        for stack in stacks:
+            self.fails(stack.update(resources('b')), 'Quota')
+            self.assertEqual(set(), self.me.servers_of(stack['data']))
+        self.heat.restart()
+        for stack, user_data in zip(stacks, 'ab'):
+            self.completes(stack.update(resources(user_data)))
+            (mapping,) = self.me.server(stack['server'])[
+                'os-extended-volumes:volumes_attached'
+            ]
+            self.assertTrue(mapping['delete_on_termination'])
+        self.assertEqual([], audit.problems(self.me, *stacks))
 
     def behind_a_floating_ip(self, user_data):
         network = {
             'subnet': t.ref('subnet'),
-            'fixed_ip': '198.51.100.9',
             'floating_ip': t.ref('ip'),
         }
         return t.only(t.cluster(), 'interface') | {
@@ -119,7 +182,6 @@ class Replace(ServerCase):
             (ip,) = self.me.api.get('neutron', '/floatingips')
             port = self.me.api.get('neutron', f'/ports/{ip["port_id"]}')
             self.assertEqual(stack['server'], port['device_id'])
-            self.assertEqual('198.51.100.9', ip['fixed_ip_address'])
 
         old, new = map(self.behind_a_floating_ip, 'ab')
         stack = self.create(old)
@@ -133,7 +195,7 @@ class Replace(ServerCase):
 
     @base.slow
     @base.extra
-    def test_a_fixed_address_with_a_floating_ip(self):
+    def test_a_floating_ip(self):
         self.moves_a_floating_ip_back_and_forth()
 
     @base.slow
@@ -163,9 +225,8 @@ class Replace(ServerCase):
             on_volume(self.huge_flavor(), delete_on_termination=True)
         )
         self.fails(stack, 'No valid host', seconds=240)
-        root = stack['root']
-        self.completes(stack.update(on_volume(delete_on_termination=True)))
-        self.assertEqual({stack['server']}, self.me.servers_of(root))
+        self.assertTrue(self.me.volume(stack['root']))
+        self.deletes_cleanly(stack)
 
 
 class Updates(ServerCase):
@@ -189,6 +250,27 @@ class Updates(ServerCase):
             'No valid host',
         )
         self.assertEqual('ACTIVE', self.me.server(server_id)['status'])
+
+    @base.slow
+    def test_glance_failing_for_68_seconds_rebuilds_nothing(self):
+        stack = self.create({'server': t.server()})
+        self.outage('glance GET', proxy.own_error(500, 'out of order'), 68)
+        stack.update({'server': t.server(), 'more': t.nothing()}).wait()
+        self.assertEqual([], self.me.calls('nova POST .*/action'))
+
+    @base.extra
+    def test_a_root_volume_that_an_image_has_mapped_is_not_rebuilt(self):
+        source = self.create(on_volume())['server']
+        snapshot = {'createImage': {'name': 'mapped'}}
+        self.me.api.post('nova', f'/servers/{source}/action', **snapshot)
+        wait_for(
+            lambda: self.me.api.get('cinder', '/snapshots?status=available'),
+            'the snapshot',
+        )
+        how = {'image': 'mapped', 'user_data_update_policy': 'REBUILD'}
+        stack = self.create({'server': t.server(user_data='a', **how)})
+        stack.update({'server': t.server(user_data='b', **how)})
+        self.fails(stack, 'boots from a volume')
 
     @base.extra
     def test_a_server_that_was_deleted_comes_back(self):

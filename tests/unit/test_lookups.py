@@ -47,9 +47,8 @@ class Outages(case.StackCase):
 
     def test_with_observe_on_update(self):
         self.configure(None, observe_on_update=True)
-        self.cloud.neutron.add('security_group', name='default')
-        port = t.resource('OS::Neutron::Port', network='shared')
-        self.keeps({'port': port}, 'neutron GET /v2.0/networks', 68)
+        ip = t.resource('OS::Neutron::FloatingIP', floating_network='public')
+        self.keeps({'ip': ip}, 'neutron GET /v2.0/networks', 68)
 
     def test_one_that_validation_has_met_too(self):
         stack = self.create({'server': t.server()})

@@ -297,6 +297,7 @@ class LostMessages(watched.WatchedCase):
 
     def test_a_clean_stop_is_no_proof_that_one_is_lost(self):
         self.patchobject(peers.Peers, 'ended_since', return_value=True)
+        self.patchobject(peers.Peers, 'died_since', return_value=False)
         self.lose(case.ALWAYS)
         stack = self.start(NET, timeout_mins=25)
         self.patrol(stack, 900)

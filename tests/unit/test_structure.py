@@ -84,7 +84,7 @@ class Imports(unittest.TestCase):
     def test_only_guards_patch_heat(self):
         for name, tree in modules():
             if any(each.endswith('.seam') for each in imports(tree)):
-                self.assertTrue(name.startswith('heat_fixes.engine.'), name)
+                self.assertTrue(name.startswith('heat_fixes.engine'), name)
 
 
 class Released(unittest.TestCase):

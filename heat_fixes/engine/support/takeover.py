@@ -46,8 +46,9 @@ def attempt(
 ) -> None:
     """Raises ``Blocked`` if the operation may not go on."""
     caller = callers.load(row.traversal)
-    stack = caller and _claim(engine, row, caller)
-    if caller is None or stack is None:  # overtaken meanwhile
+    if (
+        caller is None or (stack := _claim(engine, row, caller)) is None
+    ):  # overtaken meanwhile
         return
     rows = {str(each.id): each for each in records.resources([row.id], False)}
     taken = [

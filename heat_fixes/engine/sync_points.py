@@ -13,16 +13,16 @@ from heat.engine import sync_point
 
 from heat_fixes.engine.support import seam
 
+_parsed: 'cachetools.LRUCache[str, Any]' = cachetools.LRUCache(8192)
 _lock = threading.Lock()
 
 
 @seam.around(sync_point, '_str_unpack_tuple')
-@cachetools.cached(
-    cachetools.LRUCache(8192), lambda _, key: key, threading.Lock()
-)
 def _unpack(proceed: seam.Proceed, key: str) -> Any:
     with _lock:
-        try:
-            return proceed()
-        except SystemError:  # another thread was formatting a traceback
-            return proceed()
+        if key not in _parsed:
+            try:
+                _parsed[key] = proceed()
+            except SystemError:  # another thread was formatting a traceback
+                _parsed[key] = proceed()
+        return _parsed[key]

@@ -41,14 +41,19 @@ class _Words(types.List):
         return super().__call__([word for word in words if word])
 
 
-class _AsTyped:
+class _AsTyped(types.ConfigType):  # type: ignore[type-arg]
     """An option's type, for which case does not matter and empty is unset.
 
     A deployment's template writes a variable that is not set as nothing.
     """
 
     def __init__(self, option: cfg.Opt) -> None:
-        self._convert, self._default = option.type, option.default
+        self._convert: Any = option.type
+        self._default = option.default
+        super().__init__(self._convert.type_name)
+
+    def _formatter(self, value: Any) -> str:
+        return self._convert._formatter(value)
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -133,7 +138,7 @@ OPTS = [
     ),
 ]
 for _option in OPTS:
-    _option.type = _AsTyped(_option)  # type: ignore[assignment]
+    _option.type = _AsTyped(_option)
 
 
 def get() -> Any:

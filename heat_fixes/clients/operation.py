@@ -42,7 +42,6 @@ class Scope:
         self.services_down: set[str] = set()
         self.interruptions = 0  # of a sleep, by a cancel or a timeout
         self.unanswered = 0  # requests that were given up
-        self.failed_lookup: Exception | None = None  # of a name, unanswered
         self.seen: set[str] = set()  # URLs that have led to an object
         self._reported: set[str] = set()
         self._started = now()

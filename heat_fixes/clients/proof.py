@@ -78,7 +78,7 @@ def search(
         proven = [
             each
             for each in proven
-            if (creating or _made_at(each) <= ends)
+            if (creating or _made_at(each) <= ends or _is_spare(entry, each))
             and markers.agrees(each, entry.match)
             and owner.resembles(each)
         ]
@@ -97,6 +97,11 @@ def _made_at(shown: Shown) -> float:
     """Now, for an object that does not say."""
     when = shown.get('created_at') or shown.get('created')
     return timeutils.parse_isotime(when).timestamp() if when else time.time()
+
+
+def _is_spare(entry: journal.Entry, shown: Shown) -> bool:
+    """A server group shows no time. It counts if empty, after a death."""
+    return entry.open and not entry.id and shown.get('members') == []
 
 
 def _is_new(entry: journal.Entry, shown: Shown) -> bool:

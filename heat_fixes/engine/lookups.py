@@ -9,7 +9,6 @@ https://storyboard.openstack.org/#!/story/1747836.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +28,16 @@ _NO_ANSWER = (
 )
 
 
+class _Unanswered(str):
+    """A name that stands where its ID should, as its lookup got no answer."""
+
+    error: Exception
+
+
+class _NotCompared(exception.ResourceFailure):
+    """An update has failed before it changed anything."""
+
+
 @seam.around(translation, 'resolve_and_find')
 def _resolve(
     proceed: seam.Proceed,
@@ -40,23 +49,22 @@ def _resolve(
 ) -> Any:
     current, name = operation.current(), function.resolve(value)
     # Heat comes back here for each item of a list.
-    if not (name and isinstance(name, str)):
+    if not (ignore_resolve_error and name and isinstance(name, str)):
         return proceed()
-    deleting = ignore_resolve_error and current.may_assume_gone
-    if deleting and uuidutils.is_uuid_like(name):
+    if current.may_assume_gone and uuidutils.is_uuid_like(name):
         with operation.without_retries():
             return proceed()
     unanswered = current.unanswered
     try:
-        return proceed.func(name, cplugin, finder, entity, False)
+        with operation.running(current):
+            return proceed.func(name, cplugin, finder, entity, False)
     except Exception as error:
         if current.unanswered > unanswered or isinstance(error, _NO_ANSWER):
-            current.failed_lookup = error
-            if deleting:
+            if current.may_assume_gone:
                 raise
-        if not ignore_resolve_error:
-            raise
-    if deleting:
+            name = _Unanswered(name)
+            name.error = error
+    if current.may_assume_gone:
         # The service has answered: the name has gone, is shared or is hidden.
         # Heat then goes on with it, and no later delete could do better.
         shown = errors.sanitize(name, 60)
@@ -65,40 +73,37 @@ def _resolve(
     return name
 
 
-@contextlib.contextmanager
-def _answered(rsrc: Any) -> Iterator[None]:
-    """Fail the update if a lookup in the block got no answer.
-
-    The resource's own state stays, as Heat would replace a FAILED one.
-    """
-    scope = operation.current()
-    scope.failed_lookup = None
-    with operation.running(scope):
-        yield
-    if cause := scope.failed_lookup:
-        error = errors.Blocked(
-            'A name could not be looked up, so nothing was changed. Update '
-            f'again. {errors.sanitize(cause)}'
-        )
-        raise exception.ResourceFailure(error, rsrc, rsrc.UPDATE)
-
-
-@seam.around(resource.Resource, '_prepare_update_props')
-def _observe(proceed: seam.Proceed, rsrc: Any) -> Any:
-    """With ``observe_on_update``, Heat looks the old values up here."""
-    with _answered(rsrc):
-        return proceed()
-
-
-@seam.around(resource.Resource, '_needs_update')
+@seam.around(
+    resource.Resource, '_needs_update', 'update_template_diff_properties'
+)
 def _compare(
     proceed: seam.Proceed, rsrc: Any, after_props: Any, before_props: Any
-) -> bool:
-    """Look every name up before Heat compares. It keeps each result."""
-    for props in (before_props, after_props):
-        rules = getattr(props, 'translation', None)
-        for path in rules._rules if rules else ():
-            # Heat will judge any other error.
-            with _answered(rsrc), contextlib.suppress(Exception):
-                props.get(path.partition('.')[0])
-    return proceed()
+) -> Any:
+    """Overrule Heat's verdict if it rests on such a name."""
+    try:
+        return proceed()
+    finally:
+        for name in (*_unanswered(before_props), *_unanswered(after_props)):
+            error = errors.Blocked(
+                f'The lookup of "{errors.sanitize(name, 60)}" got no answer, '
+                'so nothing was changed. Update again. '
+                f'{errors.sanitize(name.error)}'
+            )
+            raise _NotCompared(error, rsrc, rsrc.UPDATE)
+
+
+def _unanswered(props: Any) -> Iterator[_Unanswered]:
+    rules = getattr(props, 'translation', None)
+    for value in rules.resolved_translations.values() if rules else ():
+        names = value if isinstance(value, list) else [value]
+        yield from (each for each in names if isinstance(each, _Unanswered))
+
+
+@seam.around(resource.Resource, '_action_recorder')
+def _record(
+    proceed: seam.Proceed, rsrc: Any, action: str, expected_exceptions: Any
+) -> Any:
+    """Keep the resource from FAILED, for which Heat would replace it next."""
+    if expected_exceptions is not resource.UpdateReplace:
+        return proceed()
+    return proceed.func(rsrc, action, (expected_exceptions, _NotCompared))

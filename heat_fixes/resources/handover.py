@@ -123,8 +123,9 @@ class Handover:
         owner could then ask for. So such a port stays unless the new server
         names its address, or ``everything`` is wanted.
         """
-        status, made = self.shown().get('status'), self.heats_ports()
+        made = self.heats_ports()
         for port in self.known_ports():
+            status = self.shown().get('status')
             is_held = port['device_id'] == self.server_id
             is_asked_for = asks_for(networks, port)
             is_needed = everything or is_asked_for

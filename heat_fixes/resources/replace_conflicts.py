@@ -49,10 +49,13 @@ def is_being_deleted(server: handover.Handover) -> bool:
     return deleting
 
 
-def check_ports(old: handover.Handover, networks: list[Shown] | None) -> None:
+def check_ports(old: handover.Handover, networks: list[Shown] | None) -> Task:
     """Raise if the old server keeps a port or address that these name."""
-    status = handover.named_in(networks) and old.shown().get('status')
-    if not status:
+    if not handover.named_in(networks):
+        return
+    while is_being_deleted(old):
+        yield
+    if not (status := old.shown().get('status')):
         return
     known = {port['id']: port for port in old.known_ports()}
     held = cloud.of(old.server).list(neutron.PORT, device_id=old.server_id)

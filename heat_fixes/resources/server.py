@@ -10,6 +10,7 @@ from heat.engine.resources.aws.ec2 import instance
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 
+from heat_fixes import compat
 from heat_fixes.clients import cloud, journal, volumes
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import Shown
@@ -120,7 +121,8 @@ class Server(
     def check_delete_complete(self, deleting: Any) -> bool:
         """Heat 27 forgets the ports it made if the server has gone already."""
         done = super().check_delete_complete(deleting)
-        if done and self._data_get_ports():
+        is_forgotten = not deleting or compat.release() < 27
+        if done and is_forgotten and self._data_get_ports():
             super()._delete_internal_ports()
         return done
 

@@ -89,9 +89,9 @@ class ReplaceMixin(base.ManagedMixin):
         self.translate_properties(wanted)
         if any(self.get_all_ports(self)):
             wanted.validate()
-        while replace_conflicts.is_being_deleted(old):
-            yield
-        replace_conflicts.check_ports(old, wanted[self.NETWORKS])
+            while replace_conflicts.is_being_deleted(old):
+                yield
+        yield from replace_conflicts.check_ports(old, wanted[self.NETWORKS])
         servers = [old, *handover.relatives(self)]
         yield from replace_conflicts.await_volumes(self, wanted, servers)
         # Otherwise a boot that finds no room asks for it, and is tried again.

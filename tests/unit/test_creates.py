@@ -208,6 +208,13 @@ class Deaths(case.StackCase):
             self.assertEqual(1, len(stack.events('Possibly left')))
         self.leaves({'keypairs': 1, 'server_groups': 1})
 
+    def test_an_empty_server_group_with_a_generated_name(self):
+        self.die_in('nova POST')
+        stack = self.start(t.only(t.cluster(), 'spread'))
+        self.ends(stack, 'IN_PROGRESS')
+        self.clock.sleep(300)
+        self.deletes_cleanly(stack)
+
     def test_keystones_project_and_user(self):
         handle = {'h': t.resource('OS::Heat::WaitConditionHandle')}
         self.die_in('keystone POST /v3/users')

@@ -10,7 +10,7 @@ MORE = {'more': t.nothing()}
 
 
 class Outages(case.StackCase):
-    def keeps(self, resources, pattern, seconds):
+    def keeps(self, resources, pattern, seconds, new=None):
         stack = self.create(resources)
         before = {name: stack[name] for name in resources}
         outage = proxy.Lasting(FAULT, seconds)
@@ -19,9 +19,9 @@ class Outages(case.StackCase):
             return outage(call) if self.clock.running else None
 
         self.fault(pattern, once_accepted, case.ALWAYS)
-        stack.update(resources | MORE).wait()
+        stack.update(new or resources | MORE).wait()
         self.clock.sleep(seconds)
-        self.completes(stack.update(resources | MORE))
+        self.completes(stack.update(new or resources | MORE))
         self.assertEqual(before, {name: stack[name] for name in resources})
         self.assertEqual([], self.cloud.nova.rebuilt)
         self.assertEqual([], self.me.calls(r'\w+ DELETE'))
@@ -40,6 +40,13 @@ class Outages(case.StackCase):
     def test_one_that_outlasts_every_lookup(self):
         port = t.resource('OS::Neutron::Port', network='shared')
         self.keeps({'port': port}, 'neutron GET /v2.0/networks', 500)
+
+    def test_an_update_that_changes_another_property(self):
+        def port(name):
+            made = t.resource('OS::Neutron::Port', network='shared', name=name)
+            return {'port': made}
+
+        self.keeps(port('a'), 'neutron GET /v2.0/networks', 68, port('b'))
 
     def test_with_the_kept_values_guard_off(self):
         self.patchobject(kept_values, '_resolves_to', return_value=False)

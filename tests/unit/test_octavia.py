@@ -172,11 +172,15 @@ class NamedParents(OctaviaCase):
 
     def test_nor_is_a_404_from_a_pool_that_has_taken_the_name(self):
         stack = self.create_without_the_pools_id()
-        (pool,) = self.cloud.octavia.find('pool', name='web')
-        other = {k: v for k, v in pool.items() if k != 'id'}
-        pool['name'] = 'renamed'
-        self.cloud.octavia.add('pool', self.me.id, **other)
-        self.fault(r'octavia GET .*/pools$', proxy.EMPTY_200, case.ALWAYS)
+        self.rename()
+        times = []
+
+        def until_it_is_given_up(call):
+            times.append(call.at)
+            late = [each for each in times if each >= times[0] + 10]
+            return None if late[1:] else proxy.EMPTY_200
+
+        self.fault(POOLS, until_it_is_given_up, case.ALWAYS)
         member = stack['member']
         self.completes(stack.delete())
         self.assertIn(member, stack.events('Assumed gone')[0])

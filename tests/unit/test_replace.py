@@ -3,12 +3,13 @@
 import json
 import random
 
+from heat.engine import check_resource
 from heat.engine.resources.openstack.nova import server as stock
 
 from heat_fixes.resources.server_replace import ReplaceMixin
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
-from tests.fake import case, nova, watched
+from tests.fake import case, nova, watched, wire
 
 BOOT = 'nova POST .*/servers$'
 UNPLUG = 'nova DELETE .*interface'
@@ -264,19 +265,28 @@ class OverlappingUpdates(watched.WatchedCase):
         for seed in range(6):
             self.overlap('a', seed)
 
-    def test_the_record_is_read_under_the_lock(self):
-        def resources(user_data):
-            other = t.resource('OS::Neutron::Port', network='shared')
-            both = with_a_port(user_data, {'port': t.ref('other')})
-            return both | {'other': other}
-
-        stack = self.create(resources('a'))
-        self.cloud.nova.unplug_seconds = 0.05
-        stack.update(resources('b'))
-        self.until_called(UNPLUG)
-        self.completes(stack.update(resources('a')))
-        held = self.cloud.neutron.find('port', device_id=stack['server'])
-        self.assertEqual(2, len(held))
+    def test_so_does_going_back_before_the_port_is_recorded(self):
+        look = 'neutron GET .*/floatingips'
+        slow = wire.Then(function=lambda: self.clock.sleep(0.2))
+        self.fault(look, slow, case.ALWAYS)
+        self.cloud.nova.unplug_seconds = 0
+        # The work that Heat sends again may wait in a queue.
+        send = check_resource.CheckResource.retrigger_check_resource
+        self.patchobject(
+            check_resource.CheckResource,
+            'retrigger_check_resource',
+            new=lambda *args: (self.clock.sleep(5), send(*args)),
+        )
+        for _ in range(3):
+            stack, looks = (
+                self.create(with_a_port('a')),
+                len(self.me.calls(look)),
+            )
+            stack.update(with_a_port('b'))
+            self.until_called(look, looks + 1)
+            self.completes(stack.update(with_a_port('a')))
+            (port,) = self.cloud.neutron.find('port', id=stack['port'])
+            self.assertEqual(stack['server'], port['device_id'])
 
 
 class Room(case.StackCase):

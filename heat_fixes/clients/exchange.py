@@ -204,7 +204,7 @@ class RetryLoop:
             and not replies.is_from_service(reply)
             and not replies.is_error_document(call, reply)
         ):
-            return self._error(status, self._problem)
+            return replies.synthetic_error(call, status, self._problem)
         return reply
 
     def _is_going(self) -> bool:
@@ -241,11 +241,11 @@ class RetryLoop:
         if unreadable:
             raise errors.UnreadableReply(f'{self._problem}, each time')
         if verdict is Verdict.UNAUTHORIZED:
-            return self._error(
-                401,
+            why = (
                 'The token may have been revoked, or its user or project '
-                f'disabled (Unauthorized). {self._problem}',
+                f'disabled (Unauthorized). {self._problem}'
             )
+            return replies.synthetic_error(self._call, 401, why)
         seconds = operation.now() - self._started
         message = (
             f'A call to {self._service} ended in {self._trouble}'
@@ -255,7 +255,7 @@ class RetryLoop:
         if reply is None or reply.status_code < 400 or reply.history:
             raise errors.ServiceUnreachable(message)
         # Heat's polls tolerate some statuses, so the status must stay.
-        return self._error(reply.status_code, message)
+        return replies.synthetic_error(self._call, reply.status_code, message)
 
     def _what_it_said(self) -> str:
         reply = self._reply
@@ -263,9 +263,6 @@ class RetryLoop:
             return ''
         request_id = reply.headers.get('x-openstack-request-id', '')
         return f' ({errors.sanitize(f"{request_id} {reply.text}")})'
-
-    def _error(self, status: int, message: str) -> requests.Response:
-        return replies.synthetic_error(self._call, status, message)
 
 
 def _back_off(

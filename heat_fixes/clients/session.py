@@ -77,6 +77,8 @@ class Session(session.Session):
     ) -> requests.Response:
         raise_exc = kwargs.pop('raise_exc', True)
         call = self._describe(url, method.upper(), kwargs)
+        send = functools.partial(self._exchange, call, url)
+        get = functools.partial(self.get, **kwargs)
         if call.url.startswith(_NOWHERE):
             why = f'{services.label(call.service)} has left the catalog'
             if not _may_give_up_on(call.service):
@@ -84,24 +86,15 @@ class Session(session.Session):
             reply = exchange.assume_gone(call, why)
         elif call.asks_for_versions:
             reply = self._version_document(call, url, kwargs)
+        elif call.service == 'identity':
+            reply = identity.handle(call, kwargs, send, self.request)
+        elif listed := batches.answer(call, get):
+            reply = listed
+            self._check_token(call, kwargs, reply)
         else:
-            send = functools.partial(self._exchange, call, url)
-            if call.service == 'identity':
-                reply = identity.handle(call, kwargs, send, self.request)
-            else:
-                reply = self._from_a_list(call, kwargs) or creates.handle(
-                    call, kwargs, send
-                )
+            reply = creates.handle(call, kwargs, send)
         if raise_exc and reply.status_code >= 400:
             raise exceptions.from_response(reply, method, url)
-        return reply
-
-    def _from_a_list(
-        self, call: replies.Request, kwargs: dict[str, Any]
-    ) -> requests.Response | None:
-        reply = batches.answer(call, functools.partial(self.get, **kwargs))
-        if reply:
-            self._check_token(call, kwargs, reply)
         return reply
 
     def _describe(

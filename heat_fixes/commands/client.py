@@ -119,17 +119,8 @@ class ListBlockers(command.Lister):
         foreign = project_id != clients.session.get_project_id()
         cloud = kind.Cloud(clients.session, lambda service: where, foreign)
         rows = [
-            (
-                each.id,
-                each.kind,
-                each.name,
-                member.path,
-                each.project,
-                each.next_step,
-            )
-            for each, member in survey.survey(
-                cloud, project_id, members, failed
-            )
+            (b.id, b.kind, b.name, member.path, b.project, b.next_step)
+            for b, member in survey.survey(cloud, project_id, members, failed)
         ]
         return _COLUMNS, [tuple(map(printable, row)) for row in rows]
 

@@ -63,7 +63,9 @@ def _update(
     msg_queue: Any,
 ) -> None:
     work: Callable[[], None] = proceed
-    task = takeover.progress() and continuation.task_for(rsrc, template_id)
+    task = takeover.current.progress and continuation.task_for(
+        rsrc, template_id
+    )
     if task:
         rsrc._calling_engine_id = engine_id
         work = functools.partial(
@@ -79,7 +81,11 @@ def _update(
 @seam.around(check_resource, 'check_resource_cleanup')
 def _clean_up(proceed: seam.Proceed, rsrc: Any) -> None:
     interrupted = rsrc.status_reason == continuation.INTERRUPTED
-    if takeover.progress() and interrupted and rsrc.action == rsrc.DELETE:
+    if (
+        takeover.current.progress
+        and interrupted
+        and rsrc.action == rsrc.DELETE
+    ):
         continuation.prepare(rsrc)
         # Heat makes no snapshot of a FAILED resource before it deletes it.
         rsrc.status = rsrc.IN_PROGRESS
@@ -95,6 +101,6 @@ def _propagate(
     is_update: bool,
 ) -> None:
     """Heat starts a resource each time that its last predecessor reports."""
-    progress = takeover.progress()
+    progress = takeover.current.progress
     if not (progress and progress.told(sender_key, (next_res_id, is_update))):
         proceed()

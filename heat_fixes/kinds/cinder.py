@@ -14,28 +14,20 @@ def _users(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
     shown = cloud.get(VOLUME, volume_id) or {}
     for each in shown.get('attachments', ()):
         server_id = each.get('server_id') or 'a host'
-        yield Blocker(
-            'server',
-            server_id,
-            f'which has volume {volume_id}',
-            next_step=shell_line(
-                'server', 'remove', 'volume', server_id, volume_id
-            ),
-            goes_with=(server_id, f'attachment:{volume_id}'),
-        )
+        step = shell_line('server', 'remove', 'volume', server_id, volume_id)
+        ends = server_id, f'attachment:{volume_id}'
+        owner = f'which has volume {volume_id}'
+        yield Blocker('server', server_id, owner, '', '', step, ends)
     for each in cloud.details(_SNAPSHOT, volume_id=volume_id) if shown else ():
         if each['status'] != 'deleting':
-            project = each.get(
-                'os-extended-snapshot-attributes:project_id', ''
-            )
-            yield Blocker(
-                'snapshot',
-                each['id'],
-                project and f'project {project}',
-                each['name'] or '',
-                project,
-                shell_line('volume', 'snapshot', 'delete', each['id']),
-            )
+            yield snapshot_blocker(each)
+
+
+def snapshot_blocker(shown: Shown) -> Blocker:
+    project = shown.get('os-extended-snapshot-attributes:project_id', '')
+    owner, name = project and f'project {project}', shown.get('name') or ''
+    step = shell_line('volume', 'snapshot', 'delete', shown['id'])
+    return Blocker('snapshot', shown['id'], owner, name, project, step)
 
 
 _SNAPSHOT = Kind('snapshot', 'block-storage', '/snapshots', 'snapshot')

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -46,8 +45,7 @@ class Kind(NamedTuple):
         return self._replace(path=self.path.format(_quote(parent_id)))
 
 
-@dataclasses.dataclass
-class Cloud:
+class Cloud(NamedTuple):
     """Calls with the rights of a keystoneauth session.
 
     ``where`` gives the interface and region for a service type. ``foreign``

@@ -46,27 +46,14 @@ def _holder(cloud: Cloud, port: Shown) -> Blocker:
     port_id, role, device = port['id'], port['device_owner'], port['device_id']
     project = port['tenant_id']  # a router's gateway has none
     whose = f'project {project}, ' if project else ''
-    plain = Blocker(
-        'port',
-        port_id,
-        whose + (f'device {role} {device}' if role or device else 'no device'),
-        port['name'],
-        project,
-        shell_line('port', 'delete', port_id),
-    )
+    use = f'device {role} {device}' if role or device else 'no device'
+    step = shell_line('port', 'delete', port_id)
+    plain = Blocker('port', port_id, whose + use, port['name'], project, step)
 
     def by(kind: str, object_id: str, step: str, *goes_with: str) -> Blocker:
-        words = (word.format(object_id) for word in step.split())
-        return Blocker(
-            kind,
-            object_id,
-            f'{whose}by port {port_id}',
-            '',
-            project,
-            shell_line(*words),
-            (port_id, *goes_with),
-            plain,
-        )
+        step = shell_line(*(word.format(object_id) for word in step.split()))
+        owner, ends = f'{whose}by port {port_id}', (port_id, *goes_with)
+        return Blocker(kind, object_id, owner, '', project, step, ends, plain)
 
     if (trunk := port.get('trunk_details')) and not role:
         return by('trunk', trunk['trunk_id'], 'network trunk delete {}')
@@ -169,22 +156,13 @@ def _interface_users(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
             )
     for route in (cloud.get(ROUTER, router_id) or {}).get('routes', ()):
         if route['nexthop'] in cidrs:
-            owner = f'by {route["nexthop"]}, on router {router_id}'
-            which = 'destination={destination},gateway={nexthop}'.format(
-                **route
-            )
+            to, via = route['destination'], route['nexthop']
+            owner = f'by {via}, on router {router_id}'
+            which = f'destination={to},gateway={via}'
             step = shell_line('router', 'unset', '--route', which, router_id)
-            # The physical ID of an OS::Neutron::ExtraRoute.
-            key = f'{router_id}:{route["destination"]}:{route["nexthop"]}'
-            yield Blocker(
-                'route',
-                route['destination'],
-                owner,
-                '',
-                '',
-                step,
-                (key, f'routes:{router_id}'),
-            )
+            # The physical IDs of an OS::Neutron::ExtraRoute, and of a set.
+            keys = f'{router_id}:{to}:{via}', f'routes:{router_id}'
+            yield Blocker('route', to, owner, next_step=step, goes_with=keys)
 
 
 def _interfaces(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:

@@ -43,6 +43,8 @@ class AttachmentMixin(stored.DataMixin):
     def check_create_complete(self, steps: list[machine.Machine]) -> bool:
         return reconciler.poll_in_turn(steps)
 
+    check_update_complete = check_delete_complete = check_create_complete
+
     def handle_delete(self) -> list[Any]:
         return [release.DetachOrLeave(self, each) for each in self._detaches()]
 
@@ -53,9 +55,6 @@ class AttachmentMixin(stored.DataMixin):
         if self._is_shared(server_id, self.resource_id, successors_only=True):
             return []  # it has been taken over
         return [detach.Detach(self._api(), server_id, self.resource_id)]
-
-    def check_delete_complete(self, steps: list[machine.Machine]) -> bool:
-        return reconciler.poll_in_turn(steps)
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
@@ -139,9 +138,6 @@ class CinderVolumeAttachment(
             if holds == (server_id, volume_id) != self._wanted({})[:2]:
                 return [wanted]  # the death came after the detach
         return [*self._detaches(), wanted]
-
-    def check_update_complete(self, steps: list[machine.Machine]) -> bool:
-        return reconciler.poll_in_turn(steps)
 
     @contextlib.contextmanager
     def _action_recorder(

@@ -35,11 +35,7 @@ class ManagedMixin(stored.DataMixin):
         if action == self.ADOPT:
             yield from task
             self.data_delete(journal.KEY)  # it is the user's word, not ours
-        elif self.id is None or action not in (
-            self.CREATE,
-            self.UPDATE,
-            self.DELETE,
-        ):
+        elif self.id is None or action not in ('CREATE', 'UPDATE', 'DELETE'):
             yield from task
         elif action == self.DELETE:
             yield from self._sweep_and(task)
@@ -94,10 +90,9 @@ class ManagedMixin(stored.DataMixin):
             raise
         # The object is as it should be, so nothing here fails the resource.
         for entry in reversed(book.entries):
+            creating = entry.open and action == self.CREATE
             try:
-                yield from self._discard_twins(
-                    book, entry, entry.open and action == self.CREATE
-                )
+                yield from self._discard_twins(book, entry, creating)
             except _UNTIDY as error:
                 leftovers.record(self, leftovers.TWIN, '', str(error))
         for entry in book.entries:
@@ -117,7 +112,7 @@ class ManagedMixin(stored.DataMixin):
                     yield from self._discard_twins(book, entry, creating=True)
 
     def _before(self, action: str) -> Task:
-        """What comes before the handler of a create or an update."""
+        """What comes before the handler of a create, update or delete."""
         if self.resumed and action == self.UPDATE:
             while not self._come_to_rest():
                 yield
@@ -142,6 +137,7 @@ class ManagedMixin(stored.DataMixin):
                 break
             operation.current().waiting('for a request that may arrive late')
             yield from operation.pause(min(10, deadline - operation.now()))
+        yield from self._before(self.DELETE)
         try:
             yield from delete
         except (errors.Blocked, errors.InUse) as error:

@@ -101,8 +101,12 @@ class Handover:
         return shown if shown and shown['status'] != 'DELETED' else {}
 
     def heats_ports(self) -> set[str]:
-        """The IDs of the ports that Heat has made for the server."""
+        """The IDs of the ports that Heat is to delete with the server."""
         return {port['id'] for port in self.server._data_get_ports()}
+
+    def keeps_its_addresses(self, port: Shown) -> bool:
+        """Whether Heat made it. One with no name stands in for Nova's own."""
+        return bool(port['name']) and port['id'] in self.heats_ports()
 
     def known_ports(self) -> Iterator[Shown]:
         """The ports that Heat knows the server to have had, and would take."""
@@ -110,7 +114,8 @@ class Handover:
             if port := self._cloud.get(neutron.PORT, each['id']):
                 yield port
 
-    def _named(self) -> set[str]:
+    def named(self) -> set[str]:
+        """The ports and addresses that the server's own definition gives."""
         stored_values = self.server.frozen_definition()._properties
         return named_in(stored_values.get('networks'))
 
@@ -120,7 +125,7 @@ class Handover:
         """Free the ports for a new server that has these ``networks``.
 
         Nova deletes a port of its own making, whose address only the network's
-        owner could then ask for. So such a port stays unless the new server
+        owner could then ask for. So such a port stays unless either server
         names its address, or ``everything`` is wanted.
         """
         made = self.heats_ports()
@@ -136,10 +141,17 @@ class Handover:
             elif (
                 is_held or not port['device_id']
             ) and status not in IMMOVABLE:
-                is_named = self._named() & {port['id'], port['name']}
-                if is_needed or is_named or port['id'] in made:
+                addresses = (each['ip_address'] for each in port['fixed_ips'])
+                is_named = self.named() & {
+                    port['id'],
+                    port['name'],
+                    *addresses,
+                }
+                if is_needed or is_named or self.keeps_its_addresses(port):
                     self._remember(port)
                     yield from plug.Unplug(self.server, port['id']).run()
+                    if port['id'] in made and not port['name']:
+                        self._delete(port, False, is_asked_for)
 
     def _delete(self, port: Shown, is_held: bool, is_asked_for: bool) -> None:
         if is_held:
@@ -218,11 +230,13 @@ class Handover:
                 change = {'fixed_ips': self._as_a_request(fields['fixed_ips'])}
                 server.client('neutron').update_port(port_id, {'port': change})
             return port_id
+        if port_id in self.named():  # which only its own resource may make
+            return port_id
         made = self._make_anew(fields)
         # Nova deletes only the ports that it made, so Heat must this one.
         server._data_update_ports(made['id'], 'add')
         fields['fixed_ips'] = made['fixed_ips']
-        self.ports[made['id']] = self.ports.pop(port_id) | {'was': port_id}
+        self.ports[made['id']] = self.ports.pop(port_id)
         self.save()
         return made['id']
 
@@ -236,7 +250,7 @@ class Handover:
         try:
             return create({'port': plain | addresses})['port']
         except neutron_errors.Forbidden:
-            if self._named() & {x['ip_address'] for x in had['fixed_ips']}:
+            if self.named() & {x['ip_address'] for x in had['fixed_ips']}:
                 raise
         subnets = [{'subnet_id': x['subnet_id']} for x in had['fixed_ips']]
         made = create({'port': plain | {'fixed_ips': subnets}})['port']

@@ -196,15 +196,5 @@ class Pool(OctaviaMixin, pool.Pool):
     creates = (kinds.POOL,)
 
 
-TYPES = {
-    f'OS::Octavia::{kind.__name__}': kind
-    for kind in (
-        HealthMonitor,
-        L7Policy,
-        L7Rule,
-        Listener,
-        LoadBalancer,
-        Pool,
-        PoolMember,
-    )
-}
+_CHILDREN = HealthMonitor, L7Policy, L7Rule, Listener, Pool, PoolMember
+TYPES = {f'OS::Octavia::{c.__name__}': c for c in (LoadBalancer, *_CHILDREN)}

@@ -61,10 +61,9 @@ def check_ports(old: handover.Handover, networks: list[Shown] | None) -> Task:
     held = cloud.of(old.server).list(neutron.PORT, device_id=old.server_id)
     made = old.heats_ports()
     for port in [*held, *(known[key] for key in made & known.keys())]:
-        if port['id'] in made:  # which keeps its addresses when unplugged
-            is_freed = status == 'ERROR'
-        else:
-            is_freed = port['id'] in known and status not in handover.IMMOVABLE
+        is_freed = port['id'] in known and status not in handover.IMMOVABLE
+        if status == 'ERROR' or old.keeps_its_addresses(port):
+            is_freed = status == 'ERROR' and port['id'] in made
         if not is_freed and handover.asks_for(networks, port):
             addresses = ', '.join(x['ip_address'] for x in port['fixed_ips'])
             raise refusal(

@@ -55,12 +55,24 @@ class ReplaceMixin(base.ManagedMixin):
 
     def update(self, after: Any, *args: Any, **kwargs: Any) -> Task:
         self._heading_for = after
+        if self._can_go_back_first():
+            with self._action_recorder(self.UPDATE):
+                yield from self._journaled(self.UPDATE, operation.pause(0))
         try:
             yield from super().update(after, *args, **kwargs)
         except _NotPrepared as carrier:
             self._add_event(self.UPDATE, self.FAILED, str(carrier))
             failure = exception.ResourceFailure(carrier.error, self, 'UPDATE')
             raise failure from carrier.error
+
+    def _can_go_back_first(self) -> bool:
+        """As in stock Heat, a rollback returns the ports before all else."""
+        old, home = handover.Handover(self), self.stack
+        is_due = home.convergence and home.action == home.ROLLBACK
+        if not (is_due and old.ports and self.status == self.COMPLETE):
+            return False
+        gone = old.ports.keys() - {port['id'] for port in old.known_ports()}
+        return not gone & old.named() and self._stands()
 
     def _prepare_update_replace(self, action: str) -> None:
         handler = self._prepare_update_replace_handler(action)
@@ -160,7 +172,7 @@ class ReplaceMixin(base.ManagedMixin):
 
     def _go_back(self) -> Task:
         yield from self._await_other_creates()
-        if not self._stands():
+        if not self._stands() and self._allows('replace'):
             raise resource.UpdateReplace(self.name)
         old, others = handover.Handover(self), handover.relatives(self)
         yield from volume_handover.give_back(old, others)
@@ -186,6 +198,8 @@ class ReplaceMixin(base.ManagedMixin):
             if stored.HANDOVER in self.data():
                 yield from self._go_back()
             yield from volume_handover.set_deferred(self)
+        elif action == self.DELETE:
+            yield from volume_handover.before_delete(self)
         elif self.replaces and self.resource_id is None:
             yield from self._await_other_creates()
             others = handover.relatives(self)
@@ -210,8 +224,6 @@ class ReplaceMixin(base.ManagedMixin):
             yield
 
     def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
-        if action == self.DELETE:
-            yield from volume_handover.before_delete(self)
         try:
             yield from super().action_handler_task(action, *args, **kw)
         except Exception as error:

@@ -15,8 +15,8 @@ from heat_fixes.resources.machines import (
     pace,
     reconciler,
     release,
-    volume_delete,
 )
+from heat_fixes.resources.machines.volume_delete import VolumeDelete
 
 
 class VolumeMixin(base.ManagedMixin):
@@ -42,21 +42,17 @@ class VolumeMixin(base.ManagedMixin):
             operation.current().waiting(f'Cinder is making volume {volume_id}')
         return made
 
-    def handle_delete(self) -> list[volume_delete.VolumeDelete]:
+    def handle_delete(self) -> list[VolumeDelete]:
         return self._deletes(None)
 
     def handle_snapshot_delete(
         self, state: tuple[str, str]
-    ) -> list[volume_delete.VolumeDelete]:
+    ) -> list[VolumeDelete]:
         progress = super().handle_snapshot_delete(state)
-        wanted = not progress.backup['complete']
-        return self._deletes(
-            functools.partial(self._back_up, progress) if wanted else None
-        )
+        back_up = functools.partial(self._back_up, progress)
+        return self._deletes(None if progress.backup['complete'] else back_up)
 
-    def check_delete_complete(
-        self, deletes: list[volume_delete.VolumeDelete]
-    ) -> bool:
+    def check_delete_complete(self, deletes: list[VolumeDelete]) -> bool:
         return reconciler.poll_in_turn(deletes)
 
     @functools.cached_property
@@ -78,22 +74,20 @@ class VolumeMixin(base.ManagedMixin):
             for identity in [markers.identify(kind, fields, self.uuid, '', '')]
         ]
 
-    def _discard(
-        self, kind: Kind, object_id: str
-    ) -> volume_delete.VolumeDelete:
-        return volume_delete.VolumeDelete(self._api(), object_id)
+    def _discard(self, kind: Kind, object_id: str) -> VolumeDelete:
+        return VolumeDelete(self._api(), object_id)
 
     def _deletes(self, back_up: Any) -> list[Any]:
         if self.resource_id is None:
             return []
-        api = self._api()
         going = functools.partial(ownership.deletion_pending, self)
-        delete = volume_delete.VolumeDelete(
-            api, self.resource_id, going, back_up
-        )
-        if stored.FREED_BY in self.data():
-            return [release.AwaitServer(self, api), delete]
-        return [delete]
+        api, volume_id = self._api(), self.resource_id
+        return [VolumeDelete(api, volume_id, going, back_up)]
+
+    def _before(self, action: str) -> reconciler.Task:
+        yield from super()._before(action)
+        if action == self.DELETE and stored.FREED_BY in self.data():
+            yield from release.await_server(self, self._api())
 
     def _back_up(self, progress: Any) -> bool:
         # Heat skips the backup on a 404, which must therefore be a real one.

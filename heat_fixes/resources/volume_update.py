@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from heat_fixes.clients import operation, resend, volumes
 from heat_fixes.resources import stored
-from heat_fixes.resources.machines import attach, detach, machine, reconciler
+from heat_fixes.resources.machines import attach, detach
+from heat_fixes.resources.machines.reconciler import Task
 
 
 class _Steps(NamedTuple):
@@ -53,51 +53,37 @@ class UpdateMixin(stored.DataMixin):
             for server, device in places.items()
         ]
 
-    def handle_update(self, *args: Any, **kwargs: Any) -> Iterator[bool]:
-        restore, detaches, resize, access, back = super().handle_update(
-            *args, **kwargs
-        )
-        owed = self._owed()
-        for each in back or ():
+    def handle_update(self, *args: Any, **kwargs: Any) -> Task:
+        steps = _Steps(*super().handle_update(*args, **kwargs))
+        back, owed = steps.attach or [], self._owed()
+        for each in back:
             owed.pop(each.server_id, None)
-        return self._update(
-            restore,
-            detaches,
-            resize,
-            access,
-            [*(back or ()), *self._attaches(owed)],
-        )
+        return self._update(steps, [*back, *self._attaches(owed)])
 
-    def check_update_complete(self, update: Iterator[bool]) -> bool:
-        return next(update, True)
+    def check_update_complete(self, update: Task) -> bool:
+        return bool(next(update, True))
 
-    def _update(
-        self, restore: Any, detaches: Any, resize: Any, access: Any, back: Any
-    ) -> Iterator[bool]:
-        check = super().check_update_complete
+    def _update(self, steps: _Steps, back: list[attach.Attach]) -> Task:
         detached = 0
         try:
-            for each in detaches or ():
-                while not each.poll():
-                    yield False
+            for each in steps.detach or ():
+                yield from each.run()
                 detached += 1
             # One at a time, so that none can end the update early.
-            for alone in (
-                _Steps(restore=restore),
-                _Steps(resize=resize),
-                _Steps(access=access),
-            ):
-                while not check(alone):
-                    operation.current().waiting(
-                        f'Cinder is changing volume {self.resource_id}'
-                    )
-                    yield False
+            for name in ('restore', 'resize', 'access'):
+                alone = _Steps(**{name: getattr(steps, name)})
+                while not super().check_update_complete(alone):
+                    why = f'Cinder is changing volume {self.resource_id}'
+                    operation.current().waiting(why)
+                    yield
         except Exception:
             # The servers get their disk back, and the user the first error.
             with contextlib.suppress(Exception):
-                yield from _until_done(back[:detached])
+                for each in back[:detached]:
+                    yield from each.run()
             raise
-        yield from _until_done(back)
+        for each in back:
+            yield from each.run()
 
     def _extend_volume(self, new_size: int) -> bool:
         def look() -> bool | None:
@@ -108,8 +94,3 @@ class UpdateMixin(stored.DataMixin):
 
         send = functools.partial(super()._extend_volume, new_size)
         return resend.until_settled(send, look)
-
-
-def _until_done(machines: list[machine.Machine]) -> Iterator[bool]:
-    while not reconciler.poll_in_turn(machines):
-        yield False

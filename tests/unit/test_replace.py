@@ -124,6 +124,42 @@ class Handover(watched.WatchedCase):
         self.completes(self.stack.update(without))
         self.assertEqual(['192.0.2.77'], self.has(self.old))
 
+    def test_a_port_that_was_made_anew_is_in_no_later_replaces_way(self):
+        self.fault(BOOT, QUOTA)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
+        self.completes(self.stack.update(self.resources('b')))
+        self.assertEqual(self.had, self.has(self.stack['server']))
+        self.deletes_cleanly(self.stack)
+
+    def test_a_rollback_that_fails_has_given_the_ports_back_first(self):
+        def glance_goes_down(call):
+            down = proxy.own_error(500, 'out of order')
+            self.me.inject('glance GET', down, case.ALWAYS)
+            return QUOTA
+
+        self.fault(BOOT, glance_goes_down)
+        self.stack.update(self.resources('b'), disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_FAILED')
+        self.assertEqual(self.had, self.has(self.old))
+
+    def test_a_rollback_of_a_server_that_may_only_be_replaced(self):
+        rule = {'server': {'restricted_actions': 'update'}}
+        env = {'resource_registry': {'resources': rule}}
+        self.completes(self.stack.update(self.resources('a'), params=env))
+        self.fault(BOOT, QUOTA)
+        new = self.resources('b')
+        self.stack.update(new, params=env, disable_rollback=False)
+        self.ends(self.stack, 'ROLLBACK_COMPLETE')
+        self.assertEqual(self.had, self.has(self.old))
+
+    def test_its_named_address_is_free_for_another_server(self):
+        network = {'network': 'shared', 'fixed_ip': '192.0.2.77'}
+        other = t.server(networks=[network], depends_on=['server'])
+        new = with_a_port('b') | {'other': other}
+        self.completes(self.stack.update(new))
+        self.assertEqual(['192.0.2.77'], self.has(self.stack['other']))
+
     def test_a_port_that_will_not_unplug_has_the_others_put_back(self):
         def second(call):
             is_first = len(self.me.calls(UNPLUG)) == 1

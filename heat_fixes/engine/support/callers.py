@@ -85,12 +85,6 @@ def remember_rollback(stack: Any) -> None:
         )
 
 
-@database.retried
-def resumes(traversal: str) -> int:
-    record = records.caller(traversal)
-    return record.atomic_key if record else 0
-
-
 def load(traversal: str) -> dict[str, Any] | None:
     """Raises ``Blocked`` if this engine lacks the record's key."""
     record = records.caller(traversal)

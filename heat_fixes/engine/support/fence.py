@@ -14,7 +14,7 @@ from heat.engine import check_resource, resource
 from oslo_db import exception as db_errors
 
 from heat_fixes.clients import database, operation
-from heat_fixes.engine.support import callers, records, seam
+from heat_fixes.engine.support import records, seam
 from heat_fixes.resources import stored
 
 # A takeover needs a far longer silence than this.
@@ -73,8 +73,8 @@ def _store_with_lock(
     """Also note which traversal the lock is taken for, for a resume."""
     fence, home = getattr(rsrc, '_fence', None), rsrc.stack
     is_noted = rs.get('action') == rsrc.UPDATE or home.action == home.ROLLBACK
-    is_noted = fence and is_noted and lock == rsrc.LOCK_ACQUIRE
-    if is_noted and not records.lock_holder(rsrc.id):
+    is_taken = fence and lock == rsrc.LOCK_ACQUIRE
+    if is_noted and is_taken and not records.lock_holder(rsrc.id):
         # The resource may just have been deleted, which Heat will notice.
         with contextlib.suppress(db_errors.DBReferenceError):
             note = database.retried(rsrc.data_set)
@@ -88,7 +88,8 @@ def _store_with_lock(
 def _needs_retry(proceed: seam.Proceed, checker: Any, rsrc: Any) -> bool:
     fence = getattr(rsrc, '_fence', None) or _Fence(rsrc)
     fence.look()
-    if fence.has_closed or callers.resumes(rsrc.stack.current_traversal):
+    caller = records.caller(rsrc.stack.current_traversal)
+    if fence.has_closed or (caller and caller.atomic_key):  # it was resumed
         # The lock's holder is not an older traversal, to be cancelled.
         rsrc.handle_preempt = lambda: None
     return not fence.has_closed and proceed()

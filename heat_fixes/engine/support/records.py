@@ -185,6 +185,7 @@ def forget_progress(stack_id: str, traversal: str) -> None:
     )
 
 
+@database.retried
 def caller(traversal: str) -> Any:
     """A traversal's caller record, or None."""
     columns = _Point.entity_id, _Point.atomic_key, _Point.input_data

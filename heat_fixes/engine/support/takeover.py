@@ -16,6 +16,7 @@ from heat.engine import stack as stacks
 from oslo_log import log as logging
 
 from heat_fixes import errors
+from heat_fixes.clients import operation
 from heat_fixes.engine.support import (
     callers,
     continuation,
@@ -29,12 +30,13 @@ LOG = logging.getLogger(__name__)
 
 MOST_RESUMES = 4
 
-_thread = threading.local()
+
+class _Takeover(threading.local):
+    # The traversal as it was, if this thread is taking a part of it over.
+    progress: traversal.Progress | None = None
 
 
-def progress() -> traversal.Progress | None:
-    """The traversal as it was, if this thread is taking a part of it over."""
-    return getattr(_thread, 'progress', None)
+current = _Takeover()
 
 
 def attempt(
@@ -148,11 +150,8 @@ def _message(
 def _run(engine: Any, state: Any, node: Any, message: Any) -> None:
     # From Heat 26 a stack's delete has a node for each of its snapshots.
     kind = {} if node[0].isdecimal() else {'node_type': 'snapshot'}
-    _thread.progress = state
-    try:
+    with operation.changed(current, progress=state):
         engine.worker_service.check_resource(*message, **kind)
-    finally:
-        _thread.progress = None
 
 
 def _objection(stack: Any, resumes: int) -> str | None:

@@ -10,11 +10,7 @@ from heat_fixes.diagnosis import Blocker, command
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import reconciler
 
-# How long a request whose reply was lost is given to show its effect, and a
-# refusal to prove that it is not a passing one.
-SETTLE_SECONDS = resend.SETTLE_SECONDS
-
-# The same for a state that Nova passes through on its way to another.
+# How long a state may last that Nova passes through on its way to another.
 STUCK_SECONDS = 40
 
 # Seconds before a refused request is sent again: after each refusal in a row,
@@ -72,7 +68,9 @@ class Machine(reconciler.Reconciler):
         self._since = {key: self._since[key] for key in self._seen}
         return reason
 
-    def lasted(self, condition: str, seconds: float = SETTLE_SECONDS) -> bool:
+    def lasted(
+        self, condition: str, seconds: float = resend.SETTLE_SECONDS
+    ) -> bool:
         """Start or continue a condition's timer, and say if it has run out.
 
         A poll that does not ask about a condition resets its timer.
@@ -141,7 +139,7 @@ class Machine(reconciler.Reconciler):
             return f'the server is busy ({server.task})'
         if server.state in _WAYS_OUT:
             # Whoever put it there may be about to bring it back.
-            if not self.lasted(server.state, 3 * SETTLE_SECONDS):
+            if not self.lasted(server.state, 3 * resend.SETTLE_SECONDS):
                 return f'the server is in state {server.state}'
             way = ' '.join(_WAYS_OUT[server.state])
             raise self.failure(

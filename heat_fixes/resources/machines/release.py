@@ -58,38 +58,21 @@ class DetachOrLeave:
         return True
 
 
-class AwaitServer(reconciler.Reconciler):
-    """Waits, in a volume's delete, for the server that is to free it.
+def await_server(volume: Any, api: volumes.VolumeApi) -> reconciler.Task:
+    """Wait, in a volume's delete, for the server that is to free it.
 
     If the server's turn comes only after the volume's, the detach that was
     left is all that can free it, and is tried once more.
     """
-
-    def __init__(self, volume: Any, api: volumes.VolumeApi) -> None:
-        super().__init__(api.now)
-        self._volume, self._api = volume, api
-        self._server_id = volume.data()[stored.FREED_BY]
-        self._idleness = ownership.Idleness(volume)
-        self._detach: detach.Detach | None = None
-        self.task = f'free volume {volume.resource_id}'
-
-    def poll(self) -> bool:
-        if self._detach is None and not super().poll():
-            return False
-        return self._detach is None or self._detach.poll()
-
-    def reconcile(self) -> str | None:
-        volume_id = self._volume.resource_id
-        status = self._api.volume(volume_id).status
-        server = self._api.server(self._server_id)
-        has_gone = server.state in (volumes.GONE, volumes.UNREADABLE)
-        if has_gone or status in ('available', volumes.GONE):
-            return None
-        if (
-            server.task == 'deleting'
-            or self._idleness.seconds() < _IDLE_SECONDS
-        ):
-            return f'server {self._server_id} is yet to be deleted'
-        if ownership.will_be_deleted(self._volume, self._server_id):
-            self._detach = detach.Detach(self._api, self._server_id, volume_id)
-        return None
+    server_id, volume_id = volume.data()[stored.FREED_BY], volume.resource_id
+    idleness = ownership.Idleness(volume)
+    while api.volume(volume_id).status not in ('available', volumes.GONE):
+        server = api.server(server_id)
+        if server.state in (volumes.GONE, volumes.UNREADABLE):
+            return
+        if server.task != 'deleting' and idleness.seconds() >= _IDLE_SECONDS:
+            if ownership.will_be_deleted(volume, server_id):
+                yield from detach.Detach(api, server_id, volume_id).run()
+            return
+        operation.current().waiting(f'for the delete of server {server_id}')
+        yield from operation.pause(2)

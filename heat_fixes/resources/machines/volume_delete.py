@@ -12,7 +12,8 @@ from heat.common import exception
 
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Outcome
-from heat_fixes.diagnosis import Blocker, command
+from heat_fixes.diagnosis import command
+from heat_fixes.kinds import cinder
 from heat_fixes.resources import blockers
 from heat_fixes.resources.machines import machine
 
@@ -126,23 +127,14 @@ class VolumeDelete(machine.Machine):
             snapshots = self.api.snapshots(self.volume_id)
         except Exception:  # Cinder's own refusal is reported instead
             return None
-        lasting = [each for each in snapshots if each.status != 'deleting']
+        lasting = [
+            cinder.snapshot_blocker(vars(each))
+            for each in snapshots
+            if each.status != 'deleting'
+        ]
         if lasting:
-            held = blockers.explain(
-                lambda: map(_snapshot_blocker, lasting),
-                command(
-                    'volume', 'snapshot', 'list', '--volume', self.volume_id
-                ),
-            )
-            run = command('volume', 'snapshot', 'delete', lasting[0].id)
-            raise self.failure(f'it has snapshots. {held}', f'run {run}')
+            words = 'volume', 'snapshot', 'list', '--volume', self.volume_id
+            held = blockers.explain(lambda: lasting, command(*words))
+            run = f'run "{lasting[0].next_step}"'
+            raise self.failure(f'it has snapshots. {held}', run)
         return 'its snapshots are being deleted' if snapshots else None
-
-
-def _snapshot_blocker(snapshot: object) -> Blocker:
-    project = getattr(
-        snapshot, 'os-extended-snapshot-attributes:project_id', ''
-    )
-    return Blocker(
-        'snapshot', vars(snapshot)['id'], project and f'project {project}'
-    )

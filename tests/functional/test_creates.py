@@ -27,6 +27,8 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
         leaves = 'net', 'router', 'group', 'spread', 'volume', 'balancer'
         resources = {name: resources[name] for name in leaves}
         resources['server'] = t.server(name='same')
+        # A name of the template's would be only a natural key.
+        del resources['spread']['properties']['name']
         stack = self.start(resources)
         wait_for(lambda: rule.hits == len(resources), 'the requests')
         time.sleep(3)

@@ -33,6 +33,7 @@ def nested(count, seconds):
     }
 
 
+@base.extra
 class Size(base.Scenario):
     def completes_with(self, resources):
         self.use_own_heat()

@@ -104,8 +104,8 @@ class DataMixin(resource.Resource):
         self._clear_stale(action)
         try:
             with super()._action_recorder(action, *args, **kwargs):
-                if action in (self.UPDATE, self.DELETE):
-                    self._data = None  # the lock's last holder has written
+                if action == self.UPDATE or not self.stack.convergence:
+                    self._data = None  # others may have written since the load
                 yield
         except BaseException as error:
             if not isinstance(error, exception.UpdateInProgress):

@@ -19,6 +19,10 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
     def test_namesakes_are_left_alone_when_requests_never_arrive(self):
         super().test_namesakes_are_left_alone_when_requests_never_arrive()
 
+    @base.heavy  # so that it does not meet a Neutron that others overload
+    def test_requests_that_arrive_40_seconds_late(self):
+        super().test_requests_that_arrive_40_seconds_late()
+
     def test_a_delete_after_the_engine_was_killed_in_the_requests(self):
         self.use_own_heat()
         held = proxy.Fault(acted=True, delay=60)

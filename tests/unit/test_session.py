@@ -518,22 +518,24 @@ class Sockets(testtools.TestCase):
         meaning = self.meaning(internal_error, 'https://{}/v1/certificates')
         self.assertEqual('NOT_DELIVERED', meaning)
 
-    def test_a_body_that_drips(self):
-        def drip(line):
-            line.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n')
-            while not threading.Event().wait(0.05):
-                line.sendall(b' ')
+    def dripping(self, start, byte):
+        """A peer that begins a reply, and then sends one byte at a time."""
 
+        def drip(line):
+            line.sendall(b'HTTP/1.1 200 OK\r\n' + start)
+            while not threading.Event().wait(0.05):
+                line.sendall(byte)
+
+        return drip
+
+    def test_a_body_that_drips(self):
+        drip = self.dripping(b'Content-Length: 9999\r\n\r\n', b' ')
         self.assertEqual('LOST', self.meaning(drip))
         page = self.meaning(drip, service='object-store')
         self.assertEqual('LOST', page)
 
     def test_headers_that_drip(self):
-        def drip(line):
-            line.sendall(b'HTTP/1.1 200 OK\r\nX-Slow: ')
-            while not threading.Event().wait(0.05):
-                line.sendall(b'a')
-
+        drip = self.dripping(b'X-Slow: ', b'a')
         self.assertEqual('LOST', self.meaning(drip))
 
 

@@ -2,7 +2,7 @@
 
 Heat 18 to 27 take the old server's ports before they make the new one, and
 Nova then deletes those that it had made. They give ports back only in a
-rollback, and not those.
+rollback, and never one that Nova has deleted.
 
 Nothing is taken here that Heat would leave. Each port is recorded on the old
 server before it is taken, and each step looks first, so that any of this can
@@ -132,21 +132,17 @@ class Handover:
         for port in self.known_ports():
             status = self.shown().get('status')
             is_held = port['device_id'] == self.server_id
+            # An engine without the plugin may have unplugged it already.
+            is_held_or_free = is_held or not port['device_id']
             is_asked_for = asks_for(networks, port)
             is_needed = everything or is_asked_for
             if status in (None, 'ERROR'):
                 if port['id'] in made and (is_needed or not is_held):
                     self._delete(port, is_held, is_asked_for)
-            # An engine without the plugin may have unplugged it already.
-            elif (
-                is_held or not port['device_id']
-            ) and status not in IMMOVABLE:
+            elif is_held_or_free and status not in IMMOVABLE:
                 addresses = (each['ip_address'] for each in port['fixed_ips'])
-                is_named = self.named() & {
-                    port['id'],
-                    port['name'],
-                    *addresses,
-                }
+                names = {port['id'], port['name'], *addresses}
+                is_named = self.named() & names
                 if is_needed or is_named or self.keeps_its_addresses(port):
                     self._remember(port)
                     yield from plug.Unplug(self.server, port['id']).run()

@@ -164,10 +164,8 @@ class Peers:
         client = listener_client.EngineListenerClient(engine_id)._client
         try:
             has_it = client.call(self._context, _METHOD, **work)
-        except (
-            oslo_messaging.MessagingException
-        ):  # busy, or without the plugin
-            return None
+        except oslo_messaging.MessagingException:
+            return None  # it is busy, or runs without the plugin
         if has_it:
             _pulses.owners[key] = engine_id
             self.owned.add(work['traversal'])

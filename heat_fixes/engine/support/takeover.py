@@ -48,10 +48,8 @@ def attempt(
 ) -> None:
     """Raises ``Blocked`` if the operation may not go on."""
     caller = callers.load(row.traversal)
-    if (
-        caller is None or (stack := _claim(engine, row, caller)) is None
-    ):  # overtaken meanwhile
-        return
+    if caller is None or (stack := _claim(engine, row, caller)) is None:
+        return  # another operation or engine has overtaken this one
     rows = {str(each.id): each for each in records.resources([row.id], False)}
     taken = [
         each.id

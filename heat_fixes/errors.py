@@ -18,6 +18,10 @@ class OutcomeUnknown(exception.Error):
     """A call that is not safe to repeat may or may not have taken effect."""
 
 
+class ConnectionReset(OutcomeUnknown):
+    """The connection closed before any of the reply had come."""
+
+
 class ServiceFault(OutcomeUnknown):
     """The service itself reported an error, perhaps after it had acted."""
 

@@ -72,7 +72,8 @@ OPTS = [
         'request_timeout',
         default=120,
         min=1,
-        help='Seconds to wait for one reply from a service.',
+        help='Seconds to wait for one reply from a service. A request that is '
+        'not safe to repeat, such as a create, gets five times as long.',
     ),
     cfg.IntOpt(
         'outage_timeout',
@@ -146,6 +147,11 @@ def get() -> Any:
     if GROUP not in cfg.CONF:
         cfg.CONF.register_opts(OPTS, GROUP)
     return cfg.CONF[GROUP]
+
+
+def unsafe_request_timeout() -> int:
+    """Seconds to wait for the reply to a request that may not be repeated."""
+    return 5 * get().request_timeout
 
 
 def workers() -> int:

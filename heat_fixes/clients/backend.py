@@ -9,13 +9,15 @@ from oslo_log import log as logging
 from oslo_utils import importutils
 
 from heat_fixes import errors
-from heat_fixes.clients import cinder, nova, session
+from heat_fixes.clients import cinder, nova, session, timeouts
 
 LOG = logging.getLogger(__name__)
 
 _PLUGINS: dict[str, Any] = {
     'cinder': cinder.CinderClientPlugin,
     'nova': nova.NovaClientPlugin,
+    'swift': timeouts.SwiftClientPlugin,
+    'zaqar': timeouts.ZaqarClientPlugin,
 }
 
 

@@ -31,11 +31,12 @@ from heat_fixes.clients import (
 )
 from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import cinder, markers, neutron, nova
-from heat_fixes.kinds.kind import Kind, Shown, is_going
+from heat_fixes.kinds.kind import IncompleteList, Kind, Shown, is_going
 
 SEARCH_ERRORS = (
     errors.UnreadableReply,
     exceptions.ClientException,
+    IncompleteList,
     requests.HTTPError,
 )
 _SLOT = 'name', 'network_id', 'fixed_ips'

@@ -13,6 +13,9 @@ from typing import Any
 import requests
 import urllib3
 
+from heat_fixes import opts
+from heat_fixes.clients import operation
+
 
 @contextlib.contextmanager
 def _cut_off(descriptor: int, seconds: float, late: type) -> Iterator[None]:
@@ -49,6 +52,12 @@ def read_body(seconds: float, reply: Any, **kwargs: Any) -> None:
 
 def _bounded(pool: Any) -> type:
     class Connection(pool.ConnectionCls):
+        def connect(self) -> None:
+            """Only a request that has been sent is worth a long wait."""
+            limit = min(self.timeout, opts.get().request_timeout)
+            with operation.changed(self, timeout=limit):
+                super().connect()
+
         def getresponse(self, *args: Any, **kwargs: Any) -> Any:
             with _cut_off(self.sock.fileno(), self.timeout, socket.timeout):
                 return super().getresponse(*args, **kwargs)

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 from oslo_log import log as logging
 
+from heat_fixes import errors
+
 LOG = logging.getLogger(__name__)
 
 QUIET_SECONDS = 30
@@ -181,6 +183,30 @@ def waiting_in(
 ) -> contextlib.AbstractContextManager[None]:
     """Have ``sleep`` enter ``room``, which may free a worker or refuse."""
     return changed(_state, waiting_room=room)
+
+
+@contextlib.contextmanager
+def awaiting_reply(reason: str) -> Iterator[None]:
+    """Treat a block that lasts as a ``sleep``, and show its reason.
+
+    The thread is blocked in a read, so a timer does both for it.
+    """
+    scope, room = current(), _state.waiting_room
+    with contextlib.ExitStack() as waiting:
+
+        def step_aside() -> None:
+            with contextlib.suppress(errors.ServiceUnreachable):  # it is full
+                waiting.enter_context(room())
+            scope.waiting(reason, QUIET_SECONDS)
+
+        timer = threading.Timer(QUIET_SECONDS, step_aside)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
 
 def around_steps(

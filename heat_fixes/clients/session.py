@@ -138,7 +138,8 @@ class Session(session.Session):
                 # A kept-alive connection may be closing as we write to it.
                 self.session.close()
             operation.checkpoint(risky=not call.idempotent)
-            reply = self._send(call, url, method, options)
+            with _awaiting(call):
+                reply = self._send(call, url, method, options)
             operation.checkpoint()
             if reply.status_code == 401:
                 options['allow_reauth'] = False  # one new login is enough
@@ -175,7 +176,11 @@ class Session(session.Session):
             raise errors.ServiceUnreachable(
                 f'rpc_response_timeout left no time for {call}'
             )
-        timeout = options.get('timeout') or opts.get().request_timeout
+        timeout = options.get('timeout') or (
+            opts.get().request_timeout
+            if call.idempotent
+            else opts.unsafe_request_timeout()
+        )
         if isinstance(timeout, (int, float)):
             timeout = min(timeout, left)
             deadlines.bound_headers(self.session)
@@ -230,6 +235,15 @@ class Session(session.Session):
             with _versions_lock:
                 _versions[key] = reply.status_code, body
         return reply
+
+
+def _awaiting(
+    call: replies.Request,
+) -> contextlib.AbstractContextManager[None]:
+    if call.idempotent:
+        return contextlib.nullcontext()
+    service = services.label(call.service)
+    return operation.awaiting_reply(f'for {service} to answer {call}')
 
 
 def _may_give_up_on(service: str) -> bool:

@@ -196,7 +196,7 @@ def _examine(
     if stack.timeout is not None:
         timeout = stack.timeout * 60
     if busy:  # Heat times out, and rolls back, once its request has returned
-        timeout += 2 * opts.get().request_timeout
+        timeout += opts.unsafe_request_timeout() + opts.get().request_timeout
     watched_out = now - watch.since >= timeout + stalls.TIMEOUT_GRACE
     resumable = not watched_out and (
         stack.resumes is not None and 'resume' not in guards.why_off

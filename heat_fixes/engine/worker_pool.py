@@ -37,16 +37,42 @@ class _Slots:
         self.for_parents = 0  # how many can wait before nothing else runs
         self.parents_count = True
         self.parents: set[int] = set()
-        self.resting: set[int] = set()
-        self.own = threading.local()
+        self.resting: set[_Slot] = set()
+        self.own = threading.local()  # its ``slot``, for a worker's thread
+
+
+class _Slot:
+    """One message's turn to run. A timer may give it up for its thread."""
+
+    _is_taken = False
 
     def take(self, timeout: float | None = None) -> None:
-        if self.free:
-            self.own.taken = self.free.acquire(timeout=timeout)
+        if _slots.free:
+            self._is_taken = _slots.free.acquire(timeout=timeout)
 
-    def give_back(self) -> None:
-        if self.free and vars(self.own).pop('taken', False):
-            self.free.release()
+    def give_back(self) -> bool:
+        was_taken = vars(self).pop('_is_taken', False)
+        if _slots.free and was_taken:
+            _slots.free.release()
+        return was_taken
+
+    @contextlib.contextmanager
+    def rest(self) -> Iterator[None]:
+        if 0 < activity.threads * 3 / 4 <= len(_slots.resting):
+            raise errors.ServiceUnreachable(
+                'A service is not answering, and too many resources wait for '
+                'it'
+            )
+        was_taken = self.give_back()
+        _slots.resting.add(self)
+        try:
+            yield
+        finally:
+            _slots.resting.discard(self)
+            if was_taken:
+                # Not for good: those who hold the slots may be waiting for a
+                # login that this thread is making.
+                self.take(timeout=5)
 
 
 _slots = _Slots()
@@ -84,31 +110,13 @@ def _start(proceed: seam.Proceed, service: Any) -> None:
 
 @seam.around(worker.WorkerService, 'check_resource')
 def _check_resource(proceed: seam.Proceed) -> Any:
-    _slots.take()
+    slot = _slots.own.slot = _Slot()
+    slot.take()
     try:
-        with operation.waiting_in(_rest):
+        with operation.waiting_in(slot.rest):
             return proceed()
     finally:
-        _slots.give_back()
-
-
-@contextlib.contextmanager
-def _rest() -> Iterator[None]:
-    if 0 < activity.threads * 3 / 4 <= len(_slots.resting):
-        raise errors.ServiceUnreachable(
-            'A service is not answering, and too many resources wait for it'
-        )
-    had_one = getattr(_slots.own, 'taken', False)
-    _slots.give_back()
-    _slots.resting.add(threading.get_ident())
-    try:
-        yield
-    finally:
-        _slots.resting.discard(threading.get_ident())
-        if had_one:
-            # Not for good: those who hold the slots may be waiting for a
-            # login that this thread is making.
-            _slots.take(timeout=5)
+        slot.give_back()
 
 
 @seam.around(resource.Resource, 'action_handler_task')
@@ -132,7 +140,7 @@ def _wait_for_children(
         yield  # the first step starts the children
         _slots.parents.add(id(task))
         if not _slots.parents_count:
-            _slots.give_back()
+            getattr(_slots.own, 'slot', _Slot()).give_back()
             activity.set_aside.add(id(task))
         if not 0 < _slots.for_parents <= len(_slots.parents):
             room_seen_at = operation.now()

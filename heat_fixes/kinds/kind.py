@@ -14,8 +14,17 @@ _GOING = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'
 _STATES = 'status', 'provisioning_status', 'OS-EXT-STS:task_state'
 
 
+class IncompleteList(Exception):
+    """A service has answered a search without some of its objects."""
+
+
 def is_going(shown: Shown) -> bool:
     return any(shown.get(key) in _GOING for key in _STATES)
+
+
+def is_deleted(shown: Shown) -> bool:
+    """Nova and Octavia go on showing a deleted object for a while."""
+    return any(shown.get(key) == 'DELETED' for key in _STATES)
 
 
 class Kind(NamedTuple):
@@ -62,6 +71,17 @@ class Cloud(NamedTuple):
             return None
         reply.raise_for_status()
         return reply.json()[kind.key]
+
+    def delete(self, kind: Kind, shown: Shown, **query: Any) -> Any:
+        """Ask for an object's delete, and return the reply.
+
+        Where Nova deletes softly, the server keeps its ports and volumes
+        until a second request. Heat sends that too.
+        """
+        if shown.get('status') != 'SOFT_DELETED':
+            return self.request('DELETE', kind, shown['id'], params=query)
+        actions = kind._replace(path=f'{kind.path}/{shown["id"]}/action')
+        return self.request('POST', actions, json={'forceDelete': None})
 
     def list(self, kind: Kind, /, **filters: Any) -> Iterator[Shown]:
         while True:

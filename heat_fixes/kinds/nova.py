@@ -3,14 +3,33 @@
 import re
 from collections.abc import Iterator
 
-from heat_fixes.kinds.kind import Cloud, Kind, Shown
+from heat_fixes.kinds.kind import Cloud, IncompleteList, Kind, Shown
 
 
 def _servers(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     # Nova reads the name as a regular expression, in its database's dialect.
     # A plain run of it is cheap in any, and the caller compares the whole.
     runs = re.findall(r'[\w-]+', match['name'], flags=re.ASCII)
-    return cloud.details(kind, name=max(runs, key=len, default=None))
+    yield from cloud.details(kind, name=max(runs, key=len, default=None))
+    _check_cells(cloud, kind)
+
+
+def _check_cells(cloud: Cloud, kind: Kind) -> None:
+    """Raise if a list may have left out the servers of a cell that is down.
+
+    Nova shows the gap only from microversion 2.69, and only in a list that
+    has no filter.
+    """
+    reply = cloud.request(
+        'GET',
+        kind._replace(microversion='compute 2.69'),
+        params={'all_tenants': 1} if cloud.foreign else {},
+    )
+    if reply.status_code == 406:  # this Nova cannot tell
+        return
+    reply.raise_for_status()
+    if any(x.get('status') == 'UNKNOWN' for x in reply.json()['servers']):
+        raise IncompleteList('a cell of Nova is down, so its list has gaps')
 
 
 def _key_pairs(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
@@ -31,6 +50,12 @@ SERVER = Kind(
     compared=('user_id', 'image', 'flavor'),
     search=_servers,
     microversion='compute 2.19',
+)
+ATTACHMENT = Kind(
+    'volume attachment',
+    'compute',
+    '/servers/{}/os-volume_attachments',
+    'volumeAttachment',
 )
 KEY_PAIR = Kind(
     'key pair',

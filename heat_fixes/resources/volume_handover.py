@@ -18,9 +18,7 @@ from heat_fixes.resources import handover, leftovers, replace_conflicts, stored
 from heat_fixes.resources.machines import attach, detach
 from heat_fixes.resources.machines.reconciler import Task
 
-_ATTACHMENTS = nova.SERVER._replace(
-    path='/servers/{}/os-volume_attachments', microversion='compute 2.85'
-)
+_ATTACHMENTS = nova.ATTACHMENT._replace(microversion='compute 2.85')
 _REFUSAL_SECONDS = 120
 
 

@@ -10,7 +10,6 @@ import http.client
 import http.server
 import json
 import re
-import socket
 import threading
 import time
 import uuid
@@ -31,6 +30,7 @@ class Fault:
     delay: float = 0
     cut_short: bool = False  # half of the service's own reply
     late: float = 0  # seconds until the service gets the request
+    slow: float = 0  # the same, and Heat then gets the service's reply
     headers: tuple = ()  # a value may name the proxy, as {host}
 
     def after_acting(self):
@@ -44,6 +44,16 @@ def page(status):
 def late(seconds):
     """The connection drops, and the request arrives later."""
     return Fault(late=seconds)
+
+
+def late_after_504(seconds):
+    """A gateway gives up at once, and the request arrives later."""
+    return dataclasses.replace(page(504), late=seconds)
+
+
+def slow(seconds):
+    """The service takes so long, and the connection stays open."""
+    return Fault(slow=seconds)
 
 
 def refusal(status):
@@ -189,10 +199,16 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         else:
             proxy.admit(call)
         fault = call.fault
+        if fault and fault.slow:
+            time.sleep(fault.slow)
+            fault = None
         if fault and fault.late:
-            self.connection.shutdown(socket.SHUT_RDWR)
-            time.sleep(fault.late)
-        if not fault or fault.acted or fault.late:
+            later = threading.Timer(
+                fault.late, self._forward, (proxy, port, call)
+            )
+            later.daemon = True
+            later.start()
+        if not fault or fault.acted:
             status, headers, content = self._forward(proxy, port, call)
         if fault and fault.cut_short:
             content = content[: len(content) // 2]
@@ -208,6 +224,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response_only(status)
+        self.close_connection |= bool(fault and fault.late)  # keep its headers
         for name, value in _end_to_end(headers):
             self.send_header(name, value)
         self.send_header('Content-Length', len(content))

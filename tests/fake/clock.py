@@ -50,6 +50,19 @@ class Clock:
             self.tasks[0].stop()
 
 
+class Timer:
+    """Stands in for ``threading.Timer``."""
+
+    def __init__(self, clock, seconds, function):
+        self._function = function
+        self.start = lambda: clock.after(seconds, lambda: self._function())
+
+    def cancel(self):
+        self._function = lambda: None
+
+    join = cancel
+
+
 class Task:
     """A thread that runs from ``resume`` until it sleeps or ends."""
 

@@ -1,5 +1,7 @@
 """The fake services together, with the interface of tests/cloud/cloud.py."""
 
+import functools
+import threading
 import time
 
 import fixtures
@@ -9,7 +11,7 @@ from keystoneauth1 import session
 from heat_fixes.clients import operation
 from tests.cloud import api, processes, tenant
 from tests.fake import cinder, glance, keystone, neutron, nova, octavia, wire
-from tests.fake.clock import Clock
+from tests.fake.clock import Clock, Timer
 
 _CATALOG = {
     'block-storage': 'http://cinder.invalid/v3/%(project_id)s',
@@ -49,6 +51,7 @@ class Cloud(fixtures.Fixture):
             (requests.sessions, 'get_environ_proxies', lambda *a, **k: {}),
             (operation, 'time', self.clock),
             (processes, 'time', self.clock),
+            (threading, 'Timer', functools.partial(Timer, self.clock)),
             (time, 'time', self.clock.time),
         ):
             self.useFixture(fixtures.MockPatchObject(owner, name, value))

@@ -81,6 +81,8 @@ class Faulty(Direct):
         call = proxy.Call(*line, body, set(), clock.now)
         self._calls.append(call)
 
+        replies = []
+
         def deliver():
             reply = self.serve(request)
             call.answer, call.content, _ = reply
@@ -106,6 +108,12 @@ class Faulty(Direct):
             clock.sleep(min(fault.delay, timeout or fault.delay))
             if timeout and fault.delay >= timeout:
                 raise requests.ReadTimeout()
+        if fault.slow:
+            clock.after(fault.slow, lambda: replies.append(deliver()))
+            clock.sleep(min(fault.slow + 0.01, timeout or fault.slow + 0.01))
+            if not replies:
+                raise requests.ReadTimeout()
+            return _response(request, *replies[0])
         if not fault.status:
             raise requests.ConnectionError(urllib3.exceptions.ProtocolError())
         return _response(request, fault.status, fault.body, fault.headers)

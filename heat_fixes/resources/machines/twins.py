@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from heat.common import exception
 
 from heat_fixes import errors
-from heat_fixes.clients.answers import Answer, Outcome
+from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import markers, neutron
-from heat_fixes.kinds.kind import Cloud, Kind, Shown, is_going
+from heat_fixes.kinds.kind import Cloud, Kind, Shown, is_deleted, is_going
 from heat_fixes.resources.machines import reconciler
 
 _OUTCOMES = {
@@ -30,8 +31,11 @@ class _Change(reconciler.Reconciler):
     def _request(
         self, method: str, kind: Kind, key: str, **how: Any
     ) -> Answer:
+        return self._ask(lambda: self._api.request(method, kind, key, **how))
+
+    def _ask(self, send: Callable[[], Any]) -> Answer:
         try:
-            reply = self._api.request(method, kind, key, **how)
+            reply = send()
         except errors.OutcomeUnknown as error:
             fault = isinstance(error, errors.ServiceFault)
             return Answer(Outcome.UNKNOWN, str(error), fault=fault)
@@ -47,16 +51,19 @@ class Discard(_Change):
     def __init__(self, api: Cloud, kind: Kind, object_id: str) -> None:
         super().__init__(api, kind, object_id)
         self.task = f'delete {kind.name} {object_id}, which was made twice'
+        self._is_soft_deleted = False
 
     def reconcile(self) -> str | None:
-        shown = self._api.get(self._kind, self._id) or {'status': 'DELETED'}
-        states = shown.get('status'), shown.get('provisioning_status')
-        if {'DELETED', 'SOFT_DELETED'} & set(states):
+        shown = self._api.get(self._kind, self._id)
+        if shown is None or is_deleted(shown):
             return None
-        if is_going(shown):
+        if shown.get('status') == 'SOFT_DELETED':
+            if not self._is_soft_deleted:  # which takes another request
+                self._is_soft_deleted, self.history = True, History()
+        elif is_going(shown):
             return 'it is going'
         return self.send_when_due(
-            lambda: self._request('DELETE', self._kind, self._id)
+            lambda: self._ask(lambda: self._api.delete(self._kind, shown))
         )
 
     def failure(self, why: str, next_step: str = '') -> errors.Blocked:

@@ -62,6 +62,16 @@ def _parser() -> argparse.ArgumentParser:
     for name in ('stacks', 'leftovers'):
         added[name].epilog = 'Exits 0 if there are none, 1 if any, 2 on error.'
         added[name].add_argument('--project', metavar='ID', help='only its')
+    choice = added['leftovers'].add_mutually_exclusive_group()
+    choice.add_argument(
+        '--all', action='store_true', help='list closed ones too'
+    )
+    choice.add_argument(
+        '--dismiss',
+        metavar='ID',
+        type=str.strip,
+        help="close one, by its id or its object's, and delete nothing",
+    )
     for flag, default, purpose in (
         ('--older-than', 0, 'only if the last operation began so long ago'),
         ('--stuck-after', 60, 'when one in progress is listed (default: 60)'),

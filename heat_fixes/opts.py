@@ -29,6 +29,7 @@ GUARDS = (
     'kept_values',
     'suspension',
     'replacements',
+    'follow_ups',
 )
 
 

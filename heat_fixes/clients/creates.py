@@ -8,6 +8,7 @@ session so that the rest of Heat's handler runs as if the reply had come.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
@@ -25,20 +26,15 @@ from heat_fixes.clients import (
     cloud,
     journal,
     operation,
+    other_creates,
     proof,
     replies,
     resend,
 )
 from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import cinder, markers, neutron, nova
-from heat_fixes.kinds.kind import IncompleteList, Kind, Shown, is_going
+from heat_fixes.kinds.kind import Kind, Shown, is_going
 
-SEARCH_ERRORS = (
-    errors.UnreadableReply,
-    exceptions.ClientException,
-    IncompleteList,
-    requests.HTTPError,
-)
 _SLOT = 'name', 'network_id', 'fixed_ips'
 _SETTLE_SECONDS = 5
 # Of what a journal quotes from a request. Its column holds 65,535 bytes.
@@ -52,7 +48,7 @@ def handle(
 ) -> requests.Response:
     """Make a call, which may be a create of the thread's resource."""
     book = journal.current()
-    if book is None or call.idempotent:
+    if call.idempotent:
         return exchange(kwargs)
 
     def post(body: Shown) -> requests.Response:
@@ -63,13 +59,16 @@ def handle(
     def body() -> Shown:
         return kwargs.get('json') or json.loads(kwargs['data'])
 
-    for kind in book.kinds:
-        if (parent := _parent_in(call, kind)) is not None:
+    for kind in book.kinds if book else ():
+        if book and (parent := _parent_in(call, kind)) is not None:
             return _Create(book, kind, parent, call, body(), post).once()
     is_rule = _parent_in(call, neutron.SECURITY_GROUP_RULE) is not None
-    if is_rule and neutron.SECURITY_GROUP in book.kinds:
+    if is_rule and book and neutron.SECURITY_GROUP in book.kinds:
         return _add_rules(call, body(), post)
-    return exchange(kwargs)
+    is_json = kwargs.get('json') or str(kwargs.get('data')).startswith('{"')
+    return other_creates.handle(
+        call, body() if is_json else None, lambda: exchange(kwargs)
+    )
 
 
 def _parent_in(call: replies.Request, kind: Kind) -> str | None:
@@ -133,10 +132,11 @@ class _Create:
             # If this cannot be known, nothing will be taken or resent.
             entry = entry._replace(before=['*'])
             with (
-                contextlib.suppress(*SEARCH_ERRORS),
+                contextlib.suppress(*proof.SEARCH_ERRORS),
                 operation.assuming_nothing(),
             ):
-                found = proof.candidates(self._book, entry)
+                kind = self._kind.under(parent)
+                found = proof.candidates(cloud.of(owner), kind, entry)
                 entry = entry._replace(before=[each['id'] for each in found])
         return entry
 
@@ -148,12 +148,13 @@ class _Create:
         interruptions = scope.interruptions
         self._note(sent=sent + 1, at=time.time())
         try:
-            reply = self._post(self._marked())
+            reply = self._post_once()
         except errors.ServiceFault:
             self._note(faults=self._entry.faults + 1)
             raise
-        except errors.OutcomeUnknown:
+        except errors.OutcomeUnknown as error:
             self._note(at=time.time())  # the service may be at work even now
+            proof.allow_for(error)
             raise
         except exceptions.ClientException:  # which means not delivered
             self._note(sent=sent)
@@ -184,6 +185,12 @@ class _Create:
             return self._send()
         return reply
 
+    def _post_once(self) -> requests.Response:
+        post = functools.partial(self._post, self._marked())
+        if self._entry.is_searchable:
+            return post()
+        return other_creates.resend_after_resets(self._call, post)
+
     def _take(self, object_id: str) -> None:
         # Heat renames a restored volume, and only then records its ID.
         renamed = self._kind is cinder.RESTORED_VOLUME
@@ -210,14 +217,11 @@ class _Create:
 
     def _look(self) -> requests.Response | None:
         entry = self._entry
-        unmarked = 'description' in entry.match and not (
-            entry.unmark or entry.id
-        )
-        if entry.before == ['*'] or (entry.before is None and unmarked):
+        if not entry.is_searchable:
             raise self._unknown('It cannot be told from others')
         try:
             found = self._find()
-        except SEARCH_ERRORS as error:
+        except proof.SEARCH_ERRORS as error:
             raise self._unknown(f'The search failed: {error}') from error
         if not found:
             return None
@@ -225,6 +229,10 @@ class _Create:
             self._start_over(found)
             return None
         self._take(found['id'])
+        if entry.sent > entry.faults:  # so the service may not have finished
+            operation.current().adopted[found['id']] = self._book.kind_of(
+                entry
+            )
         if self._kind is cinder.RESTORED_VOLUME:
             found = {'volume_id': found['id']}
         return replies.synthetic_response(self._call, 201, {self._key: found})
@@ -236,7 +244,7 @@ class _Create:
             if shown := api.get(book.kind_of(entry), entry.id):
                 return shown
         while True:
-            proven = proof.search(book, entry, creating=True).proven
+            proven = proof.search_journal(book, entry, creating=True).proven
             found = [each for each in proven if not is_going(each)]
             if self._kind is not cinder.RESTORED_VOLUME:
                 break
@@ -280,7 +288,10 @@ def may_exist(kind: Kind, entry: journal.Entry) -> str:
         for key, value in entry.match.items()
         if value is not None and key not in ('flavor', 'image')
     )
-    see = command(*kind.words, 'list', *filter(None, [entry.parent]))
+    if not kind.path or kind.key:
+        see = command(*kind.words, 'list', *filter(None, [entry.parent]))
+    else:  # the words of its command are not known
+        see = f'the list at {sanitize(kind.path)}'
     return f'A {kind.name} may exist: see {see} for one with {fields}.'
 
 

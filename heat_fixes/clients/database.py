@@ -1,4 +1,4 @@
-"""Lets the plugin's own database calls ride out an outage.
+"""The plugin's own database calls, and how they ride out an outage.
 
 Heat repeats only a few of its writes, and makes no other call while it waits
 for a service. So a call of ours that failed would end work that stock Heat
@@ -12,7 +12,20 @@ from typing import Any, TypeVar, cast
 from oslo_config import cfg
 from oslo_db import api
 
+from heat_fixes import compat
+
 _F = TypeVar('_F', bound=Callable[..., Any])
+
+
+def rows(query: Any) -> list[Any]:
+    with compat.database('api').get_engine().begin() as connection:
+        return list(connection.execute(query))
+
+
+def write(statement: Any) -> bool:
+    """Return whether any row was written."""
+    with compat.database('api').get_engine().begin() as connection:
+        return connection.execute(statement).rowcount > 0
 
 
 def retried(function: _F) -> _F:

@@ -26,6 +26,8 @@ LOG = logging.getLogger(__name__)
 LONGEST_PAUSE = 8
 LONGEST_RETRY_AFTER = 30
 
+_RESET = 'a dropped connection'
+
 # The service has shown that it is up.
 HEARD = Verdict.ANSWER, Verdict.FAULT, Verdict.UNAUTHORIZED
 
@@ -138,8 +140,10 @@ class RetryLoop:
             timed_out = isinstance(error, exceptions.ConnectTimeout)
             if timed_out:
                 self._trouble = 'a timeout'
+            elif isinstance(error, exceptions.UnknownConnectionError):
+                self._trouble = 'a dropped connection during the reply'
             elif verdict is Verdict.LOST:
-                self._trouble = 'a dropped connection'
+                self._trouble = _RESET
             else:
                 self._trouble = 'a failure to connect'
             return verdict, timed_out
@@ -179,8 +183,12 @@ class RetryLoop:
         operation.sleep(pause)
 
     def _outcome_unknown(self, verdict: Verdict) -> errors.OutcomeUnknown:
-        own = verdict is Verdict.FAULT
-        return (errors.ServiceFault if own else errors.OutcomeUnknown)(
+        error = errors.OutcomeUnknown
+        if verdict is Verdict.FAULT:
+            error = errors.ServiceFault
+        elif self._trouble == _RESET:
+            error = errors.ConnectionReset
+        return error(
             f'The call may have taken effect, but {self._service} ended it in '
             f'{self._trouble}{self._what_it_said()}: {self._call}'
         )

@@ -30,18 +30,24 @@ _IDENTITY = {
 }
 
 
+def is_ours(call: replies.Request, kwargs: dict[str, Any]) -> bool:
+    """Whether a call creates or deletes what Heat makes for its own use."""
+    is_delete = (call.service, call.method) == ('identity', 'DELETE')
+    return is_delete or _is_heats_own_create(call, kwargs)
+
+
 def handle(
     call: replies.Request,
     kwargs: dict[str, Any],
     send: Callable[[dict[str, Any]], requests.Response],
     request: Callable[..., requests.Response],
 ) -> requests.Response:
-    """Make a call to Keystone."""
-    if is_heats_own_create(call, kwargs):
+    """Make a call to Keystone that ``is_ours``."""
+    if _is_heats_own_create(call, kwargs):
         get = functools.partial(request, call.url, 'GET')
         return create_once(call, kwargs, send, get)
     is_twin = kwargs.pop('is_twin', False)
-    if call.method == 'DELETE' and '/trusts/' in call.url and not is_twin:
+    if '/trusts/' in call.url and not is_twin:
         # The trust itself is what Heat must be able to delete.
         with (
             contextlib.suppress(
@@ -65,7 +71,9 @@ def _delete_twins(url: str, request: Callable[..., Any]) -> None:
                 request(f'{trusts}/{each["id"]}', 'DELETE', is_twin=True)
 
 
-def is_heats_own_create(call: replies.Request, kwargs: dict[str, Any]) -> bool:
+def _is_heats_own_create(
+    call: replies.Request, kwargs: dict[str, Any]
+) -> bool:
     if (call.service, call.method) != ('identity', 'POST'):
         return False
     # Only the stack domain's admin brings an auth plugin of its own.

@@ -39,6 +39,16 @@ class Entry(NamedTuple):
     def unaccounted(self) -> int:
         return self.sent - len({self.id, *self.seen} - {''})
 
+    @property
+    def is_searchable(self) -> bool:
+        """Not if its marker was refused, or what was there is not known."""
+        lacks_marker = 'description' in self.match and not (
+            self.unmark or self.id
+        )
+        return self.before != ['*'] and not (
+            self.before is None and lacks_marker
+        )
+
 
 class Journal:
     """``kinds`` are those that the resource makes, its own object's first."""
@@ -80,7 +90,11 @@ class Journal:
 
     def save(self) -> None:
         operation.checkpoint()
-        if self.entries:
+        # An empty one tells a delete that a failed create has made nothing.
+        owner = self.resource
+        if self.entries or (
+            owner.action == 'CREATE' and not owner.resource_id
+        ):
             text = json.dumps([each._asdict() for each in self.entries])
             self.resource.data_set(KEY, text)
         elif KEY in self.resource.data():

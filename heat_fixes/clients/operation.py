@@ -16,10 +16,13 @@ from typing import Any, NamedTuple
 from oslo_log import log as logging
 
 from heat_fixes import errors
+from heat_fixes.kinds.kind import Kind
 
 LOG = logging.getLogger(__name__)
 
 QUIET_SECONDS = 30
+# How long a request whose connection was reset is taken to be able to arrive.
+LATE_SECONDS = 60
 
 
 class Assumption(NamedTuple):
@@ -45,6 +48,16 @@ class Scope:
         self.interruptions = 0  # of a sleep, by a cancel or a timeout
         self.unanswered = 0  # requests that were given up
         self.seen: set[str] = set()  # URLs that have led to an object
+        self.deletes: dict[str, str] = {}  # the service of each URL asked
+        # Whether the caller itself looks for the effect of a lost call.
+        self.looks_itself = False
+        # For how long a lost create may still arrive; see proof.py.
+        self.late_seconds: float = LATE_SECONDS
+        # What became of the creates whose replies were lost: the objects that
+        # were found, by ID; the requests that no journal has; and the resends.
+        self.adopted: dict[str, Kind] = {}
+        self.unjournaled: list[tuple[Kind, Any]] = []
+        self.duplicates: list[str] = []
         self._reported: set[str] = set()
         self._started = now()
 
@@ -133,6 +146,11 @@ def assuming_nothing() -> contextlib.AbstractContextManager[None]:
     return changed(current(), assumes=False)
 
 
+def looking_itself() -> contextlib.AbstractContextManager[None]:
+    """Make calls that are never sent again blind, even within a create."""
+    return changed(current(), looks_itself=True)
+
+
 @contextlib.contextmanager
 def assumptions_made() -> Iterator[Callable[[], list[Assumption]]]:
     """Give a function that lists what has been assumed within the block."""
@@ -149,12 +167,17 @@ def withdraw(assumptions: list[Assumption]) -> None:
         current().assumptions.remove(each)
 
 
-@contextlib.contextmanager
-def without_retries() -> Iterator[None]:
+def without_retries() -> contextlib.AbstractContextManager[None]:
     """Make calls that are not worth waiting out an outage for."""
-    hasty = current()
-    changes = changed(hasty, assumes=False, retry_until=-math.inf)
-    with running(hasty), changes:
+    return briefly_retrying(-math.inf)
+
+
+@contextlib.contextmanager
+def briefly_retrying(seconds: float) -> Iterator[None]:
+    """Make calls that assume nothing, and are retried for only so long."""
+    scope = current()
+    until = min(scope.retry_until, now() + seconds)
+    with running(scope), changed(scope, assumes=False, retry_until=until):
         yield
 
 

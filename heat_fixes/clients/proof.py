@@ -1,4 +1,4 @@
-"""Searches for what a journaled request has made, and judges what it finds.
+"""Searches for what a lost request has made, and judges what it finds.
 
 An object that is proved to be the request's may be taken, or deleted as a
 twin. Anything less is only reported, since it may be somebody's own.
@@ -6,23 +6,37 @@ twin. Anything less is only reported, since it may be somebody's own.
 
 from __future__ import annotations
 
+import functools
 import re
 import time
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import requests
 from heat.engine import stack as stacks
 from heat.objects import resource as resources
-from oslo_utils import timeutils
+from keystoneauth1 import exceptions
 
-from heat_fixes.clients import cloud, database, journal
-from heat_fixes.kinds import markers
-from heat_fixes.kinds.kind import Shown
+from heat_fixes import errors
+from heat_fixes.clients import cloud, database, journal, operation
+from heat_fixes.kinds import markers, nova
+from heat_fixes.kinds.kind import (
+    Cloud,
+    IncompleteList,
+    Kind,
+    Shown,
+    seconds_at,
+)
 
-# How long a request that got no answer is taken to be able to arrive.
-LATE_SECONDS = 60
-# Even in a create, an object with its natural key that is made later than this
-# is someone else's.
-_NATURAL_KEY_SECONDS = 600
+SEARCH_ERRORS = (
+    errors.UnreadableReply,
+    exceptions.ClientException,
+    IncompleteList,
+    requests.HTTPError,
+)
+# How long a request that a gateway or we gave up on may take to show. Even in
+# a create, an object with its natural key that is later is someone else's.
+_SLOW_SECONDS = 600
 
 
 class Found(NamedTuple):
@@ -30,11 +44,27 @@ class Found(NamedTuple):
     doubtful: list[Shown]
 
 
-def candidates(book: journal.Journal, entry: journal.Entry) -> list[Shown]:
+class Maker(NamedTuple):
+    """What is known of the resource that sent a request."""
+
+    context: Any  # in which to ask which resources hold an object
+    is_named: Callable[[str], bool]  # whether its stack's template has an ID
+    networks: Callable[[], Shown | None]  # for a server; see nova.is_on
+    late_seconds: float  # for how long the request could still arrive
+    in_use: Collection[str] = ()  # the objects that it has
+    row_ids: Collection[int] = ()  # its own, and of what it replaces
+
+
+def allow_for(lost: errors.OutcomeUnknown) -> None:
+    """After a timeout or a gateway's error, the service may be at work."""
+    if type(lost) is errors.OutcomeUnknown:
+        operation.current().late_seconds = _SLOW_SECONDS
+
+
+def candidates(api: Cloud, kind: Kind, entry: journal.Entry) -> list[Shown]:
     """The objects that have an entry's marker, name or key, whoever's."""
-    kind, api = book.kind_of(entry), cloud.of(book.resource)
     match = entry.match
-    if _rests_on_its_name(book, entry):
+    if _rests_on_its_name(kind, entry):
         match = {'name': match['name']}
     if kind.search:
         asked = {**entry.match, 'parent': entry.parent}
@@ -50,87 +80,116 @@ def candidates(book: journal.Journal, entry: journal.Entry) -> list[Shown]:
     return [each for each in found if markers.matches(each, match)]
 
 
-def search(
+def search_journal(
     book: journal.Journal, entry: journal.Entry, creating: bool
+) -> Found:
+    """``search`` for an entry of a resource that is at work."""
+    owner = book.resource
+    maker = Maker(
+        owner.context,
+        functools.partial(is_named, owner),
+        owner.networks_asked,
+        operation.current().late_seconds,
+        owner.objects_in_use(),
+        # A key pair's ID is its name, which Heat frees for its replacement.
+        (owner.id, owner.replaces),
+    )
+    return search(cloud.of(owner), book.kind_of(entry), entry, maker, creating)
+
+
+def search(
+    api: Cloud,
+    kind: Kind,
+    entry: journal.Entry,
+    maker: Maker,
+    creating: bool = False,
 ) -> Found:
     """``creating`` says that the create which sent the request goes on."""
     if entry.before == ['*']:  # what was there before could not be listed
         return Found([], [])
-    owner, has_key = book.resource, entry.before is not None
+    has_key = entry.before is not None
     found = [
         each
-        for each in candidates(book, entry)
+        for each in candidates(api, kind, entry)
         if each['id'] not in (entry.before or ())
     ]
-    known = {entry.id, *owner.objects_in_use()}
+    known = {entry.id, *maker.in_use}
     ours = [each for each in found if each['id'] in known]
     others = [e for e in found if e['id'] not in {*known, *entry.seen}]
-    free = [each for each in others if not _is_held(owner, each['id'])]
+    free = [
+        each
+        for each in others
+        if not is_held(maker.context, each['id'], maker.row_ids)
+    ]
     if has_key:  # a resource that holds such an object has made it
         others = free
         proven = [e for e in free if creating and _is_new(entry, e)]
     else:
-        proven = [e for e in free if not _is_in_template(owner, e['id'])]
-    by_name = _rests_on_its_name(book, entry)
+        proven = [e for e in free if not maker.is_named(e['id'])]
+    by_name = _rests_on_its_name(kind, entry)
     if by_name:
         # Where it can be, that time is taken by the service's own clock.
-        ends = min([entry.at, *map(_made_at, ours)]) + LATE_SECONDS
+        ends = min([entry.at, *map(made_at, ours)]) + maker.late_seconds
         proven = [
             each
             for each in proven
-            if (creating or _made_at(each) <= ends or _is_spare(entry, each))
+            if (creating or made_at(each) <= ends or _is_unused(entry, each))
             and markers.agrees(each, entry.match)
-            and owner.resembles(each)
+            and (
+                kind.key != nova.SERVER.key
+                or nova.is_on(api, each, maker.networks())
+            )
         ]
     if (has_key or by_name) and len(proven) > entry.unaccounted:
         proven = []  # one of them is someone else's, and any may be
     return Found([*ours, *proven], [e for e in others if e not in proven])
 
 
-def _rests_on_its_name(book: journal.Journal, entry: journal.Entry) -> bool:
+def _rests_on_its_name(kind: Kind, entry: journal.Entry) -> bool:
     """Whether the request had only Heat's generated name, and no marker."""
-    marker = book.kind_of(entry).marker
-    return entry.before is None and marker not in entry.match
+    return entry.before is None and kind.marker not in entry.match
 
 
-def _made_at(shown: Shown) -> float:
+def made_at(shown: Shown) -> float:
     """Now, for an object that does not say."""
     when = shown.get('created_at') or shown.get('created')
-    return timeutils.parse_isotime(when).timestamp() if when else time.time()
+    return seconds_at(when) if when else time.time()
 
 
-def _is_spare(entry: journal.Entry, shown: Shown) -> bool:
+def _is_unused(entry: journal.Entry, shown: Shown) -> bool:
     """A server group shows no time. It counts if empty, after a death."""
     return entry.open and not entry.id and shown.get('members') == []
 
 
 def _is_new(entry: journal.Entry, shown: Shown) -> bool:
-    in_time = _made_at(shown) <= entry.at + _NATURAL_KEY_SECONDS
+    in_time = made_at(shown) <= entry.at + _SLOW_SECONDS
     return in_time and not shown.get('members')
 
 
 @database.retried
-def _is_held(owner: Any, object_id: str) -> bool:
-    """Whether another resource, of any stack, has the object."""
+def is_held(
+    context: Any, object_id: str, but_for: Collection[int] = ()
+) -> bool:
+    """Whether a resource of any stack has an object, ``but_for`` some rows."""
     rows = resources.Resource.get_all_by_physical_resource_id(
-        owner.context, object_id
+        context, object_id
     )
-    # A key pair's ID is its name, which Heat frees for its replacement.
     return any(
-        row.id not in (owner.id, owner.replaces)
-        and (row.action, row.status) != (owner.DELETE, owner.COMPLETE)
+        row.id not in but_for
+        and (row.action, row.status) != ('DELETE', 'COMPLETE')
         for row in rows
     )
 
 
 @database.retried
-def _is_in_template(owner: Any, object_id: str) -> bool:
-    """As an ``external_id`` is, before Heat has reached its resource."""
+def is_named(owner: Any, object_id: str) -> bool:
+    """Whether a resource's stack names an ID, as in an ``external_id``."""
     homes = [owner.stack]
     if owner.stack.owner_id:
         root_id = owner.stack.root_stack_id()
         homes.append(stacks.Stack.load(owner.context, root_id))
-    return any(
-        object_id in str([home.t.t, home.env.params, dict(home.t.files or {})])
-        for home in homes
-    )
+    return any(object_id in template_text(home) for home in homes)
+
+
+def template_text(home: Any) -> str:
+    return str([home.t.t, home.env.params, dict(home.t.files or {})])

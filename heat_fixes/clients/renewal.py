@@ -88,6 +88,33 @@ def refusal(caller: access.AccessInfo, stored: Any) -> str | None:
     return None
 
 
+def caller_refusal(context: Any) -> str | None:
+    """Why the caller may no longer act. Raises if Keystone cannot say."""
+    try:
+        with operation.without_retries():
+            session = context.keystone_session
+            reply = session.get(
+                f'{context.keystone_v3_endpoint.rstrip("/")}/auth/tokens',
+                params={'nocatalog': 1},
+                headers={'X-Subject-Token': session.get_token()},
+                raise_exc=False,
+                log=False,
+            )
+    except errors.TokenExpired as error:
+        return str(error)
+    except (
+        exceptions.Unauthorized,
+        exceptions.Forbidden,
+        exceptions.AuthorizationFailure,
+    ):
+        return 'Keystone refuses the stored credentials'
+    if reply.status_code in (401, 404):
+        return "the caller's token has been revoked, or the caller disabled"
+    if reply.status_code != 403:  # which is an answer to a valid token
+        reply.raise_for_status()
+    return None
+
+
 class _Refused(Exception):
     pass
 

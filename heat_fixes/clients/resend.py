@@ -51,7 +51,8 @@ def until_settled(
     current, losses, began = operation.current(), Losses(), operation.now()
     while True:
         try:
-            return send()
+            with operation.looking_itself():
+                return send()
         except errors.OutcomeUnknown as error:
             lost = error
         fault = isinstance(lost, errors.ServiceFault)

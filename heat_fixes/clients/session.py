@@ -79,6 +79,8 @@ class Session(session.Session):
         call = self._describe(url, method.upper(), kwargs)
         send = functools.partial(self._exchange, call, url)
         get = functools.partial(self.get, **kwargs)
+        if call.method == 'DELETE':
+            operation.current().deletes[call.url] = call.service
         if call.url.startswith(_NOWHERE):
             why = f'{services.label(call.service)} has left the catalog'
             if not _may_give_up_on(call.service):
@@ -86,7 +88,7 @@ class Session(session.Session):
             reply = exchange.assume_gone(call, why)
         elif call.asks_for_versions:
             reply = self._version_document(call, url, kwargs)
-        elif call.service == 'identity':
+        elif identity.is_ours(call, kwargs):
             reply = identity.handle(call, kwargs, send, self.request)
         elif listed := batches.answer(call, get):
             reply = listed

@@ -6,17 +6,17 @@ Replies come back as plain values, so that the machines can run on a model.
 from __future__ import annotations
 
 import contextlib
-import datetime
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cinderclient import exceptions as cinder_errors
 from novaclient import exceptions as nova_errors
-from oslo_utils import timeutils
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.clients.answers import Answer, Outcome
+from heat_fixes.kinds.kind import seconds_at
 
 # Beside the services' own states: a real 404, and one that was only assumed.
 GONE = 'gone'
@@ -220,7 +220,7 @@ def _read(get: Callable[[], Any]) -> Any:
 
 
 def ask(service: str, send: Callable[[], Any]) -> Answer:
-    with operation.assumptions_made() as assumed:
+    with operation.assumptions_made() as assumed, operation.looking_itself():
         try:
             request_ids = getattr(send(), 'request_ids', None)
         except errors.OutcomeUnknown as error:
@@ -240,7 +240,4 @@ def ask(service: str, send: Callable[[], Any]) -> Answer:
 
 
 def _age(timestamp: str | None) -> float:
-    if not timestamp:
-        return 0
-    now = datetime.datetime.now(datetime.timezone.utc)
-    return (now - timeutils.parse_isotime(timestamp)).total_seconds()
+    return time.time() - seconds_at(timestamp) if timestamp else 0

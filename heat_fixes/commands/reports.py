@@ -1,4 +1,4 @@
-"""``heat-fixes stacks`` and ``leftovers``, which only read the database."""
+"""``heat-fixes stacks`` and ``leftovers``, which use only the database."""
 
 import argparse
 import collections
@@ -18,9 +18,11 @@ from oslo_db import exception as db_errors
 from oslo_utils import timeutils
 
 from heat_fixes import compat
+from heat_fixes.clients import database
+from heat_fixes.commands import leftovers
 from heat_fixes.diagnosis import printable, sanitize
 from heat_fixes.engine.support import records, stalls
-from heat_fixes.resources import leftovers as recorded
+from heat_fixes.follow_ups import record
 
 _FOUND, _UNKNOWN = 1, 2  # exit statuses
 
@@ -45,7 +47,7 @@ def stacks(args: argparse.Namespace) -> list[_Row]:
         *[_Stack.tenant == args.project] * bool(args.project),
     ]
     lock = _models.StackLock
-    roots = records.rows(
+    roots = database.rows(
         sql.select(
             *(_Stack.id, _Stack.name, _Stack.tenant, _Stack.action),
             *(_Stack.status, _Stack.status_reason, lock.engine_id),
@@ -58,7 +60,7 @@ def stacks(args: argparse.Namespace) -> list[_Row]:
         .order_by('at')
     )
     unfinished = collections.defaultdict(list)
-    for row in records.rows(
+    for row in database.rows(
         sql.select(
             *(_Resource.root_stack_id, _Resource.stack_id, _Resource.name),
             *(_Resource.status, _Resource.status_reason, _Resource.engine_id),
@@ -117,52 +119,6 @@ def _to_the_fault(root: Any, rows: list[Any]) -> list[Any]:
     return chain
 
 
-def leftovers(args: argparse.Namespace) -> list[_Row]:
-    point, event = _models.SyncPoint, _models.Event
-    mine = [_Stack.tenant == args.project] * bool(args.project)
-    found = [
-        row.input_data
-        for row in records.rows(
-            sql.select(point.input_data)
-            .join(_Stack, _Stack.id == point.stack_id)
-            .where(point.entity_id == recorded.ENTITY, *mine)
-        )
-    ]
-    known = {(each['stack_id'], each['physical_id']) for each in found}
-    # Release 1.0.0 wrote only an event, on the top-level stack too.
-    for row in records.rows(
-        sql.select(
-            *(event.resource_type, event.resource_name, event.created_at),
-            event.physical_resource_id,
-            event._resource_status_reason.label('reason'),
-            *(_Stack.id, _Stack.name, _Stack.tenant),
-        )
-        .join(_Stack, _Stack.id == event.stack_id)
-        .where(_Stack.owner_id.is_(None), *mine)
-        .where(
-            event._resource_status_reason.like(f'{recorded.ASSUMED_GONE}:%')
-        )
-    ):
-        physical_id = row.physical_resource_id or ''
-        if (row.id, physical_id) not in known:
-            known.add((row.id, physical_id))
-            found.append(
-                recorded.Leftover(
-                    row.resource_type,
-                    physical_id,
-                    row.tenant,
-                    row.name,
-                    row.id,
-                    row.resource_name,
-                    f'{row.created_at:{recorded.TIME_FORMAT}}',
-                    recorded.ASSUMED_GONE,
-                    row.reason.split(', because ', 1)[-1],
-                    recorded.removal(row.resource_type, physical_id),
-                )._asdict()
-            )
-    return sorted(found, key=lambda each: each['time'])
-
-
 def _connect(arguments: Sequence[str]) -> None:
     cfg.CONF(list(arguments), project='heat', prog='heat-engine')
     url = cfg.CONF.database.connection
@@ -185,7 +141,14 @@ def run(args: argparse.Namespace, arguments: Sequence[str]) -> int:
     compat.database('api')  # which registers [database]
     try:
         _connect(arguments)
-        rows = {'stacks': stacks, 'leftovers': leftovers}[args.command](args)
+        if args.command == 'stacks':
+            rows = stacks(args)
+        elif args.dismiss is not None:
+            rows = leftovers.dismiss(args.dismiss, args.project)
+        else:
+            rows = leftovers.listed(args.project, args.all)
+    except leftovers.NotOpen as error:
+        return _fail(str(error))
     except (cfg.Error, UnicodeError) as error:
         return _fail(f'cannot read the configuration: {error}')
     except (
@@ -204,7 +167,8 @@ def run(args: argparse.Namespace, arguments: Sequence[str]) -> int:
         for row in rows:
             table.add_row([printable(value) for value in row.values()])
         print(table)
-    return _FOUND if rows else 0
+    is_any_open = any(row.get('state') != record.CLOSED for row in rows)
+    return _FOUND if is_any_open else 0
 
 
 def _fail(message: str) -> int:

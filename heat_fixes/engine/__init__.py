@@ -9,7 +9,11 @@ from heat_fixes.engine.support import seam
 
 LOG = logging.getLogger(__name__)
 
-_NEEDS = {'kept_values': 'lookups', 'resume': 'watchdog'}
+_NEEDS = {
+    'follow_ups': 'operations',
+    'kept_values': 'lookups',
+    'resume': 'watchdog',
+}
 
 why_off: dict[str, str] = {}  # by guard, as of the last install
 

@@ -15,9 +15,10 @@ from heat.engine import resource, service
 from oslo_config import cfg
 
 from heat_fixes import errors, opts
-from heat_fixes.clients import operation, renewal
+from heat_fixes.clients import journal, operation, renewal
 from heat_fixes.engine.support import seam
-from heat_fixes.resources import base, leftovers
+from heat_fixes.follow_ups import record
+from heat_fixes.resources import assumed, base, leftovers, unanswered
 
 # Heat can answer these without the service.
 _QUERIES = (
@@ -88,7 +89,7 @@ def _handle(
         yield from task
         return
     current = operation.Scope(rsrc, deleting=action == rsrc.DELETE)
-    physical_id = rsrc.resource_id
+    physical_id, is_done = rsrc.resource_id, False
 
     @contextlib.contextmanager
     def step() -> Iterator[None]:
@@ -98,11 +99,19 @@ def _handle(
 
     try:
         yield from operation.around_steps(task, step)
+        is_done = True
     except errors.OutcomeUnknown as error:
-        if action == rsrc.CREATE and not hasattr(rsrc, 'creates'):
-            leftovers.record(rsrc, leftovers.TWIN, '', str(error))
+        is_unrecorded = not (
+            current.duplicates
+            or current.unjournaled
+            or journal.KEY in rsrc.data()
+        )
+        if action in (rsrc.CREATE, rsrc.SNAPSHOT) and is_unrecorded:
+            leftovers.record(rsrc, record.TWIN, '', str(error))
         raise
     finally:
-        # After a failure too: Heat may have forgotten a part, such as a port.
-        for why in dict(current.assumptions).values():
-            leftovers.record(rsrc, leftovers.ASSUMED_GONE, physical_id, why)
+        with operation.running(current), operation.assuming_nothing():
+            assumed.record_all(rsrc, physical_id, current, is_done)
+            unanswered.follow_unjournaled(rsrc, current)
+    if current.deleting:
+        unanswered.record_interrupted(rsrc)

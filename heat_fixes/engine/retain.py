@@ -16,6 +16,7 @@ from oslo_config import cfg
 
 from heat_fixes.diagnosis import RETAIN_HOOKS
 from heat_fixes.engine.support import seam
+from heat_fixes.follow_ups import record
 from heat_fixes.resources import leftovers, stored
 
 seam.require(stacks.Stack, '_resource_from_db_resource')
@@ -90,7 +91,7 @@ def _mark(home: Any, name: str, retain: bool) -> None:
 def _delete(proceed: seam.Proceed, rsrc: Any) -> Any:
     def leave(*args: Any, **kwargs: Any) -> Iterator[None]:
         why = f'User {rsrc.data()[stored.RETAIN]} asked for that'
-        leftovers.record(rsrc, leftovers.RETAINED, rsrc.resource_id, why)
+        leftovers.record(rsrc, record.RETAINED, rsrc.resource_id, why)
         yield
 
     if stored.RETAIN in rsrc.data():

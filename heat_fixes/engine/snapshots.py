@@ -13,13 +13,12 @@ from oslo_log import log as logging
 from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
-from heat_fixes.resources import leftovers
+from heat_fixes.follow_ups import record
+from heat_fixes.resources import leftovers, snapshot_copies
 
 LOG = logging.getLogger(__name__)
 
 _METHOD = '_delete_snapshot_resources'
-# Where each kind of copy is in a resource's data, and its words in a command.
-_COPIES = {'snapshot_image_id': 'image', 'backup_id': 'volume backup'}
 _PATIENCE_SECONDS = 600
 
 
@@ -71,6 +70,6 @@ def _delete(
             except (Exception, scheduler.Timeout) as error:
                 # Heat goes on too, but says nothing.
                 why = f'Its delete failed: {errors.sanitize(error, 100)}'
-        for key, kind in _COPIES.items():
+        for key, kind in snapshot_copies.KINDS.items():
             if copy_id := saved[name].get('resource_data', {}).get(key):
-                leftovers.record(rsrc, leftovers.LEFT, copy_id, why, kind)
+                leftovers.record(rsrc, record.LEFT, copy_id, why, kind)

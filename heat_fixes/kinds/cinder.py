@@ -48,3 +48,4 @@ RESTORED_VOLUME = VOLUME._replace(
     marker='name',
     made_by='POST /backups/{}/restore',
 )
+BACKUP = Kind('volume backup', 'block-storage', '/backups', 'backup')

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import datetime
+import email.utils
+import re
+import time
 import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +14,7 @@ from heat_fixes.diagnosis import Blocker
 
 Shown = dict[str, Any]  # an object as its service shows it
 
+UUID = '[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}'
 _GOING = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'
 _STATES = 'status', 'provisioning_status', 'OS-EXT-STS:task_state'
 
@@ -27,11 +32,34 @@ def is_deleted(shown: Shown) -> bool:
     return any(shown.get(key) == 'DELETED' for key in _STATES)
 
 
+def unwrap(body: Shown) -> Shown:
+    """The object in a reply. Glance and Designate put no key around it."""
+    return body if 'id' in body else next(iter(body.values()))
+
+
+def ids_in(value: object) -> set[str]:
+    """Every UUID that a value holds, at any depth."""
+    return set(re.findall(UUID, str(value)))
+
+
+def seconds_at(timestamp: str) -> float:
+    """A service's time, which is in UTC, in seconds since the epoch."""
+    moment = datetime.datetime.fromisoformat(timestamp[:19])
+    return moment.replace(tzinfo=datetime.timezone.utc).timestamp()
+
+
+def clock_offset(reply: Any) -> float:
+    """By how many seconds a service's clock is ahead of ours."""
+    date = email.utils.parsedate_tz(reply.headers.get('Date'))
+    offset = email.utils.mktime_tz(date) - time.time() if date else 0
+    return offset if abs(offset) > 3 else 0  # it shows only whole seconds
+
+
 class Kind(NamedTuple):
     name: str  # stored in journals, so it may not change
     service: str  # its type in the catalog
     path: str  # of the collection, with {} for a parent's ID
-    key: str  # around one object in a body
+    key: str  # around one object in a body; empty if it is not known
     blockers: Callable[[Cloud, str], Iterable[Blocker]] | None = None
     see: str = ''  # the words of a command that shows them, with {} for the ID
     cli: str = ''  # its words in an openstack command, if not its name
@@ -51,7 +79,7 @@ class Kind(NamedTuple):
         return (self.cli or self.name.lower()).split()
 
     def under(self, parent_id: str) -> Kind:
-        return self._replace(path=self.path.format(_quote(parent_id)))
+        return self._replace(path=self.path.replace('{}', _quote(parent_id)))
 
 
 class Cloud(NamedTuple):
@@ -70,7 +98,7 @@ class Cloud(NamedTuple):
         if reply.status_code == 404:
             return None
         reply.raise_for_status()
-        return reply.json()[kind.key]
+        return unwrap(reply.json())
 
     def delete(self, kind: Kind, shown: Shown, **query: Any) -> Any:
         """Ask for an object's delete, and return the reply.
@@ -102,12 +130,18 @@ class Cloud(NamedTuple):
             filters['all_tenants'] = 1
         return self.list(kind._replace(path=f'{kind.path}/detail'), **filters)
 
+    def endpoint(self, service: str) -> str:
+        wanted = {'service_type': service, **self.where(service)}
+        return self.session.get_endpoint(**wanted).rstrip('/')
+
     def request(
         self, method: str, kind: Kind, object_id: str = '', **options: Any
     ) -> Any:
         wanted = {'service_type': kind.service, **self.where(kind.service)}
-        endpoint = self.session.get_endpoint(**wanted).rstrip('/')
-        if kind.path.startswith('/v2.0/'):  # which a catalog may have too
+        endpoint = self.endpoint(kind.service)
+        if kind.path.startswith(
+            ('/v2/', '/v2.0/')
+        ):  # which a catalog may have too
             endpoint = endpoint.removesuffix('/v2.0').removesuffix('/v2')
         headers = {'Accept': 'application/json'}
         if kind.microversion:

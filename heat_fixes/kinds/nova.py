@@ -1,8 +1,11 @@
 """Nova's objects."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
+from heat_fixes.kinds import neutron
 from heat_fixes.kinds.kind import Cloud, IncompleteList, Kind, Shown
 
 
@@ -32,6 +35,31 @@ def _check_cells(cloud: Cloud, kind: Kind) -> None:
         raise IncompleteList('a cell of Nova is down, so its list has gaps')
 
 
+def is_on(cloud: Cloud, server: Shown, networks: Shown | None) -> bool:
+    """Whether a server is on the networks that a request has asked for.
+
+    ``networks`` has their ``count``, and the ``ids`` of those networks or of
+    their ports. It is None if the request has left them to Nova.
+    """
+    if networks is None:
+        return True
+    ports = list(cloud.list(neutron.PORT, device_id=server['id']))
+    is_plugged = server['status'] not in ('BUILD', 'ERROR')
+    return (len(ports) == networks['count'] or not is_plugged) and all(
+        {port['id'], port['network_id']} & set(networks['ids'])
+        for port in ports
+    )
+
+
+def actions(cloud: Cloud, server_id: str) -> list[Shown]:
+    """What has been done to a server, the newest first."""
+    reply = cloud.request('GET', _ACTIONS.under(server_id))
+    if reply.status_code == 404:  # it has not been scheduled yet
+        return []
+    reply.raise_for_status()
+    return reply.json()['instanceActions']
+
+
 def _key_pairs(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
     if shown := cloud.get(kind, match['name'], user_id=match['user_id']):
         yield {**shown, 'id': shown['name']}
@@ -50,6 +78,9 @@ SERVER = Kind(
     compared=('user_id', 'image', 'flavor'),
     search=_servers,
     microversion='compute 2.19',
+)
+_ACTIONS = Kind(
+    'server event', 'compute', '/servers/{}/os-instance-actions', 'action'
 )
 ATTACHMENT = Kind(
     'volume attachment',

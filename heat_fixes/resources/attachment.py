@@ -15,7 +15,7 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat.objects import stack as stacks
 
 from heat_fixes.clients import volumes
-from heat_fixes.resources import ownership, stored
+from heat_fixes.resources import leftovers, ownership, stored
 from heat_fixes.resources.machines import (
     attach,
     detach,
@@ -51,7 +51,7 @@ class AttachmentMixin(stored.DataMixin):
     def _detaches(self) -> list[detach.Detach]:
         if not self.resource_id:
             return []
-        server_id = self._server_id()
+        server_id = self.server_id()
         if self._is_shared(server_id, self.resource_id, successors_only=True):
             return []  # it has been taken over
         return [detach.Detach(self._api(), server_id, self.resource_id)]
@@ -59,7 +59,8 @@ class AttachmentMixin(stored.DataMixin):
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
 
-    def _server_id(self) -> str:
+    def server_id(self) -> str:
+        """The server that has, or is about to have, the volume."""
         return (
             self.data().get(stored.MOVING_TO)
             or self.properties[self.INSTANCE_ID]
@@ -75,11 +76,16 @@ class AttachmentMixin(stored.DataMixin):
         self, server_id: str, volume_id: str, device: str | None
     ) -> attach.Attach:
         def claim(ours: bool) -> None:
-            if ours and server_id != self._server_id():
+            if ours and server_id != self.server_id():
                 self.data_set(stored.MOVING_TO, server_id)
             physical_id = volume_id if ours else None
             if self.resource_id != physical_id:
                 self.resource_id_set(physical_id)
+
+        def inherits() -> bool:
+            """It is the stack's own if its detach was left, or assumed."""
+            left = leftovers.close_attachment(self, server_id, volume_id)
+            return left or self._is_shared(server_id, volume_id)
 
         return attach.Attach(
             self._api(),
@@ -87,7 +93,7 @@ class AttachmentMixin(stored.DataMixin):
             volume_id,
             device,
             claim,
-            lambda: self._is_shared(server_id, volume_id),
+            inherits,
         )
 
     def _replaces_failed_move(self, row: Any) -> bool:
@@ -134,7 +140,7 @@ class CinderVolumeAttachment(
         wanted = self._attach(server_id, volume_id, device)
         if self.resumed:
             wanted.after_a_death()
-            holds = self._server_id(), self.resource_id
+            holds = self.server_id(), self.resource_id
             if holds == (server_id, volume_id) != self._wanted({})[:2]:
                 return [wanted]  # the death came after the detach
         return [*self._detaches(), wanted]

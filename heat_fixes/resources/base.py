@@ -5,42 +5,53 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import requests
 from heat.common import exception
+from heat.engine import check_resource, scheduler
 from heat.objects import resource as resources
 
 from heat_fixes import errors
 from heat_fixes.clients import cloud, creates, journal, operation, proof
+from heat_fixes.follow_ups import late_copies, record
 from heat_fixes.kinds import cinder, markers, nova
 from heat_fixes.kinds.kind import Kind, Shown
-from heat_fixes.resources import blockers, leftovers, stored
+from heat_fixes.resources import (
+    blockers,
+    left_to_parent,
+    leftovers,
+    stored,
+    unanswered,
+    unjournaled,
+)
 from heat_fixes.resources.machines import reconciler, twins
 from heat_fixes.resources.machines.reconciler import Task
 
-_UNTIDY = (errors.Blocked, *creates.SEARCH_ERRORS)
+_UNTIDY = (errors.Blocked, *proof.SEARCH_ERRORS)
 # Release 1.0.0 looks for these if stored.CREATING is set.
 _FLAGGED = cinder.VOLUME, nova.SERVER
 
 
 class ManagedMixin(stored.DataMixin):
     creates: tuple[Kind, ...] = ()  # the resource's own object first
+    is_parent = False  # whether its delete takes what was left to it
 
     _journal: journal.Journal | None = None
 
     def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
-        task = super().action_handler_task(action, *args, **kw)
+        handle = super().action_handler_task
+        task = functools.partial(handle, action, *args, **kw)
         if action == self.ADOPT:
-            yield from task
+            yield from task()
             self.data_delete(journal.KEY)  # it is the user's word, not ours
         elif self.id is None or action not in ('CREATE', 'UPDATE', 'DELETE'):
-            yield from task
+            yield from task()
         elif action == self.DELETE:
             yield from self._sweep_and(task)
         else:
-            yield from self._journaled(action, task)
+            yield from self._journaled(action, task())
 
     @contextlib.contextmanager
     def _action_recorder(self, *args: Any, **kwargs: Any) -> Iterator[None]:
@@ -64,7 +75,10 @@ class ManagedMixin(stored.DataMixin):
             book = self._open_journal()
             with contextlib.suppress(*_UNTIDY), operation.without_retries():
                 for entry in book.entries:
-                    found = [] if entry.id else proof.candidates(book, entry)
+                    api, kind = cloud.of(self), book.kind_of(entry)
+                    found = (
+                        [] if entry.id else proof.candidates(api, kind, entry)
+                    )
                     if any(each['id'] == self.resource_id for each in found):
                         book.put(entry._replace(id=self.resource_id), False)
             self._unmark_hastily(book)
@@ -78,6 +92,7 @@ class ManagedMixin(stored.DataMixin):
         book = self._journal = self._open_journal()
         if self.action == self.CREATE and self.creates[0] in _FLAGGED:
             self.data_set(stored.CREATING, 'true')
+        unanswered.catch_up(book)
         try:
             for part in (self._before(action), task):
                 yield from operation.around_steps(part, book.writing)
@@ -87,19 +102,37 @@ class ManagedMixin(stored.DataMixin):
             raise
         except Exception:
             self._unmark_hastily(book)
+            self._follow_late_copies(book)
+            raise
+        except (scheduler.Timeout, check_resource.CancelOperation):
+            self._follow_late_copies(book)
             raise
         # The object is as it should be, so nothing here fails the resource.
+        unsearched = []
         for entry in reversed(book.entries):
             creating = entry.open and action == self.CREATE
             try:
                 yield from self._discard_twins(book, entry, creating)
-            except _UNTIDY as error:
-                leftovers.record(self, leftovers.TWIN, '', str(error))
+            except errors.Blocked as error:
+                leftovers.record(self, record.TWIN, '', str(error))
+            except proof.SEARCH_ERRORS:
+                unsearched.append(entry[:4])
+        self._follow_late_copies(book, unsearched)
         for entry in book.entries:
             try:
                 yield from self._unmark(book, entry)
             except _UNTIDY as error:
                 operation.current().report(str(error))
+
+    def _follow_late_copies(
+        self, book: journal.Journal, unsearched: Collection[object] = ()
+    ) -> None:
+        """Without an ID, what is found is the resource's own to delete."""
+        for entry in book.entries:
+            if entry.id:
+                is_searched = entry[:4] not in unsearched
+                kind = book.kind_of(entry)
+                unanswered.follow(self, kind, entry, False, is_searched)
 
     def _withdraw(self) -> Task:
         """Remove what we had in flight, if our successor has ended without."""
@@ -121,33 +154,41 @@ class ManagedMixin(stored.DataMixin):
         """Polled before an interrupted update is begun again."""
         return True
 
-    def _sweep_and(self, delete: Task) -> Task:
+    def _sweep_and(self, delete: Callable[[], Task]) -> Task:
         book = self._journal = self._open_journal()
         if stored.CREATING in self.data() and not book.entries:
             book.entries = [
                 each._replace(at=stored.written_at(self, stored.CREATING))
                 for each in self._entries_of_1_0_0()
             ]
+        if not (
+            self.resource_id or book.entries or journal.KEY in self.data()
+        ):
+            unjournaled.take_object(self)
+        unanswered.catch_up(book)
         # While our object stands, its natural key keeps a late copy out.
         deadline = operation.now() + self._lateness(book)
         while True:
+            unsearched = []
             for entry in reversed(book.entries):
-                yield from self._sweep(book, entry)
+                try:
+                    yield from self._sweep(book, entry)
+                except proof.SEARCH_ERRORS:
+                    unsearched.append(entry[:4])
             if not self._lateness(book) or operation.now() >= deadline:
                 break
             operation.current().waiting('for a request that may arrive late')
             yield from operation.pause(min(10, deadline - operation.now()))
         yield from self._before(self.DELETE)
-        try:
-            yield from delete
-        except (errors.Blocked, errors.InUse) as error:
-            said = str(error)
-            held = getattr(self, '_blockers', ())
-            passing = held and all(each.is_own for each in held)
-            if not passing and (more := blockers.elsewhere(self, said)):
-                error.message = said + more
-            raise
+        yield from blockers.explained(self, delete)
+        for entry in book.entries:
+            is_searched = entry[:4] not in unsearched
+            kind = book.kind_of(entry)
+            unanswered.follow(self, kind, entry, True, is_searched)
         book.entries = []
+        has_gone = self.resource_id and not operation.current().assumptions
+        if self.is_parent and has_gone:
+            left_to_parent.settle(self)
 
     def _entries_of_1_0_0(self) -> list[journal.Entry]:
         """What its flag meant, which has no journal beside it."""
@@ -157,9 +198,13 @@ class ManagedMixin(stored.DataMixin):
         """The objects that Heat's own delete knows of."""
         return {self.resource_id}
 
-    def resembles(self, shown: Shown) -> bool:
-        """Whether an object agrees in what the journal does not record."""
-        return True
+    def networks_asked(self) -> Shown | None:
+        """For a server, its networks in the form that nova.is_on takes."""
+        return None
+
+    def fields_asked(self) -> Shown:
+        """Some of what its object must show, if no journal has the request."""
+        return {}
 
     def _discard(self, kind: Kind, object_id: str) -> reconciler.Reconciler:
         return twins.Discard(cloud.of(self), kind, object_id)
@@ -168,22 +213,24 @@ class ManagedMixin(stored.DataMixin):
     def _lateness(book: journal.Journal) -> float:
         """For how many seconds more a lost request may still arrive."""
         sent = [e.at for e in book.entries if e.unaccounted > e.faults]
-        left = max(sent, default=0) + proof.LATE_SECONDS - time.time()
-        return min(max(left, 0), proof.LATE_SECONDS)
+        left = max(sent, default=0) + operation.LATE_SECONDS - time.time()
+        return min(max(left, 0), operation.LATE_SECONDS)
 
     def _sweep(self, book: journal.Journal, entry: journal.Entry) -> Task:
-        kind = book.kind_of(entry)
         try:
-            yield from self._discard_twins(book, entry, creating=False)
+            with operation.assumptions_made() as assumed:
+                yield from self._discard_twins(book, entry, creating=False)
         except requests.HTTPError as error:
+            is_unreadable = assumed()
+            operation.withdraw(is_unreadable)  # a list is not an object
             status = getattr(error.response, 'status_code', 0)
-            if status not in (400, 403, 404):
+            if is_unreadable or status not in (400, 403, 404):
                 raise
-            # No later delete could do better. A 404 is for the parent.
+            # No later search could do better. A 404 is for the parent.
             book.put(entry._replace(sent=0))
             if status != 404:
-                why = creates.may_exist(kind, entry)
-                leftovers.record(self, leftovers.TWIN, '', why)
+                why = creates.may_exist(book.kind_of(entry), entry)
+                leftovers.record(self, record.TWIN, '', why)
 
     def _discard_twins(
         self, book: journal.Journal, entry: journal.Entry, creating: bool
@@ -193,8 +240,16 @@ class ManagedMixin(stored.DataMixin):
             return
         kind = book.kind_of(entry)
         is_own_kind = kind.key == self.creates[0].key
-        proven, doubtful = proof.search(book, entry, creating)
-        for object_id in (each['id'] for each in proven):
+        proven, doubtful = proof.search_journal(book, entry, creating)
+        for shown in proven:
+            object_id = shown['id']
+            is_known = creating or object_id in {
+                entry.id,
+                *self.objects_in_use(),
+            }
+            if not is_known and unanswered.keep_if_used(self, kind, shown):
+                entry = book.put(entry._replace(seen=[*entry.seen, object_id]))
+                continue
             if self.resource_id is None and is_own_kind:
                 self.resource_id_set(object_id)  # for Heat's own delete
             if object_id in self.objects_in_use():
@@ -204,12 +259,8 @@ class ManagedMixin(stored.DataMixin):
                 entry = entry._replace(seen=[*entry.seen, object_id])
             book.put(entry)
         for object_id in (each['id'] for each in doubtful):
-            why = (
-                'A request whose reply was lost may have made it. It is kept, '
-                "as it may be someone's own"
-            )
-            words = '' if is_own_kind else ' '.join(kind.words)
-            leftovers.record(self, leftovers.TWIN, object_id, why, words)
+            why = late_copies.DOUBTFUL
+            leftovers.record(self, record.TWIN, object_id, why, kind)
             entry = book.put(entry._replace(seen=[*entry.seen, object_id]))
 
     def _unmark(self, book: journal.Journal, entry: journal.Entry) -> Task:

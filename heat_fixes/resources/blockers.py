@@ -1,5 +1,7 @@
 """The status reason for a delete that something is in the way of."""
 
+from __future__ import annotations
+
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
@@ -10,13 +12,19 @@ from heat.engine import stack
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from heat_fixes import errors
 from heat_fixes.clients import cloud, operation
 from heat_fixes.diagnosis import Blocker, Diagnosis, command, listed, sanitize
+from heat_fixes.follow_ups import news, record
+from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import survey
 from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import ownership
+from heat_fixes.resources import leftovers, ownership
+from heat_fixes.resources.machines.reconciler import Task
 
 LOG = logging.getLogger(__name__)
+
+_LEFTOVER_SECONDS = 180
 
 
 def diagnose(resource: Any, kind: Kind) -> Diagnosis:
@@ -45,10 +53,57 @@ def explain(find: Callable[[], Iterable[Blocker]], see: str) -> str:
     return _look(find, see).reason()
 
 
-def elsewhere(resource: Any, said: str) -> str:
+def explained(resource: Any, delete: Callable[[], Task]) -> Task:
+    """Run a delete, and say all that is in its way if it is refused.
+
+    A leftover of the stack's own is waited for while it is being deleted.
+    """
+    deadline = operation.now() + _LEFTOVER_SECONDS
+    while True:
+        try:
+            yield from delete()
+            return
+        except (errors.Blocked, errors.InUse) as error:
+            said = str(error)
+            own = _own_leftover(resource, said)
+            if not (own and _is_going(own) and operation.now() < deadline):
+                lead = _lead(own) if own else ''
+                error.message = lead + said + _elsewhere(resource, said)
+                raise
+        operation.current().waiting(f'for the delete of {own.object_id}')
+        yield from operation.pause(5)
+
+
+def _own_leftover(resource: Any, said: str) -> Record | None:
+    """The object that the stack has assumed gone, if a refusal names one."""
+    for each in leftovers.unfinished(resource):
+        is_other = each.object_id not in ('', resource.resource_id)
+        is_assumed = each.leftover.cause == record.ASSUMED_GONE
+        if is_other and is_assumed and each.object_id in said:
+            return each
+    return None
+
+
+def _is_going(own: Record) -> bool:
+    plan = own.follow_up
+    return bool(plan and plan.goal == record.DELETE and plan.answered_since)
+
+
+def _lead(own: Record) -> str:
+    return (
+        f"{news.subject(own.leftover)} is in the way. It is the stack's own "
+        f'leftover, assumed gone: {news.next_step(own)}. Then delete the '
+        'stack again. '
+    )
+
+
+def _elsewhere(resource: Any, said: str) -> str:
     """What would stop the rest of the stack's delete, to add to a reason."""
+    refused_by = getattr(resource, '_blockers', ())
+    if refused_by and all(each.is_own for each in refused_by):
+        return ''  # which will pass
     held = _survey(resource)
-    counted = {each.id for each in getattr(resource, '_blockers', ())}
+    counted = {each.id for each in refused_by}
     more = [b for b, _ in held if b.id not in said and b.id not in counted]
     return f' Also in the way of this stack: {listed(more)}.' if more else ''
 

@@ -119,6 +119,13 @@ class Handover:
         stored_values = self.server.frozen_definition()._properties
         return named_in(stored_values.get('networks'))
 
+    def _specs(self) -> Iterator[str]:
+        """The fields that the server's ``value_specs`` give its ports."""
+        networks = self.server.frozen_definition()._properties.get('networks')
+        for each in networks or ():
+            extras = each.get('port_extra_properties') or {}
+            yield from extras.get('value_specs') or ()
+
     def release_ports(
         self, networks: list[Shown] | None = None, everything: bool = False
     ) -> Task:
@@ -163,7 +170,7 @@ class Handover:
         if port['id'] in self.ports:
             return
         floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
-        keys = 'fixed_ips', *_PORT_FIELDS, *_OWNERS_FIELDS
+        keys = 'fixed_ips', *_PORT_FIELDS, *_OWNERS_FIELDS, *self._specs()
         self.ports[port['id']] = {
             'fields': {k: port[k] for k in keys if port.get(k) is not None},
             'floating': {ip['id']: ip['fixed_ip_address'] for ip in floating},

@@ -1,45 +1,25 @@
-"""Records what may be left in the cloud, for people and for programs."""
+"""Records what a resource may leave in the cloud, and how to follow it up."""
 
 from __future__ import annotations
 
 import contextlib
-from typing import Any, NamedTuple
+import time
+from typing import Any
 
-from heat.engine import event, notification, stack
-from heat.objects import sync_point
-from oslo_log import log as logging
-from oslo_utils import timeutils, uuidutils
+from heat.engine import event, stack
+from oslo_utils import uuidutils
 
 from heat_fixes.clients import database, operation
-from heat_fixes.diagnosis import sanitize, shell_line
-from heat_fixes.kinds import survey
+from heat_fixes.diagnosis import shell_line
+from heat_fixes.follow_ups import news, store, trust
+from heat_fixes.follow_ups import record as records
+from heat_fixes.follow_ups.record import Record
+from heat_fixes.kinds import catalog, nova, survey
+from heat_fixes.kinds.kind import Kind, ids_in
 from heat_fixes.resources import stored
 
-LOG = logging.getLogger(__name__)
-
-# Each starts its events, which are searched for by it.
-ASSUMED_GONE = 'Assumed gone'
-LEFT = 'Left behind'
-RETAINED = 'Retained'
-TWIN = 'Possibly left'
-
-# Heat prunes events, but keeps a sync point of no traversal until the deleted
-# stack is purged. This is the entity of those, and their format.
-ENTITY = 'heat_fixes_leftover_1'
-TIME_FORMAT = '%Y-%m-%dT%H:%M:%SZ'
-
-
-class Leftover(NamedTuple):
-    type: str
-    physical_id: str
-    project: str
-    stack_name: str
-    stack_id: str
-    resource: str
-    time: str
-    cause: str
-    why: str
-    command: str
+# A follow-up's row holds 65,535 bytes.
+_MOST_RELATED = 200
 
 
 def record(
@@ -47,95 +27,156 @@ def record(
     cause: str,
     physical_id: str | None,
     why: str,
-    kind: str = '',
+    kind: Kind | None = None,
+    goal: str | None = records.WATCH,
+    record_id: str = '',
+    quietly: bool = False,
+    **plan: Any,
 ) -> None:
-    """``kind`` is for an object that is not the resource's own."""
-    context, physical_id = resource.context, physical_id or ''
-    what = f'{kind or resource.type()} {sanitize(physical_id)}'.strip()
-    why = f'{why.rstrip(".")}.'
-    if cause == ASSUMED_GONE:
-        message = f'{cause}: {what} (it may still exist), because {why}'
-    else:
-        message = f'{cause}: {what}. {why[:1].upper()}{why[1:]}'
-    root = resource.stack
-    operation.Scope(resource).report(message)
-    if root.owner_id:
-        # Once a nested stack is deleted, its root no longer lists its events.
-        root = _root_of(root)
-        about = physical_id, None, None, resource.name, resource.type()
-        state = resource.action, resource.IN_PROGRESS
-        event.Event(context, root, *state, message, *about).store()
-    command = removal(resource.type(), physical_id, resource)
-    leftover = Leftover(
-        kind or resource.type(),
+    """Store a leftover, and tell of it unless ``quietly``.
+
+    ``kind`` is the object's, if that may not be the resource's own. It is
+    followed up for ``goal``, with the fields of a FollowUp in ``plan``.
+    """
+    root, physical_id = root_of(resource.stack), physical_id or ''
+    own_kind = kind_of(resource)
+    kind = kind or own_kind
+    type_name, command = resource.type(), removal(resource, physical_id)
+    is_own = physical_id == resource.resource_id and not own_kind
+    if kind and not is_own and kind.key != (own_kind and own_kind.key):
+        type_name = ' '.join(kind.words)
+        command = catalog.removal(kind, physical_id)
+    leftover = records.Leftover(
+        type_name,
         physical_id,
         root.tenant_id,
         root.name,
         root.id,
         resource.name,
-        f'{timeutils.utcnow():{TIME_FORMAT}}',
+        time.strftime(records.TIME_FORMAT, time.gmtime(time.time())),
         cause,
-        why,
-        shell_line(*kind.split(), 'delete', physical_id) if kind else command,
-    )._asdict()
-    row = {
-        'entity_id': ENTITY,
-        'traversal_id': uuidutils.generate_uuid(),
-        'is_update': False,
-        'atomic_key': 0,
-        'stack_id': root.id,
-        'input_data': leftover,
-    }
-    sync_point.SyncPoint.create(context, row)
-    notify(context, 'leftover', leftover)
+        f'{why.rstrip(".")}.',
+        command,
+    )
+    subject: tuple[object, ...] = resource.uuid, physical_id, why
+    can_follow = (
+        kind
+        and goal
+        and (goal == records.SEARCH or catalog.can_follow(kind, physical_id))
+    )
+    # Nothing is known to be amiss while these two find nothing.
+    is_precaution = quietly and goal in (records.SEARCH, records.VERIFY)
+    new = Record('', leftover, is_listed=not is_precaution)
+    if kind and goal and can_follow:
+        subject = kind.path, physical_id
+        new = _followed(new, resource, root, kind, goal, plan)
+    new = new._replace(id=record_id or store.new_id(root.id, *subject))
+    if new.state == records.CLOSED:
+        return
+    store.put(new)
+    if not quietly or (is_precaution and new.is_listed):
+        _announce(resource, root, new)
+
+
+def _followed(
+    new: Record,
+    resource: Any,
+    root: Any,
+    kind: Kind,
+    goal: str,
+    plan: dict[str, Any],
+) -> Record:
+    context, now = resource.context, time.time()
+    follow_up = records.FollowUp(
+        goal,
+        kind.service,
+        kind.path,
+        began=now,
+        sight=list(context.roles),
+        user=trust.user_of(context),
+        roles=list(context.roles),
+        related=sorted(ids_given(resource))[:_MOST_RELATED],
+        home_id=resource.stack.id,
+        due=now + 5,  # by when the resource has let go of its object
+        **plan,
+    )
+    new = new._replace(follow_up=follow_up, state=records.FOLLOWED)
+    if why := trust.refusal(context, root):
+        return new.given_up(f'Heat cannot look, because {why}')
+    return new
+
+
+def ids_given(resource: Any) -> set[str]:
+    """The IDs in a resource's properties, and that of its own object."""
+    return ids_in([resource.resource_id, resource._stored_properties_data])
+
+
+def _announce(resource: Any, root: Any, new: Record) -> None:
+    message = news.first_message(new.leftover)
+    operation.Scope(resource).report(message)
+    if resource.stack.owner_id:
+        # Once a nested stack is deleted, its root no longer lists its events.
+        about = new.object_id, None, None, resource.name, resource.type()
+        state = resource.action, resource.IN_PROGRESS
+        event.Event(resource.context, root, *state, message, *about).store()
+    news.notify(resource.context, 'leftover', new.shown())
 
 
 @database.retried
-def _root_of(nested: stack.Stack) -> stack.Stack:
-    root_id = nested.root_stack_id()
-    return stack.Stack.load(nested.context, root_id, load_template=False)
+def root_of(home: stack.Stack) -> stack.Stack:
+    if not home.owner_id:
+        return home
+    root_id = home.root_stack_id()
+    return stack.Stack.load(home.context, root_id, load_template=False)
 
 
-def removal(type_name: str, physical_id: str, resource: Any = None) -> str:
-    """The command that removes an object, if one is known."""
-    kind = survey.BY_TYPE.get(type_name)
-    if getattr(resource, 'creates', None):  # whatever its type is mapped from
-        kind = resource.creates[0]
-    if not physical_id:
-        return shell_line(*kind.words, 'list') if kind else ''
-    given: dict[str, Any] = {}
+def unfinished(resource: Any) -> list[Record]:
+    """The leftovers of a resource's top-level stack that have not closed."""
+    root_id = resource.root_stack_id or resource.stack.root_stack_id()
+    return [x for x in store.of_stack(root_id) if x.state != records.CLOSED]
+
+
+def close_attachment(resource: Any, server_id: str, volume_id: str) -> bool:
+    """Close an attachment's leftover for a resource that wants it again.
+
+    Return whether the stack had one.
+    """
+    path = nova.ATTACHMENT.under(server_id).path
+    for each in unfinished(resource):
+        plan = each.follow_up
+        if plan and (plan.path, each.object_id) == (path, volume_id):
+            store.put(each.closed('The stack has it again'))
+            return True
+    return False
+
+
+def _given(resource: Any) -> dict[str, Any]:
     with contextlib.suppress(Exception):  # they may name what has gone
-        given = resource.frozen_definition()._properties or {}
-    if type_name.endswith('VolumeAttachment'):
-        server = _id_in(given, 'instance_uuid', 'InstanceId')
-        return shell_line(
-            'server', 'remove', 'volume', server or 'SERVER', physical_id
-        )
-    if not kind:
-        is_parent = hasattr(resource, 'nested')
-        return shell_line('stack', 'delete', physical_id) if is_parent else ''
-    if kind.key == 'keypair':  # whose ID is a name
-        owner = resource and resource.data().get(stored.KEY_OWNER)
-        whose = ['--user', owner] if owner else []
-        return shell_line('keypair', 'delete', *whose, '--', physical_id)
-    if not kind.path:  # a router interface
-        router, *_, end = physical_id.replace('=', ':').split(':')
-        word = 'port' if 'port_id' in physical_id else 'subnet'
-        return shell_line('router', 'remove', word, router, end)
-    parent = _id_in(given, 'pool', 'l7policy') or 'PARENT'
-    return shell_line(
-        *kind.words, 'delete', *[parent] * ('{}' in kind.path), physical_id
-    )
+        return resource.frozen_definition()._properties or {}
+    return {}
 
 
-def _id_in(given: dict[str, Any], *keys: str) -> str | None:
-    """Never a name, which could pass for an option."""
-    return next(filter(uuidutils.is_uuid_like, map(given.get, keys)), None)
+def kind_of(resource: Any) -> Kind | None:
+    """The kind of a resource's own object, under its parent if known."""
+    if hasattr(resource, 'server_id'):
+        server_id = resource.server_id()
+        is_id = uuidutils.is_uuid_like(server_id)
+        return nova.ATTACHMENT.under(server_id) if is_id else nova.ATTACHMENT
+    if not getattr(resource, 'creates', None):
+        return None
+    kind = resource.creates[0]
+    given = _given(resource) | {'stored': resource.data().get(stored.PARENT)}
+    # Never a name, which may lead elsewhere, or pass for an option.
+    keys = 'stored', 'pool', 'l7policy'
+    parents = filter(uuidutils.is_uuid_like, map(given.get, keys))
+    return next(map(kind.under, parents), kind)
 
 
-def notify(context: Any, what: str, payload: dict[str, Any]) -> None:
-    """Send ``orchestration.heat_fixes.WHAT`` on Heat's notifier."""
-    try:
-        notification.notify(context, f'heat_fixes.{what}', 'WARN', payload)
-    except Exception:  # the work matters more than the news of it
-        LOG.exception('Could not send a notification')
+def removal(resource: Any, physical_id: str) -> str:
+    """The command that removes a resource's object, if one is known."""
+    kind = kind_of(resource)
+    if kind is None and physical_id and hasattr(resource, 'nested'):
+        return shell_line('stack', 'delete', physical_id)
+    owner = resource.data().get(stored.KEY_OWNER)
+    kind = kind or survey.BY_TYPE.get(resource.type())
+    return catalog.removal(kind, physical_id, owner) if kind else ''

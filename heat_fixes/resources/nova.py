@@ -11,6 +11,7 @@ from novaclient import exceptions as nova_errors
 from oslo_utils import timeutils
 
 from heat_fixes import errors
+from heat_fixes.follow_ups import record
 from heat_fixes.kinds import nova as kinds
 from heat_fixes.resources import base, leftovers, ownership, stored
 
@@ -87,7 +88,7 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
                 return None
             except nova_errors.Forbidden:
                 why = f'It belongs to user {errors.sanitize(owner)}'
-        leftovers.record(self, leftovers.LEFT, self.resource_id, why)
+        leftovers.record(self, record.LEFT, self.resource_id, why)
         return None
 
 

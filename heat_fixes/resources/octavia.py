@@ -162,6 +162,7 @@ class L7Rule(_ChildMixin, l7rule.L7Rule):
 
 class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
     creates = (kinds.BALANCER,)
+    is_parent = True
 
     def _resource_delete(self) -> None:
         try:
@@ -186,6 +187,7 @@ class HealthMonitor(OctaviaMixin, health_monitor.HealthMonitor):
 
 class L7Policy(OctaviaMixin, l7policy.L7Policy):
     creates = (kinds.L7_POLICY,)
+    is_parent = True
 
 
 class Listener(OctaviaMixin, listener.Listener):
@@ -194,6 +196,7 @@ class Listener(OctaviaMixin, listener.Listener):
 
 class Pool(OctaviaMixin, pool.Pool):
     creates = (kinds.POOL,)
+    is_parent = True
 
 
 _CHILDREN = HealthMonitor, L7Policy, L7Rule, Listener, Pool, PoolMember

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 from heat.engine.clients import progress
@@ -11,7 +10,7 @@ from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import compat
-from heat_fixes.clients import cloud, journal, volumes
+from heat_fixes.clients import journal, operation, volumes
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import Shown
 from heat_fixes.resources import (
@@ -20,17 +19,20 @@ from heat_fixes.resources import (
     server_replace,
     server_update,
     siblings,
+    snapshot_copies,
 )
 from heat_fixes.resources.machines import attach, machine, reconciler
 
 
 class Server(
+    snapshot_copies.CopiesMixin,
     siblings.AwaitsRouter,
     server_replace.ReplaceMixin,
     server_update.UpdateMixin,
     server.Server,
 ):
     creates = nova.SERVER, neutron.PORT
+    is_parent = True
 
     def handle_create(self) -> str:
         if self.resumed and self.resource_id:  # which is the handler's end
@@ -65,24 +67,26 @@ class Server(
         ports = (port['id'] for port in self._data_get_ports())
         return {self.resource_id, *ports}
 
-    def resembles(self, shown: Shown) -> bool:
-        """Whether another server is on the networks that this one asks for."""
+    def networks_asked(self) -> Shown | None:
         try:
-            networks = self.properties[self.NETWORKS]
+            with operation.assuming_nothing():
+                networks = self.properties[self.NETWORKS]
         except ValueError:
-            return False
+            return {'count': -1, 'ids': []}  # which no server is on
         automatic = self._str_network(networks)
         if not networks or automatic == self.NETWORK_AUTO:
-            return True
+            return None
         networks = [] if automatic else networks
         named = {*self.objects_in_use()} | {
             each.get(key) for each in networks for key in ('network', 'port')
         }
-        ports = list(cloud.of(self).list(neutron.PORT, device_id=shown['id']))
-        is_plugged = shown['status'] not in ('BUILD', 'ERROR')
-        return (len(ports) == len(networks) or not is_plugged) and all(
-            named & {port['id'], port['network_id']} for port in ports
-        )
+        return {'count': len(networks), 'ids': sorted(filter(None, named))}
+
+    def fields_asked(self) -> Shown:
+        """A name that no longer leads to an ID agrees with nothing."""
+        with operation.assuming_nothing():
+            given = {k: self.properties[k] for k in (self.FLAVOR, self.IMAGE)}
+        return {key: {'id': value} for key, value in given.items() if value}
 
     def handle_snapshot_delete(self, state: tuple[str, str]) -> Any:
         """A delete that is resumed waits for the image that it had begun."""
@@ -112,11 +116,21 @@ class Server(
         if not (again and {'id': port_id} in self._data_get_ports(port_type)):
             super()._data_update_ports(port_id, action, port_type)
 
+    def _delete_internal_port(self, port_id: str) -> None:
+        try:
+            super()._delete_internal_port(port_id)
+        except neutron_errors.Forbidden:
+            if not _is_left_with_server(port_id):
+                raise
+
     def _delete_internal_ports(self) -> None:
-        # Heat 18 to 26 delete these first, which Neutron 29 forbids while a
-        # server has them.
-        with contextlib.suppress(neutron_errors.Forbidden):
+        try:
             super()._delete_internal_ports()
+        except neutron_errors.Forbidden:
+            # Heat 18 to 26 delete these first, which Neutron 29 forbids while
+            # a server has them.
+            if compat.release() >= 27:
+                raise
 
     def check_delete_complete(self, deleting: Any) -> bool:
         """Heat 27 forgets the ports it made if the server has gone already."""
@@ -127,8 +141,18 @@ class Server(
         return done
 
 
+def _is_left_with_server(port_id: str) -> bool:
+    """Follow a port up with a server that was assumed gone, and has it."""
+    scope = operation.current()
+    urls = [url for url in scope.deletes if url.endswith(port_id)]
+    if is_assumed := bool(scope.assumptions and urls):
+        scope.assume(urls[0], 'its server is assumed gone, and still has it')
+    return is_assumed
+
+
 class Instance(base.ManagedMixin, instance.Instance):
     creates = nova.SERVER, neutron.PORT
+    is_parent = True
 
     def objects_in_use(self) -> set[str]:
         return {self.resource_id, self.data().get('port_id', '')}
@@ -160,7 +184,11 @@ class Instance(base.ManagedMixin, instance.Instance):
     def check_delete_complete(self, server_id: str | None) -> bool:
         done = super().check_delete_complete(server_id)
         if done:
-            super()._port_data_delete()
+            try:
+                super()._port_data_delete()
+            except neutron_errors.Forbidden:
+                if not _is_left_with_server(self.data()['port_id']):
+                    raise
         return done
 
 

@@ -25,13 +25,10 @@ DETACHED_FROM = 'heat_fixes_detached_from_1'
 WAITING = 'heat_fixes_waiting'
 _FOR_ONE_ACTION = COPIES_BEFORE, DETACHED_FROM, WAITING
 
-# These last until the resource is deleted, or an update keeps it.
+# This lasts until the resource is deleted, or an update keeps it.
 
 # The server whose delete is to free a volume that would not detach.
 FREED_BY = 'heat_fixes_freed_by'
-# Followed by an ID: a child that is to go with this object of Octavia's.
-LEFT_CHILD = 'heat_fixes_left_child_'
-_FOR_THE_DELETE = FREED_BY, LEFT_CHILD
 
 # Each of these has an end of its own.
 
@@ -122,4 +119,4 @@ class DataMixin(resource.Resource):
         if not (self.resumed or self.status == self.IN_PROGRESS):
             clear(self, *_FOR_ONE_ACTION)
         if action == self.UPDATE:
-            clear(self, *_FOR_THE_DELETE)
+            clear(self, FREED_BY)

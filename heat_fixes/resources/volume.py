@@ -8,8 +8,15 @@ from heat.engine.resources.openstack.cinder import volume as cinder_volume
 
 from heat_fixes.clients import journal, operation, volumes
 from heat_fixes.kinds import cinder, markers
-from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import base, copies, ownership, stored, volume_update
+from heat_fixes.kinds.kind import Kind, Shown
+from heat_fixes.resources import (
+    base,
+    copies,
+    ownership,
+    snapshot_copies,
+    stored,
+    volume_update,
+)
 from heat_fixes.resources.machines import (
     machine,
     pace,
@@ -74,6 +81,11 @@ class VolumeMixin(base.ManagedMixin):
             for identity in [markers.identify(kind, fields, self.uuid, '', '')]
         ]
 
+    def fields_asked(self) -> Shown:
+        given = self._stored_properties_data or {}
+        size = given.get(self.SIZE)
+        return {'size': size} if size else {}
+
     def _discard(self, kind: Kind, object_id: str) -> VolumeDelete:
         return VolumeDelete(self._api(), object_id)
 
@@ -108,7 +120,10 @@ class VolumeMixin(base.ManagedMixin):
 
 
 class CinderVolume(
-    VolumeMixin, volume_update.UpdateMixin, cinder_volume.CinderVolume
+    snapshot_copies.CopiesMixin,
+    VolumeMixin,
+    volume_update.UpdateMixin,
+    cinder_volume.CinderVolume,
 ):
     pass
 

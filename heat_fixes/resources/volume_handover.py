@@ -13,7 +13,8 @@ from typing import Any
 from heat_fixes import errors
 from heat_fixes.clients import cloud, operation, volumes
 from heat_fixes.diagnosis import sanitize
-from heat_fixes.kinds import nova
+from heat_fixes.follow_ups import record
+from heat_fixes.kinds import cinder, nova
 from heat_fixes.resources import handover, leftovers, replace_conflicts, stored
 from heat_fixes.resources.machines import attach, detach
 from heat_fixes.resources.machines.reconciler import Task
@@ -64,8 +65,8 @@ def set_deferred(server: Any, but_for: Iterable[str] = ()) -> Task:
         try:
             yield from _set_delete_on_termination(server, [volume_id], True)
         except errors.Blocked as why:
-            kind = 'volume'
-            leftovers.record(server, leftovers.LEFT, volume_id, str(why), kind)
+            kind = cinder.VOLUME
+            leftovers.record(server, record.LEFT, volume_id, str(why), kind)
     server.data_delete(stored.SPARING)
 
 

@@ -7,7 +7,8 @@ from heat.tests import common
 from keystoneauth1 import loading
 from oslo_config import cfg
 
-from heat_fixes import opts
+from heat_fixes import compat, opts
+from heat_fixes.follow_ups import record, rounds
 from tests import heat_case
 from tests.cloud.proxy import Lasting
 from tests.fake.cloud import Cloud, Tenant
@@ -32,6 +33,9 @@ class StackCase(common.HeatTestCase):
         # A mock for the policy's path is opened as descriptor 1, and closed.
         self.patchobject(cfg.ConfigOpts, 'find_file', return_value=None)
         self.useFixture(heat_case.SameJitter())
+        # Once an hour has passed, a new connection would be a new database.
+        pool = compat.database('api').get_engine().pool
+        self.patchobject(pool, '_recycle', new=-1)
         self.cloud = self.useFixture(Cloud())
         self.clock = self.cloud.clock
         self._configure_heat()
@@ -94,6 +98,14 @@ class StackCase(common.HeatTestCase):
             self.clock.sleep(0.1)
         self.fail(f'no {pattern}')
 
+    def follow_up(self, seconds=120):
+        """Let time pass, with the engine's rounds of follow-ups."""
+        until = self.clock.now + seconds
+        while self.clock.now < until:
+            self.clock.sleep(rounds.INTERVAL)
+            if rounds.run(self.engine.service) or self.clock.now >= until:
+                rounds.release_trusts()
+
     def start(self, resources, **arguments):
         return Stack(self.engine, self.me.api, resources, **arguments)
 
@@ -120,7 +132,13 @@ class StackCase(common.HeatTestCase):
         self.leaves(leaving)
 
     def leaves(self, expected=None):
-        self.assertEqual(expected or {}, self.holdings())
+        """A trust may stay for the hour in which a request can still land."""
+        expected, held = expected or {}, self.holdings()
+        self.assertEqual(expected | {'trusts': 0}, held | {'trusts': 0})
+        if held != expected:
+            self.clock.sleep(record.REQUEST_SECONDS)
+            self.follow_up(20)
+        self.assertEqual(expected, self.holdings())
 
     def holdings(self):
         """Count all that the tenant has in the cloud, by plural."""

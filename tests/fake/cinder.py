@@ -31,6 +31,10 @@ class Cinder(Service):
         shared = {'id': 'multiattach', 'name': 'multiattach'}
         return 200, {'volume_types': [shared]}
 
+    def touch_volume(self, volume_id):
+        for volume in self.find('volume', id=volume_id):
+            self.touch(volume)
+
     def work_on(self, volume_id):
         """Take a step of the volume's jobs each second, until they end."""
         state = self.states[volume_id]
@@ -65,6 +69,7 @@ class Cinder(Service):
         if volume['size'] > 1000:
             raise Refusal(413, 'VolumeSizeExceedsAvailableQuota')
         volume['name'] = volume['name'].strip()
+        volume['user_id'] = request.user
         fill(volume, metadata={}, description=None, bootable='false')
         shared = volume.get('volume_type') == 'multiattach'
         self.states[volume['id']] = VolumeState(shared)
@@ -154,6 +159,10 @@ class Cinder(Service):
         volume = self.get(request, 'volume', backup['volume_id'])
         self._pass_through(volume, 'backing-up')
         self.creating_snapshot(request, backup)
+
+    def deleting_backup(self, request, backup):
+        if backup['status'] == 'creating':
+            raise Refusal(400, 'Backup status must be available or error')
 
     @route('POST /backups/{}/restore')
     def restore(self, request, backup_id):

@@ -28,6 +28,10 @@ class Keystone(Service):
         if request.method == 'POST' and request.path.endswith('/auth/tokens'):
             return
         token = self.tokens.get(request.headers.get('X-Auth-Token'))
+        if token and (trust := token.get('OS-TRUST:trust')):
+            user = self._named('user', token['user'])
+            if not (user['roles'] and self.find('trust', id=trust['id'])):
+                token = None
         if token and token['expires_at'] > timestamp():
             request.project = token.get('project', {}).get('id')
             request.user = token['user']['id']
@@ -59,6 +63,8 @@ class Keystone(Service):
             trust = self.get(request, 'trust', trust['id'])
             user = self._named('user', {'id': trust['trustor_user_id']})
             roles = [role.get('id') or role['name'] for role in trust['roles']]
+            if not user['roles']:
+                raise Refusal(403, 'Trustee has no delegated roles.')
             scope['project'] = {'id': trust['project_id']}
         domain = {'id': 'default', 'name': 'Default'}
         if 'project' in scope:

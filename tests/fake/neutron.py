@@ -23,6 +23,7 @@ class Neutron(Service):
     kinds = {
         f'{kind}s': kind
         for kind in (
+            'address_scope',
             'floatingip',
             'network',
             'port',
@@ -31,6 +32,7 @@ class Neutron(Service):
             'security_group',
             'security_group_rule',
             'subnet',
+            'subnetpool',
             'trunk',
         )
     }
@@ -67,6 +69,7 @@ class Neutron(Service):
     def extensions(self, request):
         names = 'port-security', 'router', 'security-group', 'trunk'
         names += ('floating-ip-port-forwarding',)
+        names += 'address-scope', 'subnet_allocation'
         return 200, {'extensions': [{'alias': name} for name in names]}
 
     @route('PUT /{}/{}/tags')
@@ -100,6 +103,9 @@ class Neutron(Service):
         if any(port['device_owner'] != 'network:dhcp' for port in ports):
             raise Refusal(409, f'One or more ports still use {item["id"]}.')
         self.remove('port', *ports)
+
+    def creating_address_scope(self, request, scope):
+        del scope['created_at'], scope['updated_at']
 
     # Ports and trunks.
 

@@ -25,6 +25,7 @@ class Nova(Service):
         self.guest_refusals = {}  # of detaches, by server
         self.boots_end_in = 'ACTIVE'  # or ERROR, or BUILD for never
         self.deletes_softly = False
+        self.is_cell_down = False  # for lists
         self.snapshot_seconds, self.unplug_seconds = 2, 1
         self.rebuilt = []  # the servers whose disks have been erased
         self._own_ports = set()
@@ -47,7 +48,7 @@ class Nova(Service):
 
     def creating_server_group(self, request, group):
         group.update(user_id=request.user, members=[])
-        del group['created_at']
+        del group['created_at'], group['updated_at']
 
     def _key_owner(self, request, given):
         owner = given.get('user_id', request.user)
@@ -93,6 +94,7 @@ class Nova(Service):
         if server.get('availability_zone', 'nova') != 'nova':
             raise Refusal(400, 'The requested availability zone is not there')
         server.update(user_id=request.user, created=server.pop('created_at'))
+        server['updated'] = server.pop('updated_at')
         fill(server, description=None, metadata={}, locked=False)
         server.update({'status': 'BUILD', STATE: 'building', TASK: None})
         server['flavor'] = {'id': server['flavorRef'], 'original_name': 'tiny'}
@@ -143,7 +145,13 @@ class Nova(Service):
     def listing(self, request, kind, **within):
         if 'all_tenants' in request.query and not request.admin:
             raise Refusal(403, 'Policy does not allow that.')
-        return super().listing(request, kind, **within)
+        listed = super().listing(request, kind, **within)
+        if kind != 'server' or not self.is_cell_down:
+            return listed
+        version = request.headers.get('OpenStack-API-Version')
+        shows_gaps = version == 'compute 2.69' and not request.query
+        gaps = [{'id': each['id'], 'status': 'UNKNOWN'} for each in listed]
+        return gaps if shows_gaps else []
 
     def showing_server(self, server):
         attached = [{'id': key} for key in self._volumes(server)]
@@ -176,6 +184,7 @@ class Nova(Service):
             for key, state in self._volumes(server).items():
                 state.finish()
                 state.lose_server(server['id'])
+                self.cloud.cinder.touch_volume(key)
                 if key in doomed:
                     state.start_delete(False)
                     self.cloud.cinder.work_on(key)
@@ -204,6 +213,7 @@ class Nova(Service):
             return 202, {'image_id': self._snapshot(request, server)}
         else:
             server['locked'] = {'lock': True, 'unlock': False}[action]
+            self._record(server, action, request.id)
         return (202,)
 
     def _snapshot(self, request, server):
@@ -241,7 +251,7 @@ class Nova(Service):
                 result = dict(results).get(entry['request_id'], 'Success')
                 yield {
                     **entry,
-                    'start_time': timestamp(self.clock.now - at),
+                    'start_time': self.now(self.clock.now - at),
                     'events': [
                         {
                             'event': 'e',
@@ -284,6 +294,7 @@ class Nova(Service):
         if port['device_id'] != server_id:
             return
         port.update(device_id='', device_owner='')
+        self.cloud.neutron.touch(port)
         if port['id'] in self._own_ports:
             self.cloud.neutron.remove('port', port)
 
@@ -321,6 +332,7 @@ class Nova(Service):
         results = self.cloud.cinder.states[volume_id].results
         self._record(server, action, request.id, results)
         self.cloud.cinder.work_on(volume_id)
+        self.cloud.cinder.touch_volume(volume_id)
 
     def _state(self, request, volume_id):
         self.cloud.cinder.get(request, 'volume', volume_id)

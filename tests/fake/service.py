@@ -53,6 +53,7 @@ class Service:
     prefix = ''  # a regex for what comes before each path
     kinds = {}  # the singular of each, by its plural
     created, deleted = 201, 204
+    skew = 0  # the seconds by which its clock is fast
     paging = {'all_tenants', 'fields', 'is_public', 'limit', 'sort_key'}
 
     def __init__(self, cloud):
@@ -96,10 +97,16 @@ class Service:
         rule = getattr(self, f'{when}_{kind}', None)
         return rule and rule(*args)
 
+    def now(self, seconds_ago=0):
+        moment = time.gmtime(self.clock.time() + self.skew - seconds_ago)
+        return time.strftime('%Y-%m-%dT%H:%M:%SZ', moment)
+
+    def touch(self, item):
+        item['updated' if 'updated' in item else 'updated_at'] = self.now()
+
     def new(self, project, /, **fields):
         owner = {'project_id': project, 'tenant_id': project}
-        now = time.gmtime(self.clock.time())
-        made = {'created_at': time.strftime('%Y-%m-%dT%H:%M:%SZ', now)}
+        made = dict.fromkeys(('created_at', 'updated_at'), self.now())
         return {'id': str(uuid.uuid4()), 'name': '', **owner, **made, **fields}
 
     def add(self, kind, project=None, /, **fields):
@@ -117,6 +124,7 @@ class Service:
 
     def update(self, request, kind, item):
         item.update(request.body[kind])
+        self.touch(item)
 
     def delete(self, request, kind, item):
         """A rule that removes the object later returns True."""

@@ -5,6 +5,7 @@ whose faults and patterns apply here unchanged. A test's own calls do neither.
 """
 
 import dataclasses
+import email.utils
 import io
 import json
 import urllib.parse
@@ -53,7 +54,8 @@ class Direct(requests.adapters.BaseAdapter):
             self.cloud.bugs.append(error)
             raise
         text = body if isinstance(body, str) else json.dumps(body)
-        stamp = {'x-openstack-request-id': request.id}
+        date = email.utils.formatdate(self.cloud.clock.time() + service.skew)
+        stamp = {'x-openstack-request-id': request.id, 'Date': date}
         return status, text.encode(), {**stamp, **dict(headers)}
 
 

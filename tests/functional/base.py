@@ -1,12 +1,14 @@
 """A scenario: a template, a fault, and what the cloud holds afterwards."""
 
 import functools
+import json
 import os
+import subprocess
 import threading
 import unittest
 
 from tests.cloud.cloud import Cloud
-from tests.cloud.heat import Heat
+from tests.cloud.heat import VENV, Heat
 from tests.cloud.proxy import Lasting
 from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
@@ -93,6 +95,19 @@ class Scenario(unittest.TestCase):
         self.fault(pattern, lasting, ALWAYS)
         return lasting
 
+    def report(self, *words):
+        """The rows of a ``heat-fixes`` command, for this project."""
+        words = *words, '--json', '--project', self.me.id
+        done = subprocess.run(
+            [VENV / 'bin/heat-fixes', *words, '--config-file=heat.conf'],
+            cwd=self.heat.service.home,
+            capture_output=True,
+        )
+        rows = json.loads(done.stdout)
+        is_any_open = any(row.get('state') != 'closed' for row in rows)
+        self.assertEqual(is_any_open, done.returncode)
+        return rows
+
     def start(self, resources, **arguments):
         return Stack(self.heat, self.me.api, resources, **arguments)
 
@@ -117,12 +132,14 @@ class Scenario(unittest.TestCase):
 
     def deletes_cleanly(self, stack, leaving=None, api=None):
         self.completes(stack.delete(api))
-        self.leaves(leaving)
+        # A follow-up keeps the trust; see test_follow_ups.py.
+        self.leaves(leaving, trusts='Heat will' not in stack.reason)
 
-    def leaves(self, expected=None):
+    def leaves(self, expected=None, trusts=True):
         # Heat removes the trust just after it reports DELETE_COMPLETE.
         def held():
-            return self.me.holdings(bool(self.me.calls('octavia')))
+            found = self.me.holdings(bool(self.me.calls('octavia')))
+            return {k: n for k, n in found.items() if trusts or k != 'trusts'}
 
         for _ in range(30):
             if held() == (expected or {}):

@@ -1,9 +1,8 @@
 """The commands, as processes."""
 
 import json
-import subprocess
 
-from tests.cloud import heat, proxy
+from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base
@@ -15,17 +14,6 @@ HOSTILE = '$(id)\x1b[2J'
 class Commands(base.Scenario):
     def openstack(self, *words, **how):
         return self.me.openstack('stack', *words, **how)
-
-    def report(self, name):
-        words = name, '--json', '--project', self.me.id
-        done = subprocess.run(
-            [heat.VENV / 'bin/heat-fixes', *words, '--config-file=heat.conf'],
-            cwd=self.heat.service.home,
-            capture_output=True,
-        )
-        rows = json.loads(done.stdout)
-        self.assertEqual(bool(rows), done.returncode)
-        return rows
 
     def test_from_a_blocker_to_a_leftover(self):
         files = {'inner.yaml': t.template(t.attached())}

@@ -199,7 +199,7 @@ class MagnumShaped(base.Scenario):
         self.completes(stack.delete(self.me.log_in()))
         given_up = '\n'.join(stack.events('Assumed gone: OS::Octavia::'))
         self.assertEqual(4, sum(name in given_up for name in names))
-        self.leaves({'balancers': 1})
+        self.leaves({'balancers': 1, 'trusts': 1})
 
     @base.slow
     def test_octavia_down_for_good(self):

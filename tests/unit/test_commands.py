@@ -16,6 +16,7 @@ from osc_lib import exceptions
 from oslo_config import cfg
 
 from heat_fixes import cli, diagnosis
+from heat_fixes.clients import database
 from heat_fixes.commands import client, reports
 from heat_fixes.engine.support import records
 from tests.cloud import proxy
@@ -64,6 +65,20 @@ class Retain(Blocked):
             f'openstack volume delete {self.volume}', row['command']
         )
         self.assertEqual('', self.report('leftovers', '--project', 'other'))
+
+    def test_it_can_be_dismissed(self):
+        self.fails(self.stack.delete())
+        self.mark()
+        self.completes(self.stack.delete())
+        self.report('leftovers', '--dismiss', self.volume, '--project', 'x')
+        self.assertEqual(2, self.status)
+        self.report('leftovers', '--dismiss', f' {self.volume} ')
+        self.assertEqual(('', 0), (self.report('leftovers'), self.status))
+        (row,) = self.report('leftovers', '--all', '--json')
+        self.assertEqual(('closed', 0), (row['state'], self.status))
+        self.report('leftovers', '--dismiss', row['id'])
+        self.assertEqual(2, self.status)
+        self.assertTrue(self.me.volume(self.volume))
 
     def test_it_can_be_undone(self):
         self.fails(self.stack.delete())
@@ -125,10 +140,46 @@ class Reports(Blocked):
         )
         self.completes(stack.delete())
         (recorded,) = self.report('leftovers', '--json')
-        records._write(records.sql.delete(records._Point.__table__))
+        database.write(records.sql.delete(records._Point.__table__))
         (parsed,) = self.report('leftovers', '--json')
         for key in ('type', 'physical_id', 'stack_id', 'cause', 'command'):
             self.assertEqual(recorded[key], parsed[key])
+        self.report('leftovers', '--dismiss', parsed['id'])
+        self.assertEqual([], self.report('leftovers', '--json'))
+
+    def test_a_row_of_1_1_0_is_listed_and_never_acted_on(self):
+        volume = self.me.new_volume()
+        stored = {
+            'type': 'OS::Cinder::Volume',
+            'physical_id': volume,
+            'project': self.me.id,
+            'stack_name': self.stack.name,
+            'stack_id': self.stack.id,
+            'resource': 'old',
+            'time': '2026-01-01T00:00:00Z',
+            'cause': 'Assumed gone',
+            'why': 'It was unreadable.',
+            'command': f'openstack volume delete {volume}',
+        }
+        database.write(
+            records.sql.insert(records._Point.__table__).values(
+                entity_id='heat_fixes_leftover_1',
+                traversal_id='any',
+                is_update=False,
+                atomic_key=0,
+                stack_id=self.stack.id,
+                input_data=stored,
+            )
+        )
+        self.fails(self.stack.delete())
+        self.follow_up()
+        (row,) = self.report('leftovers', '--json')
+        self.assertEqual(
+            stored | {'id': 'any', 'state': 'open', 'outcome': ''}, row
+        )
+        self.assertTrue(self.me.volume(volume))
+        self.report('leftovers', '--dismiss', 'any')
+        self.assertEqual([], self.report('leftovers', '--json'))
 
 
 class Client(Blocked):

@@ -46,7 +46,8 @@ class LostCreates(lost_creates.LostCreates, case.StackCase):
     def test_a_refusal_leaves_nothing_to_look_for(self):
         self.fault('neutron POST', proxy.refusal(400))
         stack = self.fails(self.start(net(name='n')))
-        self.assertEqual({}, stack.data('net'))
+        self.deletes_cleanly(stack)
+        self.assertEqual([], self.me.calls('neutron GET /v2.0/networks'))
 
     def test_a_permanent_500_fails_within_a_minute_or_so(self):
         self.fault('neutron POST', proxy.own_error(500, 'no'), case.ALWAYS)
@@ -60,11 +61,15 @@ class LostCreates(lost_creates.LostCreates, case.StackCase):
         self.assertNotIn(b'heat_fixes', self.me.calls('nova POST')[-1].body)
         self.deletes_cleanly(stack)
 
-    def test_without_its_marker_a_lost_request_is_not_sent_again(self):
+    def test_without_its_marker_only_a_reset_is_followed_by_a_resend(self):
+        server = {'server': t.server(name='same')}
         self.fault('nova POST', proxy.own_error(400, 'no description here'))
-        self.me.inject('nova POST', proxy.LOST_REPLY)
-        self.fails(self.start({'server': t.server(name='same')}), 'may exist')
+        self.me.inject('nova POST', proxy.page(504).after_acting())
+        self.fails(self.start(server), 'may exist')
         self.assertEqual(1, self.holdings()['servers'])
+        self.fault('nova POST', proxy.own_error(400, 'no description here'))
+        self.me.inject('nova POST', proxy.RESET)
+        self.assertTrue(self.create(server).events('a duplicate may exist'))
 
     def test_a_marker_that_will_not_come_off_fails_nothing(self):
         self.fault('neutron PUT', proxy.refusal(403))
@@ -83,25 +88,6 @@ class LostCreates(lost_creates.LostCreates, case.StackCase):
         self.fault('neutron PUT .*/tags', proxy.refusal(403))
         stack = self.fails(self.start(net(name='n', tags=['a'])))
         self.assertEqual([], audit.problems(self.me, stack))
-
-    @case.forwards_ports
-    def test_a_type_that_is_not_covered_fails_honestly(self):
-        address = t.resource(
-            'OS::Neutron::FloatingIP', floating_network='public'
-        )
-        port = t.resource('OS::Neutron::Port', network='shared')
-        forwarding = t.resource(
-            'OS::Neutron::FloatingIPPortForward',
-            floating_ip=t.ref('address'),
-            internal_port=t.ref('port'),
-            internal_ip_address='192.0.2.1',
-            internal_port_number=1,
-            external_port=1,
-            protocol='tcp',
-        )
-        self.fault('neutron POST .*forwardings', proxy.LOST_REPLY)
-        stack = self.start({'address': address, 'port': port, 'f': forwarding})
-        self.fails(stack, 'may have taken effect')
 
 
 class NaturalKeys(case.StackCase):
@@ -142,7 +128,7 @@ class NaturalKeys(case.StackCase):
     def test_if_the_first_look_fails_nothing_is_taken_or_resent(self):
         resources, _ = self.rule()
         self.fault('neutron GET .*-rules', proxy.refusal(403))
-        self.fault('neutron POST', proxy.LOST_REPLY)
+        self.fault('neutron POST', proxy.page(504).after_acting())
         self.fails(self.start(resources), 'may exist')
         self.assertEqual(1, len(self.me.calls('neutron POST')))
 

@@ -155,7 +155,7 @@ class Assumptions(ProbedCase):
         self.fault(
             f'neutron .*/networks/{network}', proxy.EMPTY_200, case.ALWAYS
         )
-        self.deletes_cleanly(home, leaving={'networks': 1})
+        self.deletes_cleanly(home, leaving={'networks': 1, 'trusts': 1})
         self.assertTrue(
             home.events(f'Assumed gone: OS::Neutron::Net {network}')
         )
@@ -447,6 +447,17 @@ class WorkerPool(ProbedCase):
         self.outage('neutron GET .*/networks/', DOWN, 20)
         home = self.start({'net': t.resource('OS::Neutron::Net')})
         self.clock.sleep(10)
+        self.assertEqual(2, self.seats.free)
+        self.completes(home)
+        self.assertEqual(2, self.seats.free)
+
+    def test_nor_does_one_that_waits_for_a_slow_reply(self):
+        self.start_workers(2)
+        self.fault('neutron POST', proxy.slow(165))
+        home = self.start({'net': t.resource('OS::Neutron::Net')})
+        self.clock.sleep(20)
+        self.assertEqual(1, self.seats.free)
+        self.clock.sleep(20)
         self.assertEqual(2, self.seats.free)
         self.completes(home)
         self.assertEqual(2, self.seats.free)

@@ -10,13 +10,18 @@ from heat.rpc import worker_client
 from keystoneauth1 import access
 
 from heat_fixes import engine as guards
+from heat_fixes.clients import database
 from heat_fixes.engine.support import callers, peers, records, takeover
+from heat_fixes.follow_ups import store
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.fake import case, watched
 from tests.unit import test_guards
 
 NET = {'net': t.resource('OS::Neutron::Net', name='n', tags=['after'])}
+
+
+WATCHED = store.FOLLOWED, store.AT_REST
 
 
 def nested(resources):
@@ -30,7 +35,10 @@ class Resume(watched.WatchedCase):
     def is_right(self, stack):
         self.completes(stack)
         self.assertEqual([], audit.problems(self.me, stack))
-        self.assertEqual([], records.rows(records.sql.select(records._Point)))
+        points = database.rows(records.sql.select(records._Point.entity_id))
+        # What is adopted after a death is watched for an hour.
+        self.assertEqual(set(), {each for (each,) in points} - set(WATCHED))
+        self.assertFalse(any(x.is_open for x in store.of_stack(stack.id)))
         return stack
 
     def test_the_steps_after_the_request_still_run(self):
@@ -204,7 +212,7 @@ class Refusals(watched.WatchedCase):
     def only_fails(self, stack, *words):
         self.ends(self.fails(stack, *words), 'CREATE_FAILED')
         self.assertEqual(1, len(self.me.calls('neutron (POST|DELETE)')))
-        self.assertEqual([], records.rows(records.sql.select(records._Point)))
+        self.assertEqual([], database.rows(records.sql.select(records._Point)))
 
     def test_a_revoked_token(self):
         stack = self.interrupted()
@@ -247,7 +255,7 @@ class Refusals(watched.WatchedCase):
         stack.wait(5)
         self.engine.die()
         self.patrol(stack, 60)
-        points = records.rows(records.sql.select(records._Point))
+        points = database.rows(records.sql.select(records._Point))
         (secret,) = (
             point.input_data['caller']
             for point in points

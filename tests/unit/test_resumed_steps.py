@@ -12,6 +12,7 @@ from heat.objects import sync_point
 from oslo_config import cfg
 
 from heat_fixes import compat
+from heat_fixes.clients import database
 from heat_fixes.engine import watchdog
 from heat_fixes.engine.support import records
 from tests.cloud import proxy, tenant
@@ -161,7 +162,7 @@ class Callers(watched.WatchedCase):
         return self.ends(self.start(NET), 'IN_PROGRESS')
 
     def record(self):
-        points = records.rows(records.sql.select(records._Point))
+        points = database.rows(records.sql.select(records._Point))
         found = (each for each in points if 'caller' in each.entity_id)
         return next(found, None)
 

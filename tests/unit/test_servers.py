@@ -76,6 +76,15 @@ class Rebuilds(case.StackCase):
         self.assertEqual([stack['server']], self.cloud.nova.rebuilt)
 
 
+class OwnPorts(case.StackCase):
+    def test_one_that_neutron_keeps_is_not_forgotten(self):
+        stack = self.create({'s': t.server(networks=[{'subnet': 'shared'}])})
+        refusal = self.fault('neutron DELETE', proxy.refusal(403), case.ALWAYS)
+        self.fails(stack.delete())
+        refusal.end()
+        self.deletes_cleanly(stack)
+
+
 class StackSnapshots(case.StackCase):
     def snapshot(self, **more):
         stack = self.create({'server': t.server(**more)})

@@ -13,7 +13,15 @@ from heat_fixes.resources import stored
 
 PACKAGE = pathlib.Path(heat_fixes.__file__).parent
 # Each may import only those after it.
-LAYERS = ['commands', 'engine', 'resources', 'clients', 'kinds', 'diagnosis']
+LAYERS = [
+    'commands',
+    'engine',
+    'resources',
+    'follow_ups',
+    'clients',
+    'kinds',
+    'diagnosis',
+]
 
 
 def modules():

@@ -20,7 +20,7 @@ from oslo_utils import timeutils
 
 from heat_fixes import compat, opts
 from heat_fixes import engine as guards
-from heat_fixes.clients import operation
+from heat_fixes.clients import database, operation
 from heat_fixes.engine import watchdog
 from heat_fixes.engine.support import (
     activity,
@@ -296,7 +296,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
     def test_heat_has_time_to_end_a_slow_request_itself(self):
         self.write(timeout=1)
         self.lock('first', 'me')
-        self.assertEqual('IN_PROGRESS', self.patrol(300))
+        self.assertEqual('IN_PROGRESS', self.patrol(780))
         self.assertEqual('FAILED', self.patrol(40))
 
     def test_a_broker_outage(self):
@@ -392,7 +392,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
 
     def test_an_idle_round_is_two_queries(self):
         self.write(status='COMPLETE')
-        query = self.patchobject(records, 'rows', wraps=records.rows)
+        query = self.patchobject(database, 'rows', wraps=database.rows)
         self.patrol(10)
         self.assertEqual(2, query.call_count)
 
@@ -408,7 +408,8 @@ class Timer(MarksFailed, test_engine.EngineCase):
         engine.manage_thread_grp = mock.Mock()
         engine.start()
         announce.assert_called_once_with(engine.engine_id)
-        seconds, tick, _ = engine.manage_thread_grp.add_timer.call_args.args
+        timers = engine.manage_thread_grp.add_timer.call_args_list
+        seconds, tick, _ = timers[-2].args  # the follow-ups' is last
         tick()
         tick()
         self.assertEqual(10, seconds)

@@ -19,12 +19,12 @@ from typing import Any
 
 from heat.common import crypt, exception
 from heat.objects import sync_point
-from keystoneauth1 import exceptions, loading
+from keystoneauth1 import loading
 from oslo_config import cfg
 from oslo_serialization import jsonutils
 
 from heat_fixes import errors
-from heat_fixes.clients import database, operation
+from heat_fixes.clients import database
 from heat_fixes.engine.support import records
 
 _ROUNDS = 600_000  # of PBKDF2, so that guessing a password is slow
@@ -106,30 +106,3 @@ def load(traversal: str) -> dict[str, Any] | None:
 def claim(traversal: str, resumes: int) -> bool:
     """Of all who have seen the same count, exactly one gets True."""
     return records.change_caller(traversal, resumes, atomic_key=resumes + 1)
-
-
-def refusal(context: Any) -> str | None:
-    """Why the caller may no longer act. Raises if Keystone cannot say."""
-    try:
-        with operation.without_retries():
-            session = context.keystone_session
-            reply = session.get(
-                f'{context.keystone_v3_endpoint.rstrip("/")}/auth/tokens',
-                params={'nocatalog': 1},
-                headers={'X-Subject-Token': session.get_token()},
-                raise_exc=False,
-                log=False,
-            )
-    except errors.TokenExpired as error:
-        return str(error)
-    except (
-        exceptions.Unauthorized,
-        exceptions.Forbidden,
-        exceptions.AuthorizationFailure,
-    ):
-        return 'Keystone refuses the stored credentials'
-    if reply.status_code in (401, 404):
-        return "the caller's token has been revoked, or the caller disabled"
-    if reply.status_code != 403:  # which is an answer to a valid token
-        reply.raise_for_status()
-    return None

@@ -22,7 +22,7 @@ from oslo_utils import timeutils
 
 from heat_fixes import errors
 from heat_fixes.clients import journal
-from heat_fixes.resources import stored
+from heat_fixes.resources import stored, unanswered
 from heat_fixes.resources.machines.reconciler import Task
 
 # The status reason of a resource between its takeover and its next step.
@@ -102,9 +102,9 @@ def _can_go_on(rsrc: Any) -> bool:
         return journal.KEY in data or not begun
     if rsrc.resource_id is None:
         if stored.CREATING in rsrc.data():
-            why = 'The engine died in a call that may have taken effect'
+            unanswered.record_interrupted(rsrc)
             raise exception.ResourceFailure(
-                errors.Blocked(why), rsrc, 'CREATE'
+                errors.Blocked(unanswered.INTERRUPTED), rsrc, 'CREATE'
             )
         return True
     if isinstance(rsrc, remote_stack.RemoteStack):

@@ -12,7 +12,7 @@ from oslo_utils import uuidutils
 from heat_fixes import opts
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import records, seam
-from heat_fixes.resources import leftovers
+from heat_fixes.follow_ups import news
 
 LOG = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def fail(
     # Heat finds a snapshot, and labels a notification, by this.
     admin.project_id = stack.tenant_id
     if context is None:
-        leftovers.notify(admin, 'watchdog', payload(stack, reason))
+        news.notify(admin, 'watchdog', payload(stack, reason))
     may_use_trust = roll_back and opts.get().renew_expired_tokens
     try:
         if stack.action == stack.SNAPSHOT:
@@ -91,7 +91,7 @@ def fail_legacy(service: Any, stack_id: str, reason: str) -> None:
         stack = stacks.Stack.load(admin, stack_id)
         if stack.status == stack.IN_PROGRESS:
             stack.reset_stack_and_resources_in_progress(reason)
-            leftovers.notify(admin, 'watchdog', payload(stack, reason))
+            news.notify(admin, 'watchdog', payload(stack, reason))
             if stack.defer_state_persist():
                 stack.persist_state_and_release_lock(service.engine_id)
     finally:

@@ -26,28 +26,18 @@ CALLERS = CALLER, 'heat_fixes_caller_1'  # which release 1.1.0 writes
 _IS_CALLER = _Point.entity_id.in_(CALLERS)
 
 
-def rows(query: Any) -> list[Any]:
-    with compat.database('api').get_engine().begin() as connection:
-        return list(connection.execute(query))
-
-
-def _write(statement: Any) -> bool:
-    with compat.database('api').get_engine().begin() as connection:
-        return connection.execute(statement).rowcount > 0
-
-
 def stacks_at_work() -> set[str]:
     """Those that have a lock or a sync point, which indexes can tell."""
     either = sql.union(
         sql.select(_Point.stack_id), sql.select(_models.StackLock.stack_id)
     )
-    return {row[0] for row in rows(either)}
+    return {row[0] for row in database.rows(either)}
 
 
 def stacks_in_progress(among: Collection[str] | None = None) -> list[Any]:
     lock = _models.StackLock
     started = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
-    return rows(
+    return database.rows(
         sql.select(
             _Stack.id,
             _Stack.action,
@@ -74,7 +64,7 @@ def stacks_in_progress(among: Collection[str] | None = None) -> list[Any]:
 def engines_seen_since(moment: datetime.datetime) -> list[Any]:
     service = _models.Service
     seen = sql.func.coalesce(service.updated_at, service.created_at)
-    return rows(
+    return database.rows(
         sql.select(
             service.engine_id.label('id'),
             service.report_interval,
@@ -98,13 +88,13 @@ def resources(stack_ids: Collection[str], locked_only: bool) -> list[Any]:
     ).where(_Resource.stack_id.in_(stack_ids))
     if locked_only:
         query = query.where(_Resource.engine_id.isnot(None))
-    return rows(query)
+    return database.rows(query)
 
 
 @database.retried
 def lock_holder(resource_id: int) -> str | None:
     query = sql.select(_Resource.engine_id).where(_Resource.id == resource_id)
-    return next((row.engine_id for row in rows(query)), None)
+    return next((row.engine_id for row in database.rows(query)), None)
 
 
 @database.retried
@@ -117,7 +107,7 @@ def new_replacement(
         _Resource.replaces == resource_id,
         _Resource.current_template_id == template_id,
     )
-    for (made_id,) in rows(made):
+    for (made_id,) in database.rows(made):
         # What is older than the traversal is in its graph.
         if all(made_id != requirer[0] for requirer, _ in edges(stack_id)):
             return made_id
@@ -132,7 +122,7 @@ def parents(stack_id: str, names: Collection[str]) -> set[str]:
         _Resource.name.in_(names)
         | _Resource.physical_resource_id.in_(children),
     )
-    return {str(row.id) for row in rows(query)}
+    return {str(row.id) for row in database.rows(query)}
 
 
 @database.retried
@@ -141,7 +131,7 @@ def owner_of(resource_id: Any) -> list[Any]:
     if not str(resource_id).isdecimal():
         return []
     columns = sql.select(_Resource.stack_id, _Resource.name)
-    return rows(columns.where(_Resource.id == resource_id))
+    return database.rows(columns.where(_Resource.id == resource_id))
 
 
 def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
@@ -160,17 +150,17 @@ def last_wait(root_id: str, stack_id: str, since: Any) -> str | None:
         .where(event._resource_status_reason.like('Waiting:%'))
         .order_by((event.stack_id == stack_id).desc(), event.id.desc())
     )
-    return next((row[0] for row in rows(query.limit(1))), None)
+    return next((row[0] for row in database.rows(query.limit(1))), None)
 
 
 def edges(stack_id: str) -> list[Any]:
     query = sql.select(_Stack.current_deps).where(_Stack.id == stack_id)
-    return (rows(query)[0].current_deps or {}).get('edges', [])
+    return (database.rows(query)[0].current_deps or {}).get('edges', [])
 
 
 def sync_points(stack_id: str, traversal: str) -> list[Any]:
     point = _models.SyncPoint
-    return rows(
+    return database.rows(
         sql.select(point.entity_id, point.is_update, point.input_data).where(
             point.stack_id == stack_id, point.traversal_id == traversal
         )
@@ -178,7 +168,7 @@ def sync_points(stack_id: str, traversal: str) -> list[Any]:
 
 
 def forget_progress(stack_id: str, traversal: str) -> None:
-    _write(
+    database.write(
         sql.delete(_Point.__table__)
         .where(_Point.stack_id == stack_id, _Point.traversal_id == traversal)
         .where(~_IS_CALLER)
@@ -190,12 +180,12 @@ def caller(traversal: str) -> Any:
     """A traversal's caller record, or None."""
     columns = _Point.entity_id, _Point.atomic_key, _Point.input_data
     query = sql.select(*columns).where(_Point.traversal_id == traversal)
-    return next(iter(rows(query.where(_IS_CALLER))), None)
+    return next(iter(database.rows(query.where(_IS_CALLER))), None)
 
 
 def change_caller(traversal: str, resumes: int, **values: Any) -> bool:
     """Write, unless the traversal has been resumed since it was read."""
-    return _write(
+    return database.write(
         sql.update(_Point.__table__)
         .where(_IS_CALLER, _Point.traversal_id == traversal)
         .where(_Point.atomic_key == resumes)
@@ -206,7 +196,7 @@ def change_caller(traversal: str, resumes: int, **values: Any) -> bool:
 def idle_callers() -> list[Any]:
     """The caller records whose traversal is not in progress."""
     is_latest = _Stack.current_traversal == _Point.traversal_id
-    return rows(
+    return database.rows(
         sql.select(
             _Stack.id,
             _Point.traversal_id.label('traversal'),
@@ -219,7 +209,7 @@ def idle_callers() -> list[Any]:
 
 
 def forget_caller(traversal: str) -> None:
-    _write(
+    database.write(
         sql.delete(_Point.__table__).where(
             _IS_CALLER, _Point.traversal_id == traversal
         )
@@ -228,7 +218,7 @@ def forget_caller(traversal: str) -> None:
 
 def claim_failure(stack_id: str, old: str, new: str, reason: str) -> bool:
     """Of all who try for one traversal, exactly one gets True."""
-    return _write(
+    return database.write(
         sql.update(_Stack.__table__)
         .where(_Stack.id == stack_id, _Stack.current_traversal == old)
         .where(_IN_PROGRESS)
@@ -249,7 +239,7 @@ def release(
         (working, {'status': 'FAILED', 'status_reason': reason}),
         (~working, {}),
     ):
-        _write(
+        database.write(
             sql.update(_Resource.__table__)
             .where(_Resource.stack_id == stack_id, rows)
             .where(_Resource.engine_id.in_(engine_ids))

@@ -16,7 +16,7 @@ from heat.engine import stack as stacks
 from oslo_log import log as logging
 
 from heat_fixes import errors
-from heat_fixes.clients import operation
+from heat_fixes.clients import operation, renewal
 from heat_fixes.engine.support import (
     callers,
     continuation,
@@ -24,7 +24,7 @@ from heat_fixes.engine.support import (
     records,
     traversal,
 )
-from heat_fixes.resources import leftovers
+from heat_fixes.follow_ups import news
 
 LOG = logging.getLogger(__name__)
 
@@ -96,7 +96,8 @@ def _claim(engine: Any, row: Any, caller: dict[str, Any]) -> Any:
     """The stack, as its caller. None if another engine has been quicker."""
     context = contexts.RequestContext.from_dict(caller['context'])
     stack = stacks.Stack.load(context, row.id)
-    if why := _objection(stack, row.resumes) or callers.refusal(context):
+    why = _objection(stack, row.resumes) or renewal.caller_refusal(context)
+    if why:
         raise errors.Blocked(why)
     stack.converge = caller['converge']
     stack.thread_group_mgr = engine.thread_group_mgr
@@ -112,7 +113,7 @@ def _announce(stack: Any, action: str, cause: str, resumes: int) -> None:
     )
     LOG.warning('%s (stack %s)', event, stack.id)
     stack._add_event(action, stack.IN_PROGRESS, event)
-    leftovers.notify(stack.context, 'resume', failure.payload(stack, event))
+    news.notify(stack.context, 'resume', failure.payload(stack, event))
 
 
 def _doer(stack: Any, rows: Any, state: traversal.Progress, node: Any) -> Any:

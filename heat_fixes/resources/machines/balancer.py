@@ -17,7 +17,7 @@ from heat_fixes.clients import cloud, operation
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.diagnosis import Blocker, command, listed, sanitize
 from heat_fixes.kinds import octavia
-from heat_fixes.resources import ownership, stored
+from heat_fixes.resources import left_to_parent, ownership
 from heat_fixes.resources.machines import reconciler
 
 # A duplicate is a 409 too. Its twin may be one that this update is removing.
@@ -150,17 +150,14 @@ class Delete(reconciler.Reconciler):
             return None
         return await_refusal(self.task, parents, self.history)
 
-    def _children_left(self) -> list[str]:
-        keys, prefix = self._resource.data(), stored.LEFT_CHILD
-        return [k.removeprefix(prefix) for k in keys if k.startswith(prefix)]
-
     def _leave(self, parent: Parent) -> bool:
         resource = self._resource
         if not ownership.will_be_deleted(resource, parent.id):
             return False
-        for owner in ownership.owners(resource, parent.id):
-            for child_id in (resource.resource_id, *self._children_left()):
-                owner.data_set(stored.LEFT_CHILD + child_id, 'true')
+        kind = resource.creates[0]
+        if '{}' in kind.path:
+            kind = kind.under(resource._first_parent(None)[1])
+        left_to_parent.leave(resource, kind, parent.id)
         operation.current().report(
             f'{parent.name.capitalize()} {parent.id} is in ERROR. Its delete '
             f'will remove {resource.resource_id}.'
@@ -171,8 +168,10 @@ class Delete(reconciler.Reconciler):
         return IF_STUCK
 
     def _send(self) -> None:
-        resource, left = self._resource, self._children_left()
+        resource, left = self._resource, set()
         kind, own_id = resource.creates[0], resource.resource_id
+        if resource.is_parent:
+            left = left_to_parent.children(resource, own_id)
         if left:
             with operation.assuming_nothing():
                 below = octavia.descendants(cloud.of(resource), kind, own_id)

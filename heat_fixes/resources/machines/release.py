@@ -13,7 +13,7 @@ from heat.common import exception
 
 from heat_fixes import errors
 from heat_fixes.clients import operation, volumes
-from heat_fixes.resources import ownership, stored
+from heat_fixes.resources import left_to_parent, ownership, stored
 from heat_fixes.resources.machines import detach, reconciler
 
 _PATIENCE_SECONDS = 60
@@ -51,6 +51,7 @@ class DetachOrLeave:
             return False
         for volume in ownership.owners(attachment, volume_id):
             volume.data_set(stored.FREED_BY, server_id)
+        left_to_parent.leave(attachment, None, server_id)
         operation.current().report(
             f'Volume {volume_id} does not detach. The delete of server '
             f'{server_id} will free it.'

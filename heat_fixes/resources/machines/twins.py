@@ -8,6 +8,7 @@ from typing import Any
 from heat.common import exception
 
 from heat_fixes import errors
+from heat_fixes.clients import operation
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import markers, neutron
@@ -35,7 +36,8 @@ class _Change(reconciler.Reconciler):
 
     def _ask(self, send: Callable[[], Any]) -> Answer:
         try:
-            reply = send()
+            with operation.looking_itself():
+                reply = send()
         except errors.OutcomeUnknown as error:
             fault = isinstance(error, errors.ServiceFault)
             return Answer(Outcome.UNKNOWN, str(error), fault=fault)

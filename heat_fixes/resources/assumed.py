@@ -1,0 +1,63 @@
+"""Turns what a resource's delete has assumed into leftovers.
+
+A follow-up may delete an object only if this delete has asked for just that,
+by the object's UUID. So it never takes what a Snapshot policy has yet to back
+up, nor what the resource only refers to.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from heat_fixes.clients import cloud, operation, services
+from heat_fixes.follow_ups import record
+from heat_fixes.kinds import catalog
+from heat_fixes.kinds.kind import Kind
+from heat_fixes.resources import leftovers
+
+
+def record_all(
+    resource: Any,
+    physical_id: str | None,
+    scope: operation.Scope,
+    is_done: bool,
+) -> None:
+    """``physical_id`` is the one that the resource had before the delete.
+
+    Unless the delete ``is_done``, Heat still has that, but may have forgotten
+    a part of the object, such as a server's port.
+    """
+    whys, cause = dict(scope.assumptions), record.ASSUMED_GONE
+    if not whys:
+        return
+    own_kind = leftovers.kind_of(resource)
+    own: tuple[Kind | None, str] = own_kind, record.CONFIRM
+    is_misled = any('://' not in subject for subject in whys)  # by a name
+    for url, service in scope.deletes.items():
+        collection, _, object_id = url.rpartition('/')
+        kind = _locate(resource, service, collection, is_misled)
+        is_own = object_id == physical_id and (
+            not (kind and own_kind) or kind.key == own_kind.key
+        )
+        if is_own:
+            own = (kind, record.DELETE) if kind else own
+        elif why := whys.pop(url, None):  # a part, such as a server's port
+            if kind and catalog.can_follow(kind, object_id):
+                goal = record.DELETE
+                leftovers.record(resource, cause, object_id, why, kind, goal)
+            else:
+                leftovers.record(resource, cause, physical_id, why, goal=None)
+    for why in whys.values() if is_done or not own_kind else ():
+        leftovers.record(resource, cause, physical_id, why, *own)
+
+
+def _locate(
+    resource: Any, service: str, collection: str, is_misled: bool
+) -> Kind | None:
+    """The kind at a collection's URL, if a follow-up can find it there."""
+    service = services.official(service)
+    if kind := catalog.at(service, collection):
+        return kind
+    if is_misled or service not in catalog.FOLLOWED_SERVICES:
+        return None
+    return cloud.kind_at(resource, service, collection)

@@ -1,0 +1,73 @@
+"""Deletes the image or backup of a stack's snapshot that has not finished.
+
+Heat 18 to 27 give a snapshot the IDs of its copies only as it finishes. Until
+then each is only in its resource's data, and goes unrecorded with that.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from heat_fixes.clients import cloud, operation, proof
+from heat_fixes.follow_ups import record, store
+from heat_fixes.kinds import cinder, glance
+from heat_fixes.resources import leftovers, stored
+from heat_fixes.resources.machines.reconciler import Task
+
+# By the key under which Heat has the last copy in a resource's data.
+KINDS = {'snapshot_image_id': glance.IMAGE, 'backup_id': cinder.BACKUP}
+
+
+class CopiesMixin(stored.DataMixin):
+    _was_being_copied = False
+
+    def handle_delete_snapshot(self, snapshot: Any) -> Any:
+        """So that the resource names only a copy that is yet to be deleted."""
+        deleting = super().handle_delete_snapshot(snapshot)
+        for key, copy_id in self._copies().items():
+            if snapshot['resource_data'].get(key) == copy_id:
+                self.data_delete(key)
+        return deleting
+
+    def _copies(self) -> dict[str, str]:
+        return {key: self.data()[key] for key in KINDS.keys() & self.data()}
+
+    def delete(self) -> Task:
+        # An older copy may be one that an abandon has kept.
+        self._was_being_copied = self.action == self.SNAPSHOT
+        yield from super().delete()
+
+    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
+        copies = {}
+        if action == self.DELETE and self._was_being_copied:
+            self._data = None  # the snapshot's worker may have written since
+            root = leftovers.root_of(self.stack)
+            copies = self._copies() if root.action == root.DELETE else {}
+        for key, copy_id in copies.items():
+            leftovers.record(
+                self,
+                record.LEFT,
+                copy_id,
+                'It is of a snapshot that had not finished',
+                KINDS[key],
+                record.DELETE,
+                store.new_id(copy_id),
+                quietly=True,
+                is_copy=True,
+            )
+        yield from super().action_handler_task(action, *args, **kw)
+        # Only now, since Cinder keeps a backup until it has been made.
+        for key, copy_id in copies.items():
+            left = store.get(store.new_id(copy_id))
+            if left and self._delete_copy(key, copy_id):
+                store.put(left.closed('It has gone'))
+
+    def _delete_copy(self, key: str, copy_id: str) -> bool:
+        with (
+            contextlib.suppress(*proof.SEARCH_ERRORS),
+            operation.without_retries(),
+        ):
+            reply = cloud.of(self).request('DELETE', KINDS[key], copy_id)
+            return reply.ok or reply.status_code == 404
+        return False

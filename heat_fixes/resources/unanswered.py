@@ -1,0 +1,117 @@
+"""Hands a resource's unanswered creates to their follow-ups, and back.
+
+The resource's own actions go on searching by its journal. A follow-up searches
+between them, and after the resource has gone.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from heat_fixes.clients import cloud, creates, journal, operation
+from heat_fixes.follow_ups import late_copies, record, store, taken_back
+from heat_fixes.kinds import catalog, nova
+from heat_fixes.kinds.kind import Kind, Shown
+from heat_fixes.resources import leftovers, stored
+
+INTERRUPTED = 'The engine died in a call that may have taken effect'
+
+
+def _record_id(resource: Any, entry: journal.Entry) -> str:
+    return store.new_id(resource.uuid, *entry[:3], sorted(entry.match.items()))
+
+
+def catch_up(book: journal.Journal) -> None:
+    """Bring a journal up to date with what its follow-ups have found."""
+    scope = operation.current()
+    for entry in book.entries:
+        if entry.open or entry.unaccounted <= 0:
+            continue
+        search = store.get(_record_id(book.resource, entry))
+        if search and search.follow_up:
+            request = late_copies.Request.of(search)
+            seen = sorted({*entry.seen, *request.entry.seen})
+            book.put(entry._replace(seen=seen), save=False)
+            scope.late_seconds = max(scope.late_seconds, request.late_seconds)
+
+
+def follow(
+    resource: Any,
+    kind: Kind,
+    entry: journal.Entry,
+    is_orphan: bool,
+    is_searched: bool = True,
+) -> None:
+    """Have an entry's requests searched for, while any may still land.
+
+    ``is_orphan`` says that no action of the resource will search again.
+    ``is_searched`` says that a search for them has just succeeded.
+    """
+    if entry.sent == 1 and entry.id and entry.open:
+        return  # as in every healthy create
+    record_id = _record_id(resource, entry)
+    may_land = time.time() < entry.at + record.REQUEST_SECONDS
+    if is_searched and not (entry.unaccounted > entry.faults and may_land):
+        if (search := store.get(record_id)) and search.state != record.CLOSED:
+            store.put(search.closed('Its requests are accounted for'))
+        return
+    why = creates.may_exist(kind, entry)
+    if not entry.is_searchable:
+        leftovers.record(resource, record.TWIN, '', why, kind, None, record_id)
+        return
+    request = late_copies.Request(
+        entry,
+        operation.current().late_seconds,
+        resource.networks_asked() if kind.key == nova.SERVER.key else None,
+    )
+    leftovers.record(
+        resource,
+        record.TWIN,
+        '',
+        why,
+        kind,
+        record.SEARCH,
+        record_id,
+        quietly=not is_orphan,
+        request=request.stored(),
+    )
+
+
+def keep_if_used(resource: Any, kind: Kind, shown: Shown) -> bool:
+    """Record a lost request's object instead, if someone has put it to use."""
+    given = leftovers.ids_given(resource)
+    with operation.assuming_nothing():
+        why = taken_back.copy_used(cloud.of(resource), kind, shown, given)
+    if why:
+        why = f'{late_copies.PROVEN}. It is kept, because {why}'
+        leftovers.record(resource, record.TWIN, shown['id'], why, kind)
+    return bool(why)
+
+
+def follow_unjournaled(resource: Any, scope: operation.Scope) -> None:
+    """Record what a resource's create has left open outside its journal."""
+    for kind, entry in scope.unjournaled:
+        follow(resource, kind, entry, is_orphan=not entry.id)
+    for why in scope.duplicates:
+        leftovers.record(resource, record.TWIN, '', why)
+    adopted = scope.adopted.get(resource.resource_id)
+    if adopted and catalog.can_follow(adopted, resource.resource_id):
+        leftovers.record(
+            resource,
+            record.TWIN,
+            resource.resource_id,
+            'It was found after a lost reply, and its service may undo it',
+            adopted,
+            record.VERIFY,
+            quietly=True,
+        )
+
+
+def record_interrupted(resource: Any) -> None:
+    """Record a create that had no journal, and whose engine died in a call."""
+    has_journal = hasattr(resource, 'creates')
+    if not (has_journal or resource.resource_id) and (
+        stored.CREATING in resource.data()
+    ):
+        leftovers.record(resource, record.TWIN, '', INTERRUPTED)

@@ -55,6 +55,10 @@ def auth_for(trust_id: str, request_id: str) -> TrustAuth | None:
     included. The next operation logs in again, and so notices a trust that
     has stopped working.
     """
+    return new_auth(trust_id)
+
+
+def new_auth(trust_id: str) -> TrustAuth | None:
     login = loading.load_auth_from_conf_options(
         cfg.CONF, 'trustee', trust_id=trust_id
     )

@@ -116,7 +116,8 @@ def _load(credentials_id: int) -> Any:
 
 
 def _context(stored: Any) -> Any:
-    auth = stored.trust_id and trusts.auth_for(stored.trust_id, 'follow-up')
+    """Always a new login, since a service may honour a token that is void."""
+    auth = stored.trust_id and trusts.new_auth(stored.trust_id)
     if not auth:
         raise Refused('there is no trust, or heat.conf has no [trustee]')
     context = contexts.RequestContext(
@@ -191,15 +192,12 @@ def release(root_id: str, credentials_id: int) -> None:
 def _delete(stored: Any) -> None:
     try:
         context = _context(stored)
-        endpoint = context.auth_plugin.auth_url.rstrip('/').removesuffix('/v3')
-        reply = context.keystone_session.delete(
-            f'{endpoint}/v3/OS-TRUST/trusts/{stored.trust_id}', raise_exc=False
-        )
-        if reply.status_code == 401:  # a new login says why
-            context.auth_plugin.invalidate()
-            _context(stored)
     except _Gone:
         return
+    endpoint = context.auth_plugin.auth_url.rstrip('/').removesuffix('/v3')
+    reply = context.keystone_session.delete(
+        f'{endpoint}/v3/OS-TRUST/trusts/{stored.trust_id}', raise_exc=False
+    )
     if reply.status_code == 403:
         raise Refused('Keystone does not let the trust delete itself')
     if reply.status_code != 404:

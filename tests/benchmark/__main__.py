@@ -6,15 +6,18 @@ import signal
 import statistics
 import subprocess
 import sys
+import time
 from concurrent import futures
 
 import prettytable
 
-from tests.benchmark import healthy, kills, rounds, storm
-from tests.cloud import templates
+from tests.benchmark import follow_ups, healthy, kills, rounds, storm
+from tests.cloud import proxy, templates
 from tests.cloud.cloud import Cloud
 from tests.cloud.heat import Heat
 from tests.cloud.processes import say
+from tests.cloud.stacks import Stack
+from tests.cloud.tenant import Tenant
 
 BATCH = 5
 EXPIRING = 'plugin, tokens expiring'
@@ -57,16 +60,20 @@ def compare(cloud, args):
 
 
 def calls(cloud, args):
-    heats = {'stock': cloud.heat(plugin=False), 'plugin': cloud.heat()}
+    other = cloud.heat(plugin=args.against or False)
+    heats = {args.against or 'stock': other, 'plugin': cloud.heat()}
     rows = [
-        [name, which, healthy.cycle(cloud, heat, make())['create calls']]
+        [name, which, result['create calls'], result['delete calls']]
         for name, make in (
             ('realistic', templates.cluster),
             ('all named', templates.named),
         )
         for which, heat in heats.items()
+        for result in [healthy.cycle(cloud, heat, make())]
     ]
-    show('A healthy create', ['stack', 'Heat', 'calls'], rows)
+    show(
+        'Calls on a healthy cloud', ['stack', 'Heat', 'create', 'delete'], rows
+    )
 
 
 def growth(cloud, args):
@@ -106,6 +113,29 @@ def watchdog(cloud, args):
     header = ['in progress', 'full round, ms', 'other rounds, ms']
     show('The watchdog, with 100,000 stacks and 48 workers', header, rows)
     print(f'heat-fixes stacks, with 10,000 more that failed: {listing:.1f} s')
+
+
+def dead_service(cloud, args):
+    heat = Heat(cloud, {'heat_fixes.outage_timeout': 1}, production=True)
+    me = Tenant(cloud)
+    stack = Stack(heat, me.api, {'volume': templates.volume()})
+    stack.wait()
+    me.inject('cinder', proxy.page(200), float('inf'))
+    stack.delete().wait()
+    heat.kill()
+    since = time.monotonic()
+    count, seconds = subprocess.check_output(
+        [sys.executable, follow_ups.__file__], cwd=heat.service.home
+    ).split()
+    calls = [
+        len(cloud.proxy.calls(None, pattern, since))
+        for pattern in ('cinder', 'keystone POST')
+    ]
+    show(
+        'One round, while Cinder is away',
+        ['follow-ups', 'calls to Cinder', 'logins', 's'],
+        [[int(count), *calls, float(seconds)]],
+    )
 
 
 def updates(cloud, args):
@@ -174,6 +204,7 @@ PARTS = {
     'growth': growth,
     'neighbours': neighbours,
     'watchdog': watchdog,
+    'follow-ups': dead_service,
     'updates': updates,
     'storm': storms,
     'kills': deaths,
@@ -187,7 +218,7 @@ def main():
     parser.add_argument(
         '--against',
         metavar='COMMIT',
-        help='in place of stock Heat, in healthy',
+        help='in place of stock Heat, in healthy and calls',
     )
     parser.add_argument('--stacks', type=int, default=50, help='of each')
     parser.add_argument(

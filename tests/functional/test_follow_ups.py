@@ -158,6 +158,5 @@ class Creates(FollowedScenario):
         time.sleep(3)
         polls.end()
         self.completes(stack)
-        self.assertEqual(
-            [], self.me.api.get('glance', f'/v2/images?owner={self.me.id}')
-        )
+        mine = f'/v2/images?owner={self.me.id}'
+        self.assertEqual([], self.me.api.get('glance', mine)['images'])

@@ -295,7 +295,7 @@ class LeftToParents(followed.FollowedCase):
 
     def test_a_balancers_children_are_listed_and_go_with_it_later(self):
         user = t.resource('OS::Neutron::Net', ['balancer'])
-        stack = self.create(t.balancer() | {'user': user})
+        stack = self.create(t.balancer(depends_on=['user']) | {'user': user})
         (balancer,) = self.cloud.octavia.find('loadbalancer')
         balancer['provisioning_status'] = 'ERROR'
         self.fails_before_the_parents_turn(stack, {})
@@ -306,10 +306,12 @@ class LeftToParents(followed.FollowedCase):
 
     def test_an_attachment_is_the_stacks_again_if_it_is_wanted(self):
         user = t.resource('OS::Neutron::Net', ['server'])
-        resources = t.attached() | {'user': user}
+        attachment = t.attachment(depends_on=['user'])
+        resources = t.attached() | {'user': user, 'attachment': attachment}
         stack = self.create(resources)
         self.me.steer(stack['server'], detach_refusals=99)
         self.fails_before_the_parents_turn(stack, {'volume': t.volume()})
+        self.assertEqual(1, len(self.leftovers()))
         self.completes(stack.update(t.attached()))
         self.assertEqual(
             {stack['server']}, self.me.servers_of(stack['volume'])

@@ -19,6 +19,7 @@ from heat.engine import stack as stacks
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
 from heat_fixes.follow_ups import news, record, rounds, store, trust
 
@@ -27,6 +28,7 @@ LOG = logging.getLogger(__name__)
 # No index leads to a kept trust, so one whose follow-ups went with a purge or
 # a dismissal is sought only in every so many rounds.
 _ROUNDS_FOR_A_SCAN = 12
+_POLL_SECONDS = 5
 
 
 @seam.around(service.EngineService, 'start')
@@ -68,7 +70,10 @@ def _operate(
     # A context holds a database session, so each thread needs its own.
     context = contexts.RequestContext.from_dict(cnxt.to_dict())
     root_id = stack_identity['stack_id']
-    engine.thread_group_mgr.start(root_id, _try, engine, context, root_id)
+    is_update = proceed.func.__name__ == 'update_stack'
+    engine.thread_group_mgr.start(
+        root_id, _try, engine, context, root_id, is_update
+    )
     return result
 
 
@@ -79,7 +84,7 @@ def _unfinished(
     records = [
         each
         for each in store.of_stack(stack_identity.get('stack_id'))
-        if each.follow_up and each.state != record.CLOSED
+        if each.may_be_tried
     ]
     try:
         return (
@@ -91,9 +96,16 @@ def _unfinished(
         return []
 
 
-def _try(engine: Any, context: Any, root_id: str) -> None:
+def _try(engine: Any, context: Any, root_id: str, is_update: bool) -> None:
+    """An update comes first, since it may put an object to use by name."""
     root = stacks.Stack.load(context, root_id, load_template=False)
-    rounds.take_over(engine, context, root)
+    rounds.take_over(context, root)
+    deadline = operation.now() + root.timeout_secs()
+    while is_update and root_id in store.busy_in(root.tenant_id):
+        if operation.now() > deadline:
+            return
+        operation.sleep(_POLL_SECONDS)
+    rounds.try_as_caller(engine, context, root_id)
 
 
 @seam.around(service.EngineService, 'abandon_stack')

@@ -85,6 +85,12 @@ def summary(records: Sequence[Record]) -> str:
 
 
 def next_step(each: Record) -> str:
+    if (
+        each.state == record.OPEN
+        and each.goal == record.DELETE
+        and each.may_be_tried
+    ):
+        return "kept until you delete it, or this stack's next operation does"
     if not each.needs_trust or each.goal == record.KEEP:
         return 'kept until you delete it'
     if each.goal == record.DELETE:

@@ -1,10 +1,11 @@
-"""A leftover and its follow-up, as values. No I/O.
+"""A leftover and its follow-up, as values.
 
 The fields and the constants are stored, so they may not change.
 """
 
 from __future__ import annotations
 
+import time
 from typing import Any, NamedTuple
 
 from heat_fixes.kinds import catalog
@@ -66,6 +67,9 @@ class FollowUp(NamedTuple):
     roles: list[str]
     # The IDs in the resource's properties, and the resource's own object's.
     related: list[str] = []
+    # The name and the keys of the metadata that the template gave the object.
+    name: str | None = None
+    metadata_keys: list[str] | None = None
     home_id: str = ''  # the stack that the resource is in
     parent_id: str = ''  # the object whose delete is to remove this one
     is_copy: bool = False  # Heat never had it, and it may still be building
@@ -113,6 +117,13 @@ class Record(NamedTuple):
     def needs_trust(self) -> bool:
         """Whether it is a reason to keep a deleted stack's trust."""
         return self.state == FOLLOWED and self.goal not in (WATCH, VERIFY)
+
+    @property
+    def may_be_tried(self) -> bool:
+        """Whether it has a follow-up that has not closed, within its day."""
+        if self.follow_up is None or self.state == CLOSED:
+            return False
+        return time.time() < self.follow_up.began + LIFETIME_SECONDS
 
     def following(self, **changes: Any) -> Record:
         """A copy whose follow-up has these changes."""

@@ -70,19 +70,14 @@ def _in_turn(stacks: Iterable[list[Record]]) -> list[list[Record]]:
 
 def _is_current(each: Record) -> bool:
     """End a follow-up whose day is over."""
-    assert each.follow_up
-    if time.time() < each.follow_up.began + record.LIFETIME_SECONDS:
-        return True
-    outcome = each.outcome or 'Heat has looked for a day, and has stopped'
-    _give_up(each, outcome, for_good=True)
-    return False
+    if not each.may_be_tried:
+        why = 'Heat has looked for a day, and has stopped'
+        _give_up(each, each.outcome or why)
+    return each.may_be_tried
 
 
-def _give_up(each: Record, outcome: str, for_good: bool = False) -> None:
-    """Unless it is ``for_good``, the stack's next operation may try again."""
+def _give_up(each: Record, outcome: str) -> None:
     ended = each.given_up(outcome)
-    if for_good:
-        ended = ended._replace(follow_up=None)
     is_news = each.needs_trust and each.goal != record.KEEP
     if store.change(ended) and is_news:
         news.report_outcome(ended)
@@ -136,37 +131,38 @@ def cancel(records: Iterable[Record], outcome: str) -> None:
     """End these follow-ups. What they were about stays listed."""
     for each in records:
         # A round may be writing it, and the cancel must still come last.
-        while (latest := store.get(each.id)) and _may_be_tried(latest):
+        while (latest := store.get(each.id)) and latest.may_be_tried:
             ended = latest.given_up(outcome).following(goal=record.KEEP)
             if store.change(ended):
                 break
 
 
-def _may_be_tried(each: Record) -> bool:
-    return each.state != record.CLOSED and each.follow_up is not None
+def _unfinished(root_id: str) -> list[Record]:
+    return [each for each in store.of_stack(root_id) if each.may_be_tried]
 
 
-def take_over(engine: Any, context: Any, root: Any) -> None:
-    """Try a stack's follow-ups with the rights of its new operation's caller.
+def take_over(context: Any, root: Any) -> None:
+    """Have a stack's follow-ups go on for its new operation's caller.
 
-    They go on for that caller, as the stack's trust is now that caller's.
+    The stack's trust may have become that caller's.
     """
     refusal = trust.refusal(context, root)
     caller = {'user': trust.user_of(context), 'roles': list(context.roles)}
-    for each in filter(_may_be_tried, store.of_stack(root.id)):
-        if not _is_current(each):
-            continue
+    for each in _unfinished(root.id):
         if not refusal and each.goal != record.KEEP:
-            store.change(
-                each.following(**caller)._replace(state=record.FOLLOWED)
-            )
+            followed = each.following(**caller)._replace(state=record.FOLLOWED)
+            store.change(followed)
         elif refusal and each.state == record.FOLLOWED:
             _give_up(each, f'Heat cannot look, because {refusal}')
+
+
+def try_as_caller(engine: Any, context: Any, root_id: str) -> None:
+    """Try a stack's follow-ups once, and see the deletes of that through."""
     for _ in range(_MOST_LOOKS):
         # A resource's own action searches for its late copies.
         records = [
             each
-            for each in filter(_may_be_tried, store.of_stack(root.id))
+            for each in _unfinished(root_id)
             if each.object_id and each.goal != record.VERIFY
         ]
         if not records:

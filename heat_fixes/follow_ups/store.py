@@ -103,6 +103,18 @@ def busy_stacks() -> set[str]:
 
 
 @database.retried
+def busy_in(project_id: str) -> set[str]:
+    """The IDs of a project's top-level stacks that are in progress."""
+    query = sql.select(_Stack.id).where(
+        _Stack.tenant == project_id,
+        _Stack.status == 'IN_PROGRESS',
+        _Stack.owner_id.is_(None),
+        _Stack.deleted_at.is_(None),
+    )
+    return {row.id for row in database.rows(query)}
+
+
+@database.retried
 def put(new: Record) -> None:
     """Store a leftover, in place of any that has its ID."""
     is_it = _IS_LEFTOVER, _Point.traversal_id == new.id

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -20,7 +21,7 @@ from heat.common import exception
 from heat.engine import stack as stacks
 
 from heat_fixes import errors
-from heat_fixes.clients import cloud, operation, proof
+from heat_fixes.clients import cloud, operation, proof, replies
 from heat_fixes.diagnosis import sanitize
 from heat_fixes.follow_ups import late_copies, news, record, store, taken_back
 from heat_fixes.follow_ups.record import FollowUp, Record
@@ -37,8 +38,6 @@ from heat_fixes.kinds.kind import (
 _REPLY_SECONDS = 60
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 10, 3600
 _URGENT_PAUSE = 60  # the longest for a service that is away, or a search
-# How long after a related object's delete a change may still be its effect.
-_DISTURBED_SECONDS = 600
 _UNANSWERED = *proof.SEARCH_ERRORS, errors.OutcomeUnknown, errors.TokenExpired
 
 
@@ -82,10 +81,11 @@ class Visit:
         self._services = services
         self._records = {each.id: each for each in records}
         leftover = next(iter(self._records.values())).leftover
-        self._root_id = leftover.stack_id
         self._api = cloud.for_context(context, leftover.project)
         self._admin = contexts.get_admin_context()  # only for the database
-        self._templates = _templates(self._admin, self._root_id)
+        self._templates = functools.cache(
+            functools.partial(_templates, self._admin, leftover)
+        )
         self._shown: dict[str, Shown] = {}  # by follow-up
         self._related: dict[str, set[str]] = {}
         self._offsets: dict[str, float] = {}  # of each service's clock
@@ -102,7 +102,10 @@ class Visit:
                     self._look(key)
             self._judge_all()
             for key in self._having(record.DELETE):
-                if self._unjudged.isdisjoint([key, *self._related[key]]):
+                is_judged = self._unjudged.isdisjoint(
+                    [key, *self._related[key]]
+                )
+                if is_judged and key in self._shown:
                     with self._asking(key):
                         self._delete(key)
             for key in self._having(record.SEARCH, *record.ABOUT_ONE_OBJECT):
@@ -164,7 +167,7 @@ class Visit:
             self._unjudged.add(key)
         except _UNANSWERED as error:
             self._unjudged.add(key)
-            if _status_of(error) in (400, 403):  # which is an answer
+            if _is_refusal(error):
                 why = f'Its service refuses to show it: {sanitize(error)}'
                 refused = self._records[key].given_up(why)
                 self._end(refused.following(goal=record.KEEP))
@@ -184,7 +187,7 @@ class Visit:
     def _search(self, key: str) -> None:
         self._skip_if_down(key)
         searched, found = late_copies.search(
-            self._api, self._records[key], self._templates
+            self._api, self._records[key], self._templates()
         )
         for each in found:  # first, so that a death in between loses none
             if store.get(each.id) is None:
@@ -297,25 +300,14 @@ class Visit:
         if kind.key == nova.ATTACHMENT.key:
             since = plan.began + offset
             return taken_back.acted_on(self._api, shown['serverId'], since)
-        if self._is_held(key) or object_id in self._templates:
+        if self._is_held(key) or object_id in self._templates():
             return 'a stack has it, or names it'
         if plan.digest and plan.digest != taken_back.digest(shown):
             return 'it has been changed'
         if plan.is_copy:
             return taken_back.copy_used(self._api, kind, shown, plan.related)
-        since = plan.ended or plan.began
-        if plan.disturbed_at:
-            since = plan.disturbed_at + _DISTURBED_SECONDS
-        if shown.get('status') != 'SOFT_DELETED' and (
-            why := taken_back.changed(kind, shown, since + offset)
-        ):
-            return why
-        if kind.key == nova.SERVER.key:
-            return taken_back.acted_on(
-                self._api, object_id, plan.began + offset
-            ) or taken_back.reconnected(self._api, object_id, since + offset)
         users = own[''] | own[object_id] if object_id in own else own['']
-        return taken_back.in_use(self._api, kind, shown, users)
+        return taken_back.used(self._api, plan, shown, offset, users)
 
     def _own(self) -> dict[str, set[str]]:
         """The attachments and children that the stack may delete, by ID.
@@ -373,15 +365,21 @@ def _pause(age: float, longest: float) -> float:
     return min(max(age / 5, _SHORTEST_PAUSE), longest)
 
 
-def _status_of(error: Exception) -> int | None:
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return error.response.status_code
-    return None
+def _is_refusal(error: Exception) -> bool:
+    """Whether the service itself has refused, and not a gateway."""
+    reply = error.response if isinstance(error, requests.HTTPError) else None
+    return (
+        reply is not None
+        and reply.status_code in (400, 403)
+        and replies.is_from_service(reply)
+    )
 
 
-def _templates(admin: Any, root_id: str) -> str:
-    """All that a stack's user has given it, as text. Empty once deleted."""
-    with contextlib.suppress(exception.NotFound):
-        root = stacks.Stack.load(admin, root_id, show_deleted=False)
-        return proof.template_text(root)
-    return ''
+def _templates(admin: Any, leftover: record.Leftover) -> str:
+    """As text, a stack's template and those that its project is applying."""
+    texts = []
+    for stack_id in {leftover.stack_id, *store.busy_in(leftover.project)}:
+        with contextlib.suppress(exception.NotFound):  # it has been deleted
+            home = stacks.Stack.load(admin, stack_id, show_deleted=False)
+            texts.append(proof.template_text(home))
+    return ''.join(texts)

@@ -48,7 +48,8 @@ def record_all(
             else:
                 leftovers.record(resource, cause, physical_id, why, goal=None)
     for why in whys.values() if is_done or not own_kind else ():
-        leftovers.record(resource, cause, physical_id, why, *own)
+        given = leftovers.as_given(resource)
+        leftovers.record(resource, cause, physical_id, why, *own, **given)
 
 
 def _locate(

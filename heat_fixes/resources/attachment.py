@@ -82,18 +82,15 @@ class AttachmentMixin(stored.DataMixin):
             if self.resource_id != physical_id:
                 self.resource_id_set(physical_id)
 
-        def inherits() -> bool:
-            """It is the stack's own if its detach was left, or assumed."""
-            left = leftovers.close_attachment(self, server_id, volume_id)
-            return left or self._is_shared(server_id, volume_id)
-
+        # One that exists is the stack's own if its detach was left or assumed.
+        was_left = leftovers.close_attachment(self, server_id, volume_id)
         return attach.Attach(
             self._api(),
             server_id,
             volume_id,
             device,
             claim,
-            inherits,
+            lambda: was_left or self._is_shared(server_id, volume_id),
         )
 
     def _replaces_failed_move(self, row: Any) -> bool:

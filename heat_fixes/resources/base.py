@@ -62,6 +62,10 @@ class ManagedMixin(stored.DataMixin):
         except exception.UpdateInProgress:
             self._journal = None  # another engine has the resource
             raise
+        except exception.ResourceFailure:
+            if self.action == self.CREATE and self.id and not self._journal:
+                self._journal = self._open_journal()  # no handler has run
+            raise
         finally:
             book, self._journal = self._journal, None
             if book:

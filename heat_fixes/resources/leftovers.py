@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import time
 from typing import Any
 
 from heat.engine import event, stack
+from heat.engine import resource as resources
 from oslo_utils import uuidutils
 
 from heat_fixes.clients import database, operation
@@ -14,7 +16,7 @@ from heat_fixes.diagnosis import shell_line
 from heat_fixes.follow_ups import news, store, trust
 from heat_fixes.follow_ups import record as records
 from heat_fixes.follow_ups.record import Record
-from heat_fixes.kinds import catalog, nova, survey
+from heat_fixes.kinds import catalog, cinder, nova, survey
 from heat_fixes.kinds.kind import Kind, ids_in
 from heat_fixes.resources import stored
 
@@ -104,6 +106,22 @@ def _followed(
     if why := trust.refusal(context, root):
         return new.given_up(f'Heat cannot look, because {why}')
     return new
+
+
+def as_given(resource: Any) -> dict[str, Any]:
+    """The fields of a FollowUp that say what a resource's object was given."""
+    given = resource._stored_properties_data or {}
+    generated = resources.Resource.physical_resource_name(resource)
+    fields = {'name': given.get('name') or generated}
+    if kind_of(resource) == cinder.VOLUME:
+        # Heat takes metadata as JSON text too, and Tags for AWS::EC2::Volume.
+        metadata = given.get('metadata') or {}
+        keys = [
+            *(json.loads(metadata) if isinstance(metadata, str) else metadata)
+        ]
+        keys += (each['Key'] for each in given.get('Tags') or ())
+        fields['metadata_keys'] = keys[:_MOST_RELATED]
+    return fields
 
 
 def ids_given(resource: Any) -> set[str]:

@@ -36,14 +36,22 @@ class CopiesMixin(stored.DataMixin):
     def delete(self) -> Task:
         # An older copy may be one that an abandon has kept.
         self._was_being_copied = self.action == self.SNAPSHOT
+        is_kept = self.t.deletion_policy() == self.t.RETAIN
+        if is_kept and self.status != self.COMPLETE:
+            for key, copy_id in self._going_with_stack().items():
+                why = 'Its resource is retained'
+                leftovers.record(self, record.LEFT, copy_id, why, KINDS[key])
         yield from super().delete()
 
+    def _going_with_stack(self) -> dict[str, str]:
+        if not self._was_being_copied or self.abandon_in_progress:
+            return {}
+        self._data = None  # the snapshot's worker may have written since
+        root = leftovers.root_of(self.stack)
+        return self._copies() if root.action == root.DELETE else {}
+
     def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
-        copies = {}
-        if action == self.DELETE and self._was_being_copied:
-            self._data = None  # the snapshot's worker may have written since
-            root = leftovers.root_of(self.stack)
-            copies = self._copies() if root.action == root.DELETE else {}
+        copies = self._going_with_stack() if action == self.DELETE else {}
         for key, copy_id in copies.items():
             leftovers.record(
                 self,

@@ -100,6 +100,7 @@ class StackCase(common.HeatTestCase):
 
     def follow_up(self, seconds=120):
         """Let time pass, with the engine's rounds of follow-ups."""
+        self.patchobject(rounds.LOG, 'exception', side_effect=AssertionError)
         until = self.clock.now + seconds
         while self.clock.now < until:
             self.clock.sleep(rounds.INTERVAL)

@@ -152,6 +152,7 @@ class Neutron(Service):
             raise Refusal(409, f'Port {port["id"]} is in use by a trunk.')
         for address in self.find('floatingip', port_id=port['id']):
             address['port_id'] = None
+            self.touch(address)
 
     def _trunks(self, port_id):
         return [

@@ -154,7 +154,11 @@ class Nova(Service):
         return gaps if shows_gaps else []
 
     def showing_server(self, server):
-        attached = [{'id': key} for key in self._volumes(server)]
+        flag = 'delete_on_termination'
+        attached = [
+            {'id': key, flag: bool(self._mapping(server['id'], key).get(flag))}
+            for key in self._volumes(server)
+        ]
         addresses = [
             {
                 'addr': each['ip_address'],

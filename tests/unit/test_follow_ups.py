@@ -6,6 +6,7 @@ from tests.cloud import templates as t
 from tests.fake import case, followed, wire
 
 SERVER = {'server': t.server()}
+ADDRESS = t.resource('OS::Neutron::FloatingIP', floating_network='public')
 POOL = t.resource('OS::Neutron::SubnetPool', prefixes=['10.1.0.0/16'])
 
 
@@ -13,6 +14,11 @@ def booted_with_volume(**mapping):
     disk = {'volume_id': t.ref('volume'), 'boot_index': -1, **mapping}
     server = t.server(block_device_mapping_v2=[disk])
     return {'volume': t.volume(), 'server': server}
+
+
+def hook(name):
+    """The parameters that pause a resource named ``held``."""
+    return {'resource_registry': {'resources': {'held': {'hooks': name}}}}
 
 
 class AssumedGone(followed.FollowedCase):
@@ -94,6 +100,27 @@ class AssumedGone(followed.FollowedCase):
         self.assumed_gone(SERVER, 'nova')
         self.all_goes()
 
+    def test_a_floating_ip_that_the_delete_of_its_port_has_changed(self):
+        port = t.resource('OS::Neutron::Port', network='shared')
+        address = t.resource(
+            'OS::Neutron::FloatingIP',
+            floating_network='public',
+            port_id=t.ref('port'),
+        )
+        resources = {'port': port, 'address': address}
+        self.fault('neutron DELETE .*/ports', proxy.slow(5))
+        self.assumed_gone(resources, 'neutron .*/floatingips')
+        self.all_goes()
+
+    def test_a_volume_with_the_templates_metadata(self):
+        self.assumed_gone({'volume': t.volume(metadata={'a': 'b'})})
+        self.all_goes()
+
+    def test_a_gateways_403_ends_nothing(self):
+        self.assumed_gone()
+        self.fault('cinder GET', proxy.page(403))
+        self.all_goes()
+
     def test_one_that_the_operator_has_removed(self):
         self.assumed_gone()
         self.me.api.delete('cinder', f'/volumes/{self.ids["volume"]}')
@@ -172,7 +199,87 @@ class TakenBack(followed.FollowedCase):
         resources = booted_with_volume(delete_on_termination=True)
         self.assumed_gone(resources, '(cinder|nova)')
         self.rename('cinder', 'volumes', 'volume')
-        self.is_kept('belongs with', volumes=1, servers=1)
+        self.is_kept('has changed', volumes=1, servers=1)
+
+    def test_also_if_only_nova_was_away(self):
+        volume = self.me.new_volume()
+        disk = {
+            'volume_id': volume,
+            'boot_index': -1,
+            'delete_on_termination': True,
+        }
+        self.assumed_gone(
+            {'s': t.server(block_device_mapping_v2=[disk])}, 'nova'
+        )
+        self.ids['volume'] = volume
+        self.rename('cinder', 'volumes', 'volume')
+        self.is_kept('would go with it', volumes=1, servers=1)
+
+    def test_what_is_used_while_the_delete_goes_on(self):
+        port = self.me.api.post(
+            'neutron', '/ports', port={'network_id': self.network('shared')}
+        )
+        resources = {
+            'volume': t.volume(),
+            'net': t.resource('OS::Neutron::Net'),
+            'address': ADDRESS,
+            'held': t.nothing(),
+        }
+        stack = self.create(resources, params=hook('pre-delete'))
+        self.ids = {name: stack[name] for name in resources}
+        outage = self.away('(cinder|neutron)')
+        stack.delete().wait(100)
+        outage.end()
+        self.rename('cinder', 'volumes', 'volume')
+        self.rename('neutron', 'networks', 'net')
+        path = f'/floatingips/{self.ids["address"]}'
+        self.me.api.put('neutron', path, floatingip={'port_id': port['id']})
+        self.clock.sleep(5)
+        stack.signal('held', unset_hook='pre-delete')
+        self.completes(stack)
+        self.is_kept('', volumes=1, networks=1, floatingips=1)
+
+    def network(self, name):
+        return self.cloud.neutron.find('network', name=name)[0]['id']
+
+    def test_a_volume_that_is_given_metadata(self):
+        self.assumed_gone()
+        path = f'/volumes/{self.ids["volume"]}/metadata'
+        self.me.api.post('cinder', path, metadata={'keep': 'yes'})
+        self.is_kept('has metadata', volumes=1)
+
+    def test_one_that_another_stack_is_about_to_use(self):
+        self.assumed_gone()
+        attachment = t.attachment(
+            volume=self.ids['volume'], depends_on=['held']
+        )
+        resources = {**SERVER, 'held': t.nothing(), 'a': attachment}
+        other = self.start(resources, params=hook('pre-create'))
+        self.is_kept('names it', volumes=1)
+        other.signal('held', unset_hook='pre-create')
+        self.completes(other)
+
+    def test_one_that_the_next_update_uses_by_its_name(self):
+        stack = self.create({'net': t.resource('OS::Neutron::Net', name='n')})
+        outage = self.away('neutron')
+        self.completes(stack.update({}))
+        outage.end()
+        port = t.resource('OS::Neutron::Port', ['volume'], network='n')
+        self.fault('cinder POST', proxy.slow(60))
+        self.completes(stack.update({'volume': t.volume(), 'port': port}))
+        self.is_kept('is used by', networks=1)
+
+    def test_an_attachment_that_the_next_update_puts_back(self):
+        stack = self.create(t.attached())
+        outage = self.away('(cinder|nova) .*/(volumes|os-volume_attachments)')
+        self.completes(stack.update(t.only(t.attached(), 'server', 'volume')))
+        outage.end()
+        self.completes(stack.update(t.attached()))
+        self.follow_up()
+        self.assertEqual(
+            {stack['server']}, self.me.servers_of(stack['volume'])
+        )
+        self.assertEqual(([], []), (self.me.detaches(), self.leftovers()))
 
     def test_a_server_waits_until_its_volume_can_be_judged(self):
         resources = booted_with_volume(delete_on_termination=True)
@@ -300,8 +407,10 @@ class LeftToParents(followed.FollowedCase):
         balancer['provisioning_status'] = 'ERROR'
         self.fails_before_the_parents_turn(stack, {})
         self.is_kept('', pools=1)
+        self.clock.sleep(record.LIFETIME_SECONDS)
+        self.follow_up()
         self.assertEqual(1, len(self.leftovers()))
-        self.deletes_cleanly(stack)
+        self.deletes_cleanly(stack, api=self.me.log_in())
         self.assertEqual([], self.leftovers())
 
     def test_an_attachment_is_the_stacks_again_if_it_is_wanted(self):

@@ -104,6 +104,19 @@ class LateCopies(followed.FollowedCase):
         self.completes(stack.delete())
         self.is_kept('is used by', volumes=1)
 
+    def test_a_server_that_its_owner_has_given_a_floating_ip(self):
+        server = t.server(name='same', networks=[{'network': 'shared'}])
+        stack = self.create_with(proxy.late(100), {'server': server})
+        self.clock.sleep(110)
+        neutron = self.cloud.neutron
+        (port,) = (
+            x
+            for x in neutron.find('port')
+            if x['device_id'] != stack['server']
+        )
+        neutron.add('floatingip', self.me.id, port_id=port['id'])
+        self.is_kept('floating IP', servers=2)
+
     def test_a_request_that_never_lands_is_closed_after_an_hour(self):
         self.completes(self.create_with(proxy.RESET).delete())
         self.clock.sleep(record.REQUEST_SECONDS)
@@ -274,6 +287,24 @@ class KilledStockHeat(followed.FollowedCase):
         self.me.new_volume(name=volume['name'])
         self.is_recorded(stack, self.cloud.cinder, 'volume')
 
+    def test_a_volume_that_took_minutes_to_fill(self):
+        stack = self.killed(t.volume(image='tiny'))
+        (volume,) = self.cloud.cinder.find('volume')
+        volume['volume_image_metadata'] = {'image_name': 'tiny'}
+        volume['updated_at'] = self.cloud.cinder.now(seconds_ago=3000)
+        self.deletes_cleanly(stack)
+
+    def test_nothing_is_sought_for_a_create_that_the_plugin_never_sent(self):
+        value = t.value('nowhere')
+        address = t.resource(
+            'OS::Neutron::FloatingIP',
+            floating_network={'get_attr': ['v', 'value']},
+        )
+        stack = self.fails(self.start({'v': value, 'address': address}))
+        self.cloud.neutron.add('floatingip', self.me.id, port_id=None)
+        self.deletes_cleanly(stack, {'floatingips': 1})
+        self.assertEqual([], self.leftovers())
+
     def test_a_volume_of_another_size(self):
         stack = self.killed(t.volume())
         self.cloud.cinder.find('volume')[0]['size'] = 9
@@ -305,7 +336,16 @@ class UnfinishedSnapshots(followed.FollowedCase):
         self.deletes_cleanly(stack)
         self.assertEqual([], self.images())
 
-    def test_so_does_its_backup(self):
+    def test_that_of_a_retained_server_is_recorded(self):
+        server = t.server(deletion_policy='Retain')
+        stack = self.snapshotting({'server': server}, 'nova POST .*action')
+        self.completes(stack.delete())
+        (image,) = self.images()
+        self.assertEqual(
+            [image['id']], [x['physical_id'] for x in self.leftovers()]
+        )
+
+    def test_its_backup_goes_with_the_stack(self):
         stack = self.snapshotting({'v': t.volume()}, 'cinder POST .*/backups')
         self.deletes_cleanly(stack)
 

@@ -29,7 +29,7 @@ def listed(project_id: str | None, closed_too: bool) -> list[dict[str, str]]:
 def dismiss(given_id: str, project_id: str | None) -> list[dict[str, str]]:
     """Close the leftovers that have an ID, or whose object has it."""
     closed = [
-        each.closed('An operator has dismissed it')
+        each.closed(record.DISMISSED)
         for each in _everything(project_id)
         if each.state != record.CLOSED
         and given_id in filter(None, (each.id, each.object_id))

@@ -21,6 +21,7 @@ TWIN = 'Possibly left'
 FOLLOWED = 'followed'  # an engine looks again, on the stack's trust
 OPEN = 'open'  # none does
 CLOSED = 'closed'
+DISMISSED = 'An operator has dismissed it'  # the outcome of such a close
 
 # The goals. Only the first deletes; a search hands it what it has proved.
 DELETE = 'delete'  # delete the object, unless someone has taken it back

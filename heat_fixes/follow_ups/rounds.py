@@ -12,6 +12,7 @@ from oslo_log import log as logging
 
 from heat_fixes.clients import operation
 from heat_fixes.follow_ups import news, record, store, trust, visit
+from heat_fixes.follow_ups.batch import Batch, Services, briefly
 from heat_fixes.follow_ups.record import FollowUp, Record
 
 LOG = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def run(engine: Any) -> bool:
     stacks = collections.defaultdict(list)
     for each in store.followed():
         stacks[each.leftover.stack_id].append(each)
-    busy, services = store.busy_stacks(), visit.Services()
+    busy, services = store.busy_stacks(), Services()
     for records in _in_turn(stacks.values()):
         root_id = records[0].leftover.stack_id
         try:
@@ -83,7 +84,7 @@ def _give_up(each: Record, outcome: str) -> None:
         news.report_outcome(ended)
 
 
-def _is_due(records: list[Record], services: visit.Services) -> bool:
+def _is_due(records: list[Record], services: Services) -> bool:
     return _KEYSTONE not in services.down and any(
         plan.due <= time.time() and plan.service not in services.down
         for plan in _plans(records)
@@ -91,12 +92,12 @@ def _is_due(records: list[Record], services: visit.Services) -> bool:
 
 
 def _visit_on_trust(
-    engine: Any, records: list[Record], services: visit.Services
+    engine: Any, records: list[Record], services: Services
 ) -> None:
     # The latest operation has made all of the stack's follow-ups its own.
     plan = max(_plans(records), key=lambda each: each.began)
     try:
-        with visit.briefly():
+        with briefly():
             root_id = records[0].leftover.stack_id
             context = trust.log_in(root_id, plan.user, plan.roles)
     except trust.Refused as why:
@@ -106,7 +107,7 @@ def _visit_on_trust(
         services.down.add(_KEYSTONE)
         store.change(records[0].following(unanswered_at=time.time()))
     else:
-        visit.Visit(engine, context, records, services).run()
+        visit.run(engine, Batch(context, records, services))
 
 
 def release_trusts() -> None:
@@ -116,7 +117,7 @@ def release_trusts() -> None:
     needed = {each.leftover.stack_id for each in records if each.needs_trust}
     for root_id in kept.keys() - needed:
         stop_watching(store.of_stack(root_id))
-        with contextlib.suppress(*trust.UNANSWERED), visit.briefly():
+        with contextlib.suppress(*trust.UNANSWERED), briefly():
             trust.release(root_id, kept[root_id])
 
 
@@ -167,8 +168,6 @@ def try_as_caller(engine: Any, context: Any, root_id: str) -> None:
         ]
         if not records:
             return
-        look = visit.Visit(engine, context, records, visit.Services())
-        look.run()
-        if not look.is_deleting:
+        if not visit.run(engine, Batch(context, records, Services())):
             return
         operation.sleep(_LOOK_SECONDS)

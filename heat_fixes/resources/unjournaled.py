@@ -22,6 +22,7 @@ from heat_fixes.resources import leftovers, unanswered
 
 # How long after a create has begun its object may be taken to be made.
 _WINDOW_SECONDS = 600
+_SKEW_SECONDS = 10  # between Heat's clock and the service's
 _RETRY_SECONDS = 15  # stock Heat's delete needs no service at all
 _Event = compat.database('models').Event
 
@@ -109,7 +110,7 @@ def _is_timely(shown: Shown, create: _Create | None) -> bool:
     ends = min(
         create.began + _WINDOW_SECONDS, create.failed + operation.LATE_SECONDS
     )
-    return int(create.began) <= proof.made_at(shown) <= ends
+    return create.began - _SKEW_SECONDS <= proof.made_at(shown) <= ends
 
 
 def _is_ours(resource: Any, shown: Shown, create: _Create | None) -> bool:

@@ -1,5 +1,6 @@
 """What a delete has assumed gone is deleted later, unless it is taken back."""
 
+from heat_fixes.commands import leftovers
 from heat_fixes.follow_ups import record, rounds, store, visit
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -200,6 +201,12 @@ class TakenBack(followed.FollowedCase):
         self.assumed_gone(resources, '(cinder|nova)')
         self.rename('cinder', 'volumes', 'volume')
         self.is_kept('has changed', volumes=1, servers=1)
+
+    def test_so_does_one_whose_leftover_is_dismissed(self):
+        resources = booted_with_volume(delete_on_termination=True)
+        self.assumed_gone(resources, '(cinder|nova)')
+        leftovers.dismiss(self.ids['volume'], None)
+        self.is_kept('belongs with', volumes=1, servers=1)
 
     def test_also_if_only_nova_was_away(self):
         volume = self.me.new_volume()
@@ -465,7 +472,7 @@ class Rounds(followed.FollowedCase):
 
     def test_with_no_follow_up_nothing_is_asked(self):
         self.deletes_cleanly(self.create({'volume': t.volume()}))
-        visited = self.patchobject(visit, 'Visit')
+        visited = self.patchobject(visit, 'run')
         since = self.clock.now + 1
         self.follow_up()
         self.assertEqual(

@@ -118,7 +118,12 @@ def run(cloud, heat, action, stacks, seed, expiring=False, template=t.cluster):
         _settle(me)
     if action != 'delete' or not result.failures:
         result.problems += audit.problems(me)
-        result.problems += [f'leaked: {kind}' for kind in me.holdings()]
+        held = me.holdings()
+        # A stack keeps its trust while an unanswered request may still land.
+        followed = sum('Heat will' in stack.reason for stack, _ in endings)
+        if held.get('trusts', 0) <= followed:
+            held.pop('trusts', None)
+        result.problems += [f'leaked: {kind}' for kind in held]
     return result
 
 

@@ -374,6 +374,27 @@ class LegacyRoom(Room):
     convergence = False
 
 
+class ValueSpecs(case.StackCase):
+    def test_a_port_that_is_made_anew_has_them(self):
+        specs = {'dns_name': 'web'}
+        network = {
+            'subnet': 'shared',
+            'fixed_ip': '192.0.2.77',
+            'port_extra_properties': {'value_specs': specs},
+        }
+        stack = self.create(one_server('a', network))
+        (old,) = self.cloud.nova.find('server')
+        old.update({'status': 'ERROR', nova.STATE: 'error'})
+        self.fault(BOOT, QUOTA)
+        self.fails(stack.update(one_server('b', network)))
+        for port in self.cloud.neutron.find('port'):  # the new server's
+            self.cloud.neutron.remove('port', port)
+        old.update({'status': 'ACTIVE', nova.STATE: 'active'})
+        self.completes(stack.update(one_server('a', network)))
+        (port,) = self.cloud.neutron.find('port', device_id=old['id'])
+        self.assertEqual('web', port.get('dns_name'))
+
+
 class Untouched(watched.WatchedCase):
     def test_novas_own_port_stays_while_there_is_room(self):
         stack = self.create(one_server('a', {'network': 'shared'}))

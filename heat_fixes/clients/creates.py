@@ -30,6 +30,7 @@ from heat_fixes.clients import (
     proof,
     replies,
     resend,
+    trusts,
 )
 from heat_fixes.diagnosis import command, sanitize
 from heat_fixes.kinds import cinder, markers, neutron, nova
@@ -59,12 +60,13 @@ def handle(
     def body() -> Shown:
         return kwargs.get('json') or json.loads(kwargs['data'])
 
-    for kind in book.kinds if book else ():
-        if book and (parent := _parent_in(call, kind)) is not None:
-            return _Create(book, kind, parent, call, body(), post).once()
-    is_rule = _parent_in(call, neutron.SECURITY_GROUP_RULE) is not None
-    if is_rule and book and neutron.SECURITY_GROUP in book.kinds:
-        return _add_rules(call, body(), post)
+    if book:
+        for kind in book.kinds:
+            if (parent := _parent_in(call, kind)) is not None:
+                return _Create(book, kind, parent, call, body(), post).once()
+        is_rule = _parent_in(call, neutron.SECURITY_GROUP_RULE) is not None
+        if is_rule and neutron.SECURITY_GROUP in book.kinds:
+            return _add_rules(call, body(), post)
     is_json = kwargs.get('json') or str(kwargs.get('data')).startswith('{"')
     return other_creates.handle(
         call, body() if is_json else None, lambda: exchange(kwargs)
@@ -119,7 +121,7 @@ class _Create:
             uuid.uuid4().hex if self._kind is neutron.PORT else owner.uuid,
             # Not the type's own method, which may give the template's name.
             resource.Resource.physical_resource_name(owner),
-            owner.context.trustor_user_id or owner.context.user_id,
+            trusts.user_of(owner.context),
         )
         entry = journal.Entry(self._kind.name, parent, slot, identity.match)
         if identity.marker:

@@ -63,3 +63,8 @@ def new_auth(trust_id: str) -> TrustAuth | None:
         cfg.CONF, 'trustee', trust_id=trust_id
     )
     return TrustAuth(login) if login else None
+
+
+def user_of(context: Any) -> str:
+    """The user for whom a context acts, which on a trust is its trustor."""
+    return context.trustor_user_id or context.user_id

@@ -58,7 +58,7 @@ def _check_refresh_cred(
     renewal.link(context, stack)  # Heat has not built its Stack yet
     if stack.owner_id and stack.user_creds_id:
         stored = user_creds.UserCreds.get_by_id(context, stack.user_creds_id)
-        caller = context.trustor_user_id or context.user_id, context.project_id
+        caller = trusts.user_of(context), context.project_id
         if stored and (stored.trustor_user_id, stored.tenant_id) == caller:
             return False
     return proceed()

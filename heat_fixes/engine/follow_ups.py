@@ -6,6 +6,7 @@ reason does not mention it.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import time
@@ -81,19 +82,11 @@ def _unfinished(
     engine: Any, cnxt: Any, stack_identity: Any
 ) -> list[record.Record]:
     """A stack's follow-ups. None of them if Heat is to refuse the caller."""
-    records = [
-        each
-        for each in store.of_stack(stack_identity.get('stack_id'))
-        if each.may_be_tried
-    ]
-    try:
-        return (
-            records
-            if records and engine._get_stack(cnxt, stack_identity)
-            else []
-        )
-    except exception.HeatException:
-        return []
+    records = rounds.unfinished(stack_identity.get('stack_id'))
+    with contextlib.suppress(exception.HeatException):
+        if records and engine._get_stack(cnxt, stack_identity):
+            return records
+    return []
 
 
 def _try(engine: Any, context: Any, root_id: str, is_update: bool) -> None:

@@ -82,7 +82,7 @@ def _found(
     object_id = shown['id']
     leftover = watched.leftover._replace(
         physical_id=object_id,
-        time=time.strftime(record.TIME_FORMAT, time.gmtime(time.time())),
+        time=record.timestamp(),
         why=f'{PROVEN if is_proven else DOUBTFUL}.',
         command=catalog.removal(kind, object_id),
     )

@@ -39,6 +39,11 @@ LIFETIME_SECONDS = 86400
 REQUEST_SECONDS = 3600
 
 
+def timestamp() -> str:
+    """The present moment, as a leftover's ``time`` has it."""
+    return time.strftime(TIME_FORMAT, time.gmtime(time.time()))
+
+
 class Leftover(NamedTuple):
     """What people and programs are shown."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from oslo_log import log as logging
 
-from heat_fixes.clients import operation
+from heat_fixes.clients import operation, trusts
 from heat_fixes.follow_ups import news, record, store, trust, visit
 from heat_fixes.follow_ups.batch import Batch, Services, briefly
 from heat_fixes.follow_ups.record import FollowUp, Record
@@ -37,7 +37,7 @@ def run(engine: Any) -> bool:
     for records in _in_turn(stacks.values()):
         root_id = records[0].leftover.stack_id
         try:
-            current = list(filter(_is_current, records))
+            current = _end_expired(records)
             if root_id not in busy and _is_due(current, services):
                 _visit_on_trust(engine, current, services)
         except Exception:  # one stack must not shield the rest
@@ -69,12 +69,16 @@ def _in_turn(stacks: Iterable[list[Record]]) -> list[list[Record]]:
     )
 
 
-def _is_current(each: Record) -> bool:
-    """End a follow-up whose day is over."""
-    if not each.may_be_tried:
-        why = 'Heat has looked for a day, and has stopped'
-        _give_up(each, each.outcome or why)
-    return each.may_be_tried
+def _end_expired(records: list[Record]) -> list[Record]:
+    """End the follow-ups whose day is over, and return the others."""
+    current = []
+    for each in records:
+        if each.may_be_tried:
+            current.append(each)
+        else:
+            why = 'Heat has looked for a day, and has stopped'
+            _give_up(each, each.outcome or why)
+    return current
 
 
 def _give_up(each: Record, outcome: str) -> None:
@@ -138,7 +142,8 @@ def cancel(records: Iterable[Record], outcome: str) -> None:
                 break
 
 
-def _unfinished(root_id: str) -> list[Record]:
+def unfinished(root_id: str) -> list[Record]:
+    """The records of a stack whose follow-ups may still be tried."""
     return [each for each in store.of_stack(root_id) if each.may_be_tried]
 
 
@@ -148,8 +153,8 @@ def take_over(context: Any, root: Any) -> None:
     The stack's trust may have become that caller's.
     """
     refusal = trust.refusal(context, root)
-    caller = {'user': trust.user_of(context), 'roles': list(context.roles)}
-    for each in _unfinished(root.id):
+    caller = {'user': trusts.user_of(context), 'roles': list(context.roles)}
+    for each in unfinished(root.id):
         if not refusal and each.goal != record.KEEP:
             followed = each.following(**caller)._replace(state=record.FOLLOWED)
             store.change(followed)
@@ -163,7 +168,7 @@ def try_as_caller(engine: Any, context: Any, root_id: str) -> None:
         # A resource's own action searches for its late copies.
         records = [
             each
-            for each in _unfinished(root_id)
+            for each in unfinished(root_id)
             if each.object_id and each.goal != record.VERIFY
         ]
         if not records:

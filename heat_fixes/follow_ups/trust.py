@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import time
 from typing import Any
 
 import cachetools
@@ -44,10 +43,6 @@ class _Gone(Refused):
     pass
 
 
-def user_of(context: Any) -> str:
-    return context.trustor_user_id or context.user_id
-
-
 @cachetools.cached(
     cachetools.TTLCache(256, 60, operation.now),
     lambda context, root: (context.request_id, root.id),
@@ -74,7 +69,7 @@ def refusal(context: Any, root: Any) -> str | None:
     # If Keystone is away too, each look checks the trust and its roles.
     with contextlib.suppress(*UNANSWERED), operation.without_retries():
         try:
-            log_in(root.id, user_of(context), context.roles)
+            log_in(root.id, trusts.user_of(context), context.roles)
         except Refused as why:
             return str(why)
         return renewal.caller_refusal(context)
@@ -205,10 +200,8 @@ def _delete(stored: Any) -> None:
 
 
 def _record(root_id: str, stored: Any, why: str) -> None:
-    record_id, siblings = (
-        store.new_id(stored.trust_id),
-        store.of_stack(root_id),
-    )
+    record_id = store.new_id(stored.trust_id)
+    siblings = store.of_stack(root_id)
     if any(each.id == record_id for each in siblings):
         return
     leftover = record.Leftover(
@@ -218,7 +211,7 @@ def _record(root_id: str, stored: Any, why: str) -> None:
         siblings[0].leftover.stack_name if siblings else '',
         root_id,
         'trust',
-        time.strftime(record.TIME_FORMAT, time.gmtime(time.time())),
+        record.timestamp(),
         record.LEFT,
         f'{why}.',
         shell_line('trust', 'delete', stored.trust_id),

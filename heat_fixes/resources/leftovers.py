@@ -11,7 +11,7 @@ from heat.engine import event, stack
 from heat.engine import resource as resources
 from oslo_utils import uuidutils
 
-from heat_fixes.clients import database, operation
+from heat_fixes.clients import database, operation, trusts
 from heat_fixes.diagnosis import shell_line
 from heat_fixes.follow_ups import news, store, trust
 from heat_fixes.follow_ups import record as records
@@ -55,7 +55,7 @@ def record(
         root.name,
         root.id,
         resource.name,
-        time.strftime(records.TIME_FORMAT, time.gmtime(time.time())),
+        records.timestamp(),
         cause,
         f'{why.rstrip(".")}.',
         command,
@@ -95,7 +95,7 @@ def _followed(
         kind.path,
         began=now,
         sight=list(context.roles),
-        user=trust.user_of(context),
+        user=trusts.user_of(context),
         roles=list(context.roles),
         related=sorted(ids_given(resource))[:_MOST_RELATED],
         home_id=resource.stack.id,

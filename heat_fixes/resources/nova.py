@@ -11,6 +11,7 @@ from novaclient import exceptions as nova_errors
 from oslo_utils import timeutils
 
 from heat_fixes import errors
+from heat_fixes.clients import trusts
 from heat_fixes.follow_ups import record
 from heat_fixes.kinds import nova as kinds
 from heat_fixes.resources import base, leftovers, ownership, stored
@@ -42,7 +43,7 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
             self._delete(super().prepare_for_replace)
 
     def _caller(self) -> str:
-        return self.context.trustor_user_id or self.context.user_id
+        return trusts.user_of(self.context)
 
     def _owner(self) -> str | None:
         """None if the caller has no key pair that can be the stack's."""

@@ -14,8 +14,15 @@ import sqlalchemy as sql
 from heat.engine import resource as resources
 
 from heat_fixes import compat, errors
-from heat_fixes.clients import cloud, database, journal, operation, proof
-from heat_fixes.follow_ups import late_copies, record, trust
+from heat_fixes.clients import (
+    cloud,
+    database,
+    journal,
+    operation,
+    proof,
+    trusts,
+)
+from heat_fixes.follow_ups import late_copies, record
 from heat_fixes.kinds import cinder, markers, neutron, nova
 from heat_fixes.kinds.kind import Kind, Shown, is_deleted
 from heat_fixes.resources import leftovers, unanswered
@@ -88,7 +95,7 @@ def _search(resource: Any, kind: Kind) -> proof.Found:
     elif kind is cinder.VOLUME and given.get('backup_id'):
         match = {'name': f'restore_backup_{given["backup_id"]}'}
     elif kind is nova.KEY_PAIR:
-        match['user_id'] = trust.user_of(resource.context)
+        match['user_id'] = trusts.user_of(resource.context)
     entry = journal.Entry(kind.name, '', '', match, before=[])
     found = [
         each
@@ -120,7 +127,7 @@ def _is_ours(resource: Any, shown: Shown, create: _Create | None) -> bool:
     ends = min(create.began + operation.LATE_SECONDS, create.failed)
     if not proof.made_at(shown) < ends:
         return False
-    asked = {'user_id': trust.user_of(resource.context)}
+    asked = {'user_id': trusts.user_of(resource.context)}
     if not markers.agrees(shown, asked | resource.fields_asked()):
         return False
     is_server = resource.creates[0] is nova.SERVER

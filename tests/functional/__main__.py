@@ -2,9 +2,11 @@
 
 import argparse
 import concurrent.futures
+import math
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 import unittest
@@ -12,6 +14,11 @@ from pathlib import Path
 
 from tests.cloud.processes import say
 from tests.functional import base
+
+HERE = Path(__file__).parent
+# How many extra scenarios of each company make a turn of under three minutes.
+PER_TURN = {'': 14, 'heavy': 2, 'alone': 1}
+BY_COMMITS = object()
 
 
 def flatten(suite):
@@ -26,6 +33,28 @@ def marked(test, mark):
 
 def company(test):
     return next((m for m in ('alone', 'heavy') if marked(test, m)), '')
+
+
+def shares(tests):
+    """The extra scenarios, dealt out so that the slow ones are spread."""
+    extras = [test for test in tests if marked(test, 'extra')]
+    extras.sort(key=lambda test: (not marked(test, 'slow'), test.id()))
+    dealt = []
+    for mark, most in PER_TURN.items():
+        alike = [test for test in extras if company(test) == mark]
+        count = math.ceil(len(alike) / most)
+        dealt += [alike[first::count] for first in range(count)]
+    return dealt
+
+
+def take_turn(tests, number):
+    if number is BY_COMMITS:
+        command = ['git', '-C', HERE, 'rev-list', '--count', 'HEAD']
+        number = int(subprocess.check_output(command))
+    dealt = shares(tests)
+    index = (number - 1) % len(dealt)
+    say(f'turn {index + 1} of {len(dealt)}; repeat it with --turn {index + 1}')
+    return dealt[index]
 
 
 def run(test):
@@ -55,22 +84,35 @@ def main():
         action='store_true',
         help='run the scenarios that need RabbitMQ and MariaDB instead',
     )
+    parser.add_argument(
+        '--turn',
+        nargs='?',
+        type=int,
+        const=BY_COMMITS,
+        metavar='N',
+        help='run only one share of the extra scenarios, those that need '
+        'RabbitMQ and MariaDB among them; N defaults to the number of commits',
+    )
     args = parser.parse_args()
+    if args.turn is not None and (args.regex or args.all or args.production):
+        parser.error('--turn takes no regex, --all or --production')
     if args.stock:
         os.environ['HEAT_FIXES_STOCK'] = '1'
     # Dying at once is safe: the rig's reaper ends every child.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    here = Path(__file__).parent
     found = unittest.defaultTestLoader.discover(
-        here, top_level_dir=here.parents[1]
+        HERE, top_level_dir=HERE.parents[1]
     )
-    tests = [
-        test
-        for test in flatten(found)
-        if re.search(args.regex, test.id())
-        and ('.test_production.' in test.id()) == args.production
-        and (args.all or args.regex or not marked(test, 'extra'))
-    ]
+    if args.turn is not None:
+        tests = take_turn(flatten(found), args.turn)
+    else:
+        tests = [
+            test
+            for test in flatten(found)
+            if re.search(args.regex, test.id())
+            and ('.test_production.' in test.id()) == args.production
+            and (args.all or args.regex or not marked(test, 'extra'))
+        ]
     if not tests:
         sys.exit('no scenario matches')
     tests.sort(key=lambda test: not marked(test, 'slow'))

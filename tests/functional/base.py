@@ -57,7 +57,7 @@ def heavy(test):
 
 
 def extra(test):
-    """For a costly variation on another scenario, which CI has no time for."""
+    """For a scenario that CI runs only in its turn; see ``--turn``."""
     test.extra = True
     return test
 

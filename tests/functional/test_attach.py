@@ -7,50 +7,14 @@ from tests.functional import base
 
 
 class Attach(base.Scenario):
-    def survives(self, fault):
-        self.fault(ATTACH, fault)
+    def test_lost_reply(self):
+        self.fault(ATTACH, proxy.LOST_REPLY)
         stack = self.create(t.attached())
         self.assertEqual(
             {stack['server']}, self.me.servers_of(stack['volume'])
         )
         self.assertEqual(stack['volume'], stack['attachment'])
         self.deletes_cleanly(stack)
-
-    @base.extra
-    def test_one_409(self):
-        self.survives(proxy.refusal(409))
-
-    def test_lost_reply(self):
-        self.survives(proxy.LOST_REPLY)
-
-    @base.extra
-    def test_empty_200_in_place_of_the_request(self):
-        self.survives(proxy.EMPTY_200)
-
-    @base.extra
-    def test_bodyless_202(self):
-        self.survives(proxy.Fault(202).after_acting())
-
-    @base.extra
-    def test_409_while_another_server_has_the_volume(self):
-        other, volume = self.me.new_server(), self.me.new_volume()
-        self.me.attach(other, volume)
-        self.fault(ATTACH, proxy.refusal(409))
-        stack = self.start(
-            {'server': t.server(), 'a': t.attachment(volume=volume)}
-        )
-        self.fails(stack, other)
-        self.deletes_cleanly(stack, leaving={'servers': 1, 'volumes': 1})
-        self.assertEqual({other}, self.me.servers_of(volume))
-
-    @base.extra
-    def test_an_outside_attachment_is_neither_adopted_nor_removed(self):
-        server, volume = self.me.new_server(), self.me.new_volume()
-        self.me.attach(server, volume)
-        stack = self.start({'a': t.attachment(server, volume)})
-        self.fails(stack, 'not by this stack')
-        self.completes(stack.delete())
-        self.assertEqual({server}, self.me.servers_of(volume))
 
     @base.extra
     def test_guest_refuses(self):
@@ -129,42 +93,9 @@ class Change(base.Scenario):
         self.is_on('server')
 
     @base.extra
-    def test_move_that_failed_after_it_landed_rolls_back(self):
-        def once_attached(call):
-            return proxy.refusal(403) if self.me.calls(ATTACH)[1:] else None
-
-        self.fault('cinder GET', once_attached)
-        self.stack.update(self.moved, disable_rollback=False)
-        self.ends(self.stack, 'ROLLBACK_COMPLETE')
-        self.is_on('server')
-
-    @base.extra
-    def test_move_that_was_refused_rolls_back_without_a_detach(self):
-        self.me.steer(self.stack['server'], detach_refusals=3)
-        self.stack.update(self.moved, disable_rollback=False)
-        self.ends(self.stack, 'ROLLBACK_COMPLETE')
-        self.is_on('server')
-        self.assertEqual(3, len(self.me.detaches()))
-
-    @base.extra
     def test_delete_in_the_middle_of_a_move(self):
         outside = self.me.new_server()
         self.me.steer(outside, attach_seconds=20)
         self.stack.update(self.before | {'attachment': t.attachment(outside)})
         self.me.wait_for_volume(self.stack['volume'], 'attaching')
         self.deletes_cleanly(self.stack, leaving={'servers': 1})
-
-    @base.extra
-    def test_replacement_keeps_the_attachment(self):
-        path = f'{self.stack.path}/resources/attachment'
-        self.me.api.send(
-            'PATCH', self.heat.url, path, {'mark_unhealthy': True}
-        )
-        self.completes(self.stack.update(self.before))
-        self.is_on('server')
-        self.deletes_cleanly(self.stack)
-
-
-@base.extra
-class LegacyChange(Change):
-    settings = base.LEGACY

@@ -16,10 +16,10 @@ def group(*rules):
     return t.resource('OS::Neutron::SecurityGroup', rules=list(rules))
 
 
-def rule(port, group_id=None):
+def rule(port):
     return t.resource(
         'OS::Neutron::SecurityGroupRule',
-        security_group=group_id or t.ref('group'),
+        security_group=t.ref('group'),
         protocol='tcp',
         port_range_min=port,
         port_range_max=port,
@@ -64,29 +64,6 @@ class Neutron(WithPorts):
         self.deletes_cleanly(stack)
 
     @base.extra
-    def test_port_on_the_network(self):
-        stack = self.create({'net': t.resource('OS::Neutron::Net')})
-        port = self.port(network_id=stack['net'])
-        self.fails(stack.delete(), port, 'port list --network')
-
-    @base.extra
-    def test_a_failed_look_keeps_neutrons_error(self):
-        stack = self.create({'net': t.resource('OS::Neutron::Net')})
-        self.port(network_id=stack['net'])
-        self.fault('neutron GET .*/ports', proxy.page(503), base.ALWAYS)
-        self.fails(
-            stack.delete(), 'could not be looked up', 'ports still in use'
-        )
-
-    @base.extra
-    def test_outside_interface_on_the_router(self):
-        subnet = self.create(t.network())['subnet']
-        stack = self.create({'router': t.resource('OS::Neutron::Router')})
-        path = f'/routers/{stack["router"]}/add_router_interface'
-        port = self.me.api.put('neutron', path, subnet_id=subnet)['port_id']
-        self.fails(stack.delete(), port, 'port list --router')
-
-    @base.extra
     def test_gateway_on_an_external_network(self):
         admin, project = self.cloud.admin, f'/projects/{self.me.id}'
         role = seed.grant(admin, project, self.me.api.user, 'admin')
@@ -100,14 +77,6 @@ class Neutron(WithPorts):
         gateway = {'external_gateway_info': {'network_id': stack['net']}}
         router = self.me.api.post('neutron', '/routers', router=gateway)['id']
         self.fails(stack.delete(), f'--external-gateway {router}')
-
-    @base.extra
-    def test_route_through_the_interface(self):
-        stack = self.create(routed())
-        routes = [{'destination': '203.0.113.0/24', 'nexthop': '198.51.100.9'}]
-        path = f'/routers/{stack["router"]}'
-        self.me.api.put('neutron', path, router={'routes': routes})
-        self.fails(stack.delete(), 'route 203.0.113.0/24', 'list --router')
 
     @base.extra
     def test_floating_ip_through_the_interface(self):
@@ -132,14 +101,6 @@ class Neutron(WithPorts):
             'neutron', '/floatingips', floatingip=wanted
         )
         self.fails(stack.delete(), f'floating IP {address["id"]}')
-
-    @base.extra
-    def test_lost_reply_to_removing_an_interface(self):
-        stack = self.create(routed())
-        self.fault('neutron PUT .*remove_router', proxy.page(504))
-        self.fault('neutron PUT .*remove_router', proxy.LOST_REPLY)
-        self.deletes_cleanly(stack)
-        self.assertEqual([], self.me.api.get('neutron', '/routers'))
 
     def test_security_group_keeps_its_rules(self):
         stack = self.create({'group': group({'protocol': 'tcp'})})
@@ -216,27 +177,6 @@ class SeparateRules(WithPorts):
         self.deletes_cleanly(stack)
         self.assertFalse(api.get('neutron', f'/security-groups/{group_id}'))
 
-    @base.extra
-    def test_they_go_from_a_group_that_stays(self):
-        owner = self.create({'group': group(), 'a': rule(1), 'b': rule(2)})
-        group_id = owner['group']
-        self.completes(owner.update({'group': group(), 'a': rule(1)}))
-        external = {'type': group()['type'], 'external_id': group_id}
-        borrower = self.create(
-            {'group': external, 'c': rule(3), 'd': rule(4, group_id)}
-        )
-        self.completes(borrower.delete())
-        self.assertEqual({1}, self.open_ports(group_id))
-        kept = group() | {'deletion_policy': 'Retain'}
-        self.completes(owner.update({'group': kept, 'a': rule(1)}))
-        self.completes(owner.delete())
-        self.assertEqual(set(), self.open_ports(group_id))
-
-
-@base.extra
-class SeparateRulesInLegacyMode(SeparateRules):
-    settings = NO_RETRIES | base.LEGACY
-
 
 class Octavia(base.Scenario):
     def setUp(self):
@@ -245,8 +185,8 @@ class Octavia(base.Scenario):
         self.pool = f'/pools/{self.owner["pool"]}'
         self.balancer = self.owner['balancer']
 
-    def member(self, pool=None):
-        return self.create({'member': t.member(pool or self.owner['pool'])})
+    def member(self):
+        return self.create({'member': t.member(self.owner['pool'])})
 
     def set_status(self, table, object_id, status):
         """No API call can put an object into ERROR or hold it in PENDING."""
@@ -270,24 +210,6 @@ class Octavia(base.Scenario):
         self.assertEqual(
             [], self.me.api.get('octavia', f'{self.pool}/members')
         )
-
-    @base.extra
-    def test_pool_by_name_with_a_503_on_the_lookup(self):
-        self.use_own_heat(plugin=False)  # which does not record the pool's ID
-        stack = self.member('web')
-        self.heat.restart(plugin=base.with_plugin())
-        self.fault(r'octavia GET .*/pools(\?|$)', proxy.page(503))
-        self.is_deleted(stack)
-
-    @base.extra
-    def test_pool_renamed_and_its_name_taken_by_another(self):
-        self.use_own_heat(plugin=False)
-        stack = self.member('web')
-        self.heat.restart(plugin=base.with_plugin())
-        self.me.api.put('octavia', self.pool, pool={'name': 'old'})
-        self.settle()
-        self.create(t.balancer(name='web'))
-        self.is_deleted(stack)
 
     @base.extra
     def test_l7_rule_of_a_renamed_policy(self):

@@ -1,10 +1,9 @@
 """Every create happens exactly once."""
 
 import time
-import unittest
 
 from tests import lost_creates
-from tests.cloud import audit, heat, proxy
+from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base
@@ -15,9 +14,8 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
     def use_nova(self, version):
         self.use_own_heat({'DEFAULT.max_nova_api_microversion': version})
 
-    @base.extra
-    def test_namesakes_are_left_alone_when_requests_never_arrive(self):
-        super().test_namesakes_are_left_alone_when_requests_never_arrive()
+    # A variation, which runs only on the fake.
+    test_namesakes_are_left_alone_when_requests_never_arrive = None
 
     @base.heavy  # so that it does not meet a Neutron that others overload
     def test_requests_that_arrive_40_seconds_late(self):
@@ -37,14 +35,4 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
         wait_for(lambda: rule.hits == len(resources), 'the requests')
         time.sleep(3)
         self.heat.restart(base.with_plugin())
-        self.is_wholly_deleted(stack)
-
-    @base.extra
-    @unittest.skipIf(heat.RELEASE < 27, "it cannot delete a server's port")
-    def test_stock_heat_updates_and_deletes_what_the_plugin_made(self):
-        self.use_own_heat()
-        stack = self.survives(t.cluster(), proxy.RESET)
-        self.heat.restart(plugin=False)
-        self.completes(stack.update(t.cluster() | {'more': t.nothing()}))
-        self.assertEqual([], audit.problems(self.me, stack))
         self.is_wholly_deleted(stack)

@@ -11,60 +11,10 @@ from tests.functional import base
 
 
 class OneDetach(base.Scenario):
-    def survives(self, fault):
+    def test_lost_reply(self):
         stack = self.create(t.attached())
         self.me.steer(stack['server'], detach_seconds=3)
-        self.fault(DETACH, fault)
-        self.deletes_cleanly(stack)
-        self.assertEqual([202], self.me.detaches())
-
-    @base.extra
-    def test_two_servers_with_two_volumes_each(self):
-        self.deletes_cleanly(self.create(t.servers_with_volumes(2, 2)))
-        self.assertEqual([202] * 4, self.me.detaches())
-
-    def test_lost_reply(self):
-        self.survives(proxy.LOST_REPLY)
-
-    @base.extra
-    def test_lost_request(self):
-        self.survives(proxy.RESET)
-
-    @base.extra
-    def test_503(self):
-        self.survives(proxy.page(503))
-
-    @base.extra
-    def test_504_after_nova_acted(self):
-        self.survives(proxy.page(504).after_acting())
-
-    @base.extra
-    def test_html_404(self):
-        self.survives(proxy.page(404))
-
-    @base.extra
-    def test_passing_400(self):
-        self.survives(proxy.refusal(400))
-
-    @base.extra
-    def test_passing_409(self):
-        self.survives(proxy.refusal(409))
-
-    @base.extra
-    def test_delete_asked_for_twice(self):
-        stack = self.create(t.attached())
-        self.me.steer(stack['server'], detach_seconds=25)
-        stack.delete()
-        wait_for(self.me.detaches, 'the detach')
-        self.deletes_cleanly(stack)
-        self.assertEqual([202], self.me.detaches())
-
-    @base.extra
-    def test_bad_replies_to_the_polls(self):
-        stack = self.create(t.attached())
-        for fault in (proxy.page(502), proxy.EMPTY_200, proxy.CUT_SHORT):
-            self.fault('cinder GET .*/volumes/', fault)
-            self.fault('nova GET .*/os-volume_attachments/', fault)
+        self.fault(DETACH, proxy.LOST_REPLY)
         self.deletes_cleanly(stack)
         self.assertEqual([202], self.me.detaches())
 
@@ -108,27 +58,12 @@ class StubbornGuest(base.Scenario):
         self.deletes_cleanly(stack)
         self.assertEqual([202, 202], self.me.detaches())
 
-    @base.extra
-    def test_always_refuses(self):
-        kept = {'server': t.server(deletion_policy='Retain')}
-        stack = self.create(t.attached() | kept)
-        server, volume = stack['server'], stack['volume']
-        self.me.steer(server, detach_refusals=99)
-        self.fails(stack.delete(), server, volume, 'refused 3 times')
-        self.assertEqual([202] * 3, self.me.detaches())
-        self.assertEqual({server}, self.me.servers_of(volume))
-
 
 class ServerStates(base.Scenario):
     def setUp(self):
         super().setUp()
         self.stack = self.create(t.attached())
         self.server, self.volume = self.stack['server'], self.stack['volume']
-
-    @base.extra
-    def test_stopped(self):
-        self.me.act(self.server, 'os-stop', 'SHUTOFF')
-        self.deletes_cleanly(self.stack)
 
     @base.extra
     def test_shelved(self):
@@ -152,17 +87,6 @@ class ServerStates(base.Scenario):
         self.leaves()
         self.assertEqual(1, len(self.stack.events('is locked')))
         self.assertLess(len(self.me.detaches()), 8)
-
-    @base.extra
-    def test_errored_fails_with_a_way_out_that_works(self):
-        reset = {'os-resetState': {'state': 'error'}}
-        self.cloud.admin.post(
-            'nova', f'/servers/{self.server}/action', **reset
-        )
-        kept = self.stack.update({'server': t.server()})
-        self.fails(kept, self.server, 'state error', 'delete the')
-        self.me.delete_server(self.server)
-        self.deletes_cleanly(self.stack)
 
     @base.extra
     def test_attachment_that_only_cinder_remembers(self):

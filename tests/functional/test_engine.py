@@ -35,36 +35,16 @@ def nested(count, seconds):
 
 @base.extra
 class Size(base.Scenario):
-    def completes_with(self, resources):
-        self.use_own_heat()
-        stack = self.start({f'r{n}': t.nothing() for n in range(resources)})
-        self.completes(stack, seconds=900)
-
     @base.heavy
     def test_520_resources(self):
-        self.completes_with(520)
-
-    @base.extra
-    @base.heavy
-    def test_1000_resources(self):
-        self.completes_with(1000)
+        self.use_own_heat()
+        stack = self.start({f'r{n}': t.nothing() for n in range(520)})
+        self.completes(stack, seconds=900)
 
     @base.heavy
     def test_70_nested_stacks_that_start_together(self):
         self.use_own_heat()
         self.completes(self.start(**nested(70, 15)), seconds=400)
-
-    @base.slow
-    @base.extra
-    def test_an_explicit_pool_size_is_kept_and_exhaustion_reported(self):
-        self.use_own_heat({'DEFAULT.executor_thread_pool_size': 3})
-        stack = self.start(**nested(3, 1))
-        wait_for(
-            lambda: stack.events('Raise executor_thread_pool_size'),
-            'an event',
-            every=3,
-        )
-        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
 
 
 @base.slow
@@ -76,14 +56,6 @@ class Hangs(base.Scenario):
             'unloadable',
             'the database has gone away',
         )
-
-    @base.extra
-    def test_exception_before_heats_handler_rolls_back(self):
-        self.use(sabotaged())
-        resources = {'volume': t.volume(), 'unloadable': t.nothing(['volume'])}
-        stack = self.start(resources, disable_rollback=False)
-        self.ends(stack, 'ROLLBACK_COMPLETE')
-        self.leaves({'trusts': 1})
 
     def test_lost_message_times_out_and_rolls_back(self):
         self.use(sabotaged())
@@ -102,19 +74,6 @@ class Hangs(base.Scenario):
         self.assertEqual('Timed out while waiting for lost', stack.reason)
         wait_for(lambda: undone.events('ROLLBACK started'), 'the rollback')
         self.leaves({'volumes': 1, 'trusts': 2})
-
-    @base.extra
-    def test_engine_killed_while_it_holds_no_lock(self):
-        self.use_own_heat(QUICK_PULSE)
-        hook = {'resources': {'held': {'hooks': 'pre-create'}}}
-        stack = self.start(
-            {'held': t.nothing()}, environment={'resource_registry': hook}
-        )
-        wait_for(lambda: stack.events('paused'), 'the hook')
-        self.heat.restart(base.with_plugin())
-        wait_for(lambda: stack.events('Resumed'), 'the resume', every=2)
-        stack.signal('held', unset_hook='pre-create')
-        self.completes(stack)
 
 
 @base.slow

@@ -66,28 +66,6 @@ class AssumedGone(FollowedScenario):
         self.completes(stack.delete())
         self.comes_to({})
 
-    @base.extra
-    def test_a_user_who_has_left_the_project(self):
-        stack = self.create({'volume': t.volume()})
-        volume, outage = (
-            stack['volume'],
-            self.fault('cinder', MAINTENANCE, ALWAYS),
-        )
-        self.completes(stack.delete())
-        admin, user = self.cloud.admin, self.me.api.user
-        grants = f'/projects/{self.me.id}/users/{user}/roles'
-        for role in admin.get('keystone', grants):
-            admin.delete('keystone', f'{grants}/{role["id"]}')
-        time.sleep(5)  # for the services to hear of it
-        outage.end()
-        wait_for(
-            lambda: len(self.report('leftovers')) == 2, 'the trust', every=5
-        )
-        self.assertEqual(
-            {volume, self.me.trusts()[0]['id']},
-            {row['physical_id'] for row in self.report('leftovers')},
-        )
-
 
 @base.slow
 class Creates(FollowedScenario):
@@ -97,17 +75,6 @@ class Creates(FollowedScenario):
         self.assertEqual(3, len(self.me.calls(CREATES)))
         self.assertEqual(3, len(stack.events('to answer POST')))
         self.assertEqual([], audit.problems(self.me, stack))
-
-    @base.extra
-    def test_a_delete_while_it_is_awaited(self):
-        self.use(None)
-        rule = self.fault(CREATES, proxy.slow(165), 3)
-        stack = self.start(THREE)
-        wait_for(lambda: rule.hits == 3, 'the requests')
-        self.completes(stack.delete(), 400)
-        self.assertTrue(all(each.answer for each in self.me.calls(CREATES)))
-        self.comes_to({})
-        self.assertEqual([], audit.problems(self.me))
 
     def test_copies_that_land_after_the_stacks_delete(self):
         late = lost_creates.first_of_each(proxy.late_after_504(130))

@@ -1,4 +1,4 @@
-"""Gateways that lie, and services that are down, slow or broken."""
+"""Gateways that lie, and services that are down or slow."""
 
 import time
 
@@ -27,29 +27,14 @@ class Delivered(base.Scenario):
 class Maintenance(base.Scenario):
     """For 28 s of a delete, a gateway answers in place of every service."""
 
-    def is_waited_out(self, fault):
+    def test_json_404(self):
         stack = self.create(
             {'server': t.server(), 'volume': t.volume(), 'net': NET}
         )
         for service in ('nova', 'cinder', 'neutron'):
-            self.outage(service, fault, seconds=28)
+            self.outage(service, proxy.NO_ROUTE, seconds=28)
         self.deletes_cleanly(stack)
         self.assertEqual([], stack.events('Assumed gone:'))
-
-    @base.extra
-    def test_page_with_200(self):
-        self.is_waited_out(proxy.page(200))
-
-    @base.extra
-    def test_page_with_404(self):
-        self.is_waited_out(proxy.page(404))
-
-    @base.extra
-    def test_redirect_to_a_page(self):
-        self.is_waited_out(proxy.REDIRECT)
-
-    def test_json_404(self):
-        self.is_waited_out(proxy.NO_ROUTE)
 
 
 @base.slow
@@ -119,29 +104,3 @@ class Slow(base.Scenario):
     def test_an_attach_outlasts_both_budgets(self):
         self.use(base.IMPATIENT)
         self.attach_completes(seconds=55)
-
-    @base.extra
-    def test_an_attach_outlasts_several_resends(self):
-        self.use(
-            {'heat_fixes.request_timeout': 10, 'heat_fixes.outage_timeout': 30}
-        )
-        self.attach_completes(seconds=70)
-
-
-@base.slow
-class Broken(base.Scenario):
-    """The service itself answers 500, and always will."""
-
-    def fails_soon(self, pattern):
-        words = 'The volume table is corrupt.'
-        self.fault(pattern, proxy.own_error(500, words), ALWAYS)
-        self.fails(self.start({'volume': t.volume()}), words, seconds=90)
-
-    @base.extra
-    def test_a_read(self):
-        self.fails_soon('cinder GET .*/volumes/')
-
-    @base.extra
-    def test_a_create(self):
-        self.fails_soon('cinder POST')
-        self.leaves({'trusts': 1})

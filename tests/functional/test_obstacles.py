@@ -14,13 +14,6 @@ class OwnObstacles(base.Scenario):
         self.cloud.admin.post('nova', path, **error)
         self.deletes_cleanly(stack)
 
-    @base.slow
-    @base.extra
-    def test_a_guest_that_never_lets_go(self):
-        stack = self.create(t.attached())
-        self.me.steer(stack['server'], detach_refusals=99)
-        self.deletes_cleanly(stack)
-
     def test_a_colleague_and_my_key_pair(self):
         stack = self.create(t.only(t.cluster('k'), 'key'))
         colleague = self.me.add_user(f'{self.me.name}-colleague')

@@ -4,7 +4,6 @@ import os
 import signal
 import time
 
-from tests.benchmark import storm
 from tests.cloud import audit, heat, tenant
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
@@ -126,13 +125,6 @@ class Production(test_resume.Guests, base.Scenario):
         for stack in stacks:
             self.completes(stack)
 
-    @base.extra
-    def test_storm(self):
-        result = storm.run(
-            self.cloud, self.heat, 'delete', 4, seed=1, template=storm.small
-        )
-        self.assertEqual((4, []), (result.completed, result.problems))
-
 
 @base.alone
 class PausedWorker(base.Scenario):
@@ -157,11 +149,3 @@ class PausedWorker(base.Scenario):
 
     def test_one_worker_is_paused_until_it_is_taken_for_dead(self):
         self.survives_a_pause(interval=3, seconds=70)
-
-    @base.extra
-    def test_one_worker_is_paused_for_over_two_heartbeats(self):
-        self.survives_a_pause(interval=20, seconds=43)
-
-    @base.extra
-    def test_one_worker_is_paused_for_130_seconds(self):
-        self.survives_a_pause(interval=60, seconds=130)

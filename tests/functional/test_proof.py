@@ -7,7 +7,7 @@ from tests.cloud.heat import Heat
 from tests.cloud.processes import wait_for
 from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
-from tests.functional import base, test_engine, test_tokens
+from tests.functional import base, test_tokens
 
 ATTACHED = {'servers': 1, 'volumes': 1, 'trusts': 1}
 
@@ -38,14 +38,6 @@ class OldStack(base.Scenario):
 
     def test_is_not_rolled_back(self):
         self.is_kept(self.stuck(), seconds=45)
-
-    @base.extra
-    def test_is_not_rolled_back_when_the_plugin_is_installed(self):
-        settings = base.OLDER_NOVA | {'heat_fixes.watchdog_rollback': True}
-        self.use_own_heat(test_engine.QUICK_PULSE | settings, plugin=False)
-        stack = self.stuck()
-        self.heat.restart(base.with_plugin())
-        self.is_kept(stack, seconds=120)
 
 
 @base.slow

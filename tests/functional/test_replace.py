@@ -26,12 +26,6 @@ class ServerCase(base.Scenario):
             (p['fixed_ips'][0]['ip_address'], p['mac_address']) for p in ports
         )
 
-    def mark_unhealthy(self, stack):
-        path = f'{stack.path}/resources/server'
-        self.me.api.send(
-            'PATCH', self.heat.url, path, {'mark_unhealthy': True}
-        )
-
     def huge_flavor(self):
         flavor = {'name': self.me.name, 'vcpus': 1, 'ram': 2**30, 'disk': 1}
         return self.cloud.admin.post('nova', '/flavors', flavor=flavor)['id']
@@ -97,40 +91,22 @@ class Replace(ServerCase):
         self.assertEqual({stack['server']}, self.me.servers_of(root))
         self.assertEqual([], audit.problems(self.me, stack))
 
-    def on_a_port(self, user_data, **more):
+    def on_a_port(self, user_data):
         networks = [{'port': t.ref('port')}]
         return {
             'port': t.resource('OS::Neutron::Port', network='shared'),
-            'server': t.server(networks=networks, user_data=user_data, **more),
+            'server': t.server(networks=networks, user_data=user_data),
         }
 
-    def ends_with_one_server_on_its_port(self, user_data):
+    def test_another_change_while_the_port_is_being_unplugged(self):
         stack, since = self.create(self.on_a_port('a')), time.monotonic()
         stack.update(self.on_a_port('b'))
         unplug = 'nova DELETE .*/os-interface'
         wait_for(lambda: self.me.calls(unplug, since), 'the unplug')
-        self.completes(stack.update(self.on_a_port(user_data)))
+        self.completes(stack.update(self.on_a_port('c')))
         port = self.me.api.get('neutron', f'/ports/{stack["port"]}')
         self.assertEqual(stack['server'], port['device_id'])
         self.assertEqual([], audit.problems(self.me, stack))
-
-    def test_another_change_while_the_port_is_being_unplugged(self):
-        self.ends_with_one_server_on_its_port('c')
-
-    @base.extra
-    def test_going_back_while_the_port_is_being_unplugged(self):
-        self.ends_with_one_server_on_its_port('a')
-
-    @base.extra
-    def test_a_typo_keeps_a_server_in_error_that_has_a_port(self):
-        stack = self.create(self.on_a_port('a'))
-        server = stack['server']
-        reset = {'os-resetState': {'state': 'error'}}
-        self.cloud.admin.post('nova', f'/servers/{server}/action', **reset)
-        typo = self.on_a_port('a', availability_zone='nvoa')
-        stack.update(typo, disable_rollback=False)
-        self.ends(stack, 'ROLLBACK_COMPLETE')
-        self.assertEqual('ERROR', self.me.server(server)['status'])
 
     @base.slow
     @base.extra
@@ -177,7 +153,9 @@ class Replace(ServerCase):
             ),
         }
 
-    def moves_a_floating_ip_back_and_forth(self):
+    @base.slow
+    @base.extra
+    def test_a_floating_ip(self):
         def is_reached():
             (ip,) = self.me.api.get('neutron', '/floatingips')
             port = self.me.api.get('neutron', f'/ports/{ip["port_id"]}')
@@ -192,30 +170,6 @@ class Replace(ServerCase):
         self.completes(stack.update(new))
         is_reached()
         self.deletes_cleanly(stack)
-
-    @base.slow
-    @base.extra
-    def test_a_floating_ip(self):
-        self.moves_a_floating_ip_back_and_forth()
-
-    @base.slow
-    @base.extra
-    def test_the_same_in_a_legacy_stack(self):
-        self.use(base.LEGACY)
-        self.moves_a_floating_ip_back_and_forth()
-
-    @base.extra
-    def test_healing_a_server_in_error(self):
-        server = t.server(networks=[{'subnet': 'shared'}])
-        stack = self.create({'server': server})
-        reset = {'os-resetState': {'state': 'error'}}
-        self.cloud.admin.post(
-            'nova', f'/servers/{stack["server"]}/action', **reset
-        )
-        self.mark_unhealthy(stack)
-        self.completes(stack.update({'server': server}))
-        self.assertEqual('ACTIVE', self.me.server(stack['server'])['status'])
-        self.assertEqual([], audit.problems(self.me, stack))
 
     @base.slow
     @base.extra

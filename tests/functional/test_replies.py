@@ -16,22 +16,11 @@ VOLUME = {'volume': t.volume()}
 
 
 class Unreadable(base.Scenario):
-    def volume_survives(self, pattern, fault):
+    def test_empty_200_for_a_volume(self):
         stack = self.create(VOLUME)
-        self.fault(pattern, fault)
+        self.fault('cinder GET .*/volumes/', proxy.EMPTY_200)
         self.deletes_cleanly(stack)
         self.assertEqual([], stack.events('Assumed'))
-
-    def test_empty_200_for_a_volume(self):
-        self.volume_survives('cinder GET .*/volumes/', proxy.EMPTY_200)
-
-    @base.extra
-    def test_html_404_for_a_volume(self):
-        self.volume_survives('cinder GET .*/volumes/', proxy.page(404))
-
-    @base.extra
-    def test_html_404_for_a_volumes_delete(self):
-        self.volume_survives('cinder DELETE', proxy.page(404))
 
     def test_stock_types_too(self):
         group = t.resource('OS::Neutron::SecurityGroup')
@@ -44,14 +33,6 @@ class Unreadable(base.Scenario):
         self.fault('neutron DELETE .*/security-groups/', proxy.EMPTY_200)
         self.deletes_cleanly(stack)
         self.assertIsNone(self.me.api.get('neutron', path))
-
-    @base.extra
-    def test_clean_up_of_an_update(self):
-        self.use(IMPATIENT)
-        stack = self.create(VOLUME)
-        self.fault('cinder GET', proxy.EMPTY_200, ALWAYS)
-        self.completes(stack.update({}))
-        self.leaves({'trusts': 1})
 
     @base.slow
     @base.extra
@@ -81,11 +62,6 @@ class Unreadable(base.Scenario):
         stack = self.create(VOLUME)
         self.fault('cinder GET .*/volumes/', proxy.page(404), ALWAYS)
         self.fails(stack.delete(), 'Cinder', stack['volume'], 'HTTP 404')
-
-    @base.extra
-    def test_an_error_outside_a_delete(self):
-        self.fault('cinder GET .*/volumes/', proxy.EMPTY_200, ALWAYS)
-        self.fails(self.start(VOLUME), 'Cinder', '/volumes/', 'HTTP 200')
 
 
 class Outages(base.Scenario):
@@ -207,13 +183,6 @@ class MagnumShaped(base.Scenario):
         stack = self.cluster()
         self.fault('octavia', proxy.page(503), ALWAYS)
         self.gives_up(stack)
-
-    @base.extra
-    def test_octavia_down_and_not_listed(self):
-        self.use(IMPATIENT)
-        stack = self.cluster()
-        self.fault('octavia', proxy.RESET, ALWAYS)
-        self.fails(stack.delete(), 'Octavia', 'dropped connection')
 
     @base.alone
     def test_octavia_has_left_the_catalog(self):

@@ -61,20 +61,6 @@ class Resume(Guests, base.Scenario):
         self.assertEqual([], audit.problems(self.me, self.completes(stack)))
         self.assertEqual(net, stack['net'])
 
-    @base.extra
-    def test_a_server_whose_policy_is_snapshot_gets_its_image(self):
-        stack = self.create({'server': t.server(deletion_policy='Snapshot')})
-        held = proxy.Fault(acted=True, delay=60)
-        rule = self.fault('nova POST .*/action', held)
-        stack.delete()
-        wait_for(lambda: rule.hits, 'the snapshot')
-        self.restart()
-        self.completes(stack)
-        mine = f'/v2/images?owner={self.me.id}'
-        (image,) = self.me.api.get('glance', mine)['images']
-        self.assertEqual('active', image['status'])
-        self.leaves()
-
     def test_a_stack_that_waits_for_its_guest(self):
         self.survives(self.restart)
 

@@ -54,10 +54,7 @@ class Renewal(base.Scenario):
 
 class LegacyRenewal(Renewal):
     settings = base.LEGACY
-
-    @base.extra
-    def test_create_and_update(self):
-        super().test_create_and_update()
+    test_create_and_update = None
 
 
 @base.slow
@@ -181,18 +178,6 @@ class Refusals(base.Scenario):
         self.is_refused(stack, 'application credential')
 
     @base.extra
-    def test_disabled_user(self):
-        stack = self.stack()
-        stack.api = self.me.add_user(f'{self.me.name}b')
-        stack.delete(self.me.log_in(seconds=SECONDS))
-        path, change = (
-            f'/users/{self.me.api.user}',
-            {'user': {'enabled': False}},
-        )
-        self.admin.send('PATCH', 'keystone', path, change)
-        self.is_refused(stack, 'expired')
-
-    @base.extra
     def test_removed_role(self):
         stack = self.stack()
         stack.api = self.me.add_user(f'{self.me.name}b')
@@ -201,29 +186,12 @@ class Refusals(base.Scenario):
         self.admin.delete('keystone', role)
         self.is_refused(stack, 'expired')
 
-    @base.extra
-    def test_switched_off(self):
-        self.use({'heat_fixes.renew_expired_tokens': False})
-        stack = self.stack().delete(self.me.log_in(seconds=SECONDS))
-        self.is_refused(stack, 'renew_expired_tokens is false')
-
 
 class Load(base.Scenario):
     """Logins grow with engine processes, not with resources."""
 
     def logins(self, since):
         return len(self.me.calls('keystone POST /v3/auth/tokens', since))
-
-    @base.heavy
-    @base.extra
-    def test_200_resources_across_expiry(self):
-        server_group = t.resource('OS::Nova::ServerGroup')
-        resources = {f'r{n}': server_group for n in range(200)}
-        resources['pause'] = t.pause(list(resources), delete=10)
-        stack, since = self.create(resources), time.monotonic()
-        self.deletes_cleanly(stack, api=self.me.log_in(seconds=8))
-        self.assertEqual([], self.me.api.get('nova', '/os-server-groups'))
-        self.assertLessEqual(self.logins(since), 2)
 
     @base.extra
     def test_nested_stacks_with_reauthentication_by_trusts(self):

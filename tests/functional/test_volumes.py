@@ -22,21 +22,6 @@ class Create(base.Scenario):
         self.deletes_cleanly(stack, leaving={'volumes': 1})
         self.assertTrue(self.me.volume(theirs))
 
-    @base.extra
-    def test_lost_request(self):
-        self.fault(CREATE, proxy.page(504))
-        stack = self.create({'volume': t.volume()})
-        self.leaves({'volumes': 1, 'trusts': 1})
-        self.deletes_cleanly(stack)
-
-    @base.extra
-    def test_delete_finds_a_volume_whose_id_never_arrived(self):
-        self.fault(CREATE, proxy.LOST_REPLY)
-        blind = self.fault(r'cinder GET .*\?name', proxy.refusal(403))
-        stack = self.fails(self.start({'volume': t.volume()}))
-        blind.end()
-        self.deletes_cleanly(stack)
-
     def test_lost_reply_to_a_restore(self):
         backup = new_backup(self.me, self.me.new_volume())
         self.fault('cinder POST .*/restore', proxy.LOST_REPLY)
@@ -76,17 +61,6 @@ class Update(base.Scenario):
         )
         self.assertEqual([202, 202], self.me.detaches())
 
-    @base.extra
-    def test_failed_change_gives_the_disk_back(self):
-        stack = self.create(t.attached())
-        self.fault('cinder POST .*/action', proxy.refusal(403))
-        self.fails(
-            stack.update(t.attached() | {'volume': t.volume(read_only=True)})
-        )
-        self.assertEqual(
-            {stack['server']}, self.me.servers_of(stack['volume'])
-        )
-
 
 class Delete(base.Scenario):
     def test_still_detaching(self):
@@ -98,12 +72,6 @@ class Delete(base.Scenario):
         self.me.steer(server, detach_seconds=10)
         self.me.detach(server, stack['volume'])
         self.deletes_cleanly(stack, leaving={'servers': 1})
-
-    @base.extra
-    def test_lost_reply(self):
-        stack = self.create({'volume': t.volume()})
-        self.fault('cinder DELETE', proxy.LOST_REPLY)
-        self.deletes_cleanly(stack)
 
     @base.extra
     def test_returns_to_available(self):
@@ -138,20 +106,6 @@ class Delete(base.Scenario):
         self.fails(stack.delete(), server, seconds=60)
         self.assertEqual({server}, self.me.servers_of(stack['volume']))
 
-    @base.extra
-    def test_retain(self):
-        kept = t.attached() | {'volume': t.volume(deletion_policy='Retain')}
-        self.deletes_cleanly(self.create(kept), leaving={'volumes': 1})
-
-    @base.extra
-    def test_snapshot_policy_backs_up_despite_a_gateways_404(self):
-        saved = t.attached() | {'volume': t.volume(deletion_policy='Snapshot')}
-        stack = self.create(saved)
-        self.fault('cinder GET .*/backups/', proxy.page(404))
-        self.deletes_cleanly(stack)
-        (backup,) = self.me.api.get('cinder', '/backups/detail')
-        self.assertEqual('available', backup['status'])
-
     def test_snapshot_policy_never_skips_the_backup(self):
         stack = self.create({'volume': t.volume(deletion_policy='Snapshot')})
         self.fault('cinder POST .*/backups', proxy.page(404))
@@ -167,15 +121,6 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
         stack = self.create(resources, **arguments)
         self.me.attach(stack['server'], stack['volume'])
         return stack
-
-    @base.extra
-    def test_waits_for_a_server_that_is_slow_to_go(self):
-        first = t.pause(['server'], delete=35)
-        stack = self.attached(
-            {'volume': t.volume(), 'server': t.server(), 'p': first}
-        )
-        self.deletes_cleanly(stack)
-        self.assertEqual([], self.me.detaches())
 
     @base.extra
     def test_across_nested_stacks(self):

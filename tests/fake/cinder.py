@@ -31,6 +31,13 @@ class Cinder(Service):
         shared = {'id': 'multiattach', 'name': 'multiattach'}
         return 200, {'volume_types': [shared]}
 
+    def add_volume(self, project, name='', size=1):
+        """Store a volume that a service makes, and that is ready at once."""
+        volume = self.add('volume', project, name=name, size=size, metadata={})
+        self.states[volume['id']] = VolumeState()
+        self.cloud.erase(volume['id'])
+        return volume
+
     def touch_volume(self, volume_id):
         for volume in self.find('volume', id=volume_id):
             self.touch(volume)
@@ -49,17 +56,15 @@ class Cinder(Service):
         if len(state.jobs) == 1:
             self.clock.after(1, step)
 
-    def _pass_through(self, volume, status, **changes):
+    def _pass_through(self, volume, status, in_use_too=False, **changes):
         state = self.states[volume['id']]
         before = state.status
-        if before != 'available' and (before, status) != (
-            'in-use',
-            'extending',
-        ):
+        if before not in ['available'] + ['in-use'] * in_use_too:
             raise Refusal(400, 'Invalid volume: status must be available')
 
         def end():
-            state.status = before
+            if state.status == status:
+                state.status = before
             volume.update(changes)
 
         state.status = status
@@ -74,6 +79,7 @@ class Cinder(Service):
         shared = volume.get('volume_type') == 'multiattach'
         self.states[volume['id']] = VolumeState(shared)
         self._pass_through(volume, 'creating')
+        self.cloud.erase(volume['id'])
 
     def showing_volume(self, volume):
         state = self.states[volume['id']]
@@ -108,7 +114,7 @@ class Cinder(Service):
                 raise Refusal(400, 'New size must be greater than the current')
             if given['new_size'] > 1000:
                 raise Refusal(413, 'VolumeSizeExceedsAvailableQuota')
-            self._pass_through(volume, 'extending', size=given['new_size'])
+            self._pass_through(volume, 'extending', True, size=given['new_size'])
         elif action == 'os-update_readonly_flag':
             if self.states[volume_id].status != 'available':
                 raise Refusal(400, 'Invalid volume: status must be available')
@@ -154,10 +160,11 @@ class Cinder(Service):
         volume = self.get(request, 'volume', copy['volume_id'])
         copy.update(status='creating', size=volume['size'])
         self.clock.after(2, copy.update, {'status': 'available'})
+        self.clock.after(2, self.cloud.copy, volume['id'], copy['id'])
 
     def creating_backup(self, request, backup):
         volume = self.get(request, 'volume', backup['volume_id'])
-        self._pass_through(volume, 'backing-up')
+        self._pass_through(volume, 'backing-up', backup.get('force', False))
         self.creating_snapshot(request, backup)
 
     def deleting_backup(self, request, backup):
@@ -172,15 +179,9 @@ class Cinder(Service):
             volume = self.get(request, 'volume', given['volume_id'])
         else:
             name = given.get('name') or f'restore_backup_{backup_id}'
-            volume = self.add(
-                'volume',
-                request.project,
-                name=name,
-                size=backup['size'],
-                metadata={},
-            )
-            self.states[volume['id']] = VolumeState()
+            volume = self.add_volume(request.project, name, backup['size'])
         metadata = {**volume['metadata'], 'src_backup_id': backup_id}
         self._pass_through(volume, 'restoring-backup', metadata=metadata)
+        self.cloud.copy(backup_id, volume['id'])
         restore = {'backup_id': backup_id, 'volume_id': volume['id']}
         return 202, {'restore': restore}

@@ -16,9 +16,9 @@ class Stopped(BaseException):
 class Clock:
     """Stands in for the ``time`` module."""
 
-    def __init__(self):
+    def __init__(self, began=None):
         self.now = 1000.0
-        self._epoch = time.time() - self.now
+        self._epoch = (began or time.time()) - self.now
         self.tasks = []  # those that have not ended
         self.running = None  # None is the test's own thread
         self._due = []
@@ -48,6 +48,7 @@ class Clock:
     def stop(self):
         while self.tasks:
             self.tasks[0].stop()
+        self._due.clear()
 
 
 class Timer:
@@ -71,7 +72,9 @@ class Task:
         self._clock = clock
         self._stopping = False
         self._links = []
-        self._go, self._paused = threading.Semaphore(0), threading.Semaphore(0)
+        self._go, self._paused = threading.Lock(), threading.Lock()
+        self._go.acquire()
+        self._paused.acquire()
         clock.tasks.append(self)
         threading.Thread(
             target=self._run, args=[function], daemon=True

@@ -3,12 +3,12 @@
 import functools
 import threading
 import time
+import uuid
 
 import fixtures
 import requests
 from keystoneauth1 import session
 
-from heat_fixes.clients import operation
 from tests.cloud import api, processes, tenant
 from tests.fake import cinder, glance, keystone, neutron, nova, octavia, wire
 from tests.fake.clock import Clock, Timer
@@ -20,6 +20,7 @@ _CATALOG = {
     'image': 'http://glance.invalid',
     'load-balancer': 'http://octavia.invalid',
     'network': 'http://neutron.invalid',
+    'orchestration': 'http://heat.invalid/v1/%(project_id)s',
     'volumev3': 'http://cinder.invalid/v3/%(project_id)s',
 }
 
@@ -34,8 +35,11 @@ class Cloud(fixtures.Fixture):
         'octavia': _CATALOG['load-balancer'] + '/v2/lbaas',
     }
 
+    def __init__(self, clock=None):
+        self.clock = clock or Clock()
+
     def _setUp(self):
-        self.clock = Clock()
+        self.contents = {}  # a token for each disk's data, by its object's ID
         self.bugs = []  # errors in the fake itself, such as a call it lacks
         self.cinder = cinder.Cinder(self)
         self.glance = glance.Glance(self)
@@ -49,7 +53,6 @@ class Cloud(fixtures.Fixture):
             (requests.adapters.HTTPAdapter, 'send', wire.Direct(self).send),
             # Searching the environment for proxies is most of a call's time.
             (requests.sessions, 'get_environ_proxies', lambda *a, **k: {}),
-            (operation, 'time', self.clock),
             (processes, 'time', self.clock),
             (threading, 'Timer', functools.partial(Timer, self.clock)),
             (time, 'time', self.clock.time),
@@ -57,6 +60,13 @@ class Cloud(fixtures.Fixture):
             self.useFixture(fixtures.MockPatchObject(owner, name, value))
         self.addCleanup(self._raise_bugs)
         self.admin = api.Api.log_in(self.urls, 'admin', 'admin')
+
+    def erase(self, object_id):
+        """Give a volume, or a server's local disks, new data."""
+        self.contents[object_id] = uuid.uuid4().hex
+
+    def copy(self, source_id, object_id):
+        self.contents[object_id] = self.contents.get(source_id)
 
     def _raise_bugs(self):
         if self.bugs:

@@ -1,6 +1,7 @@
 """Neutron, and what keeps each of its objects from being deleted."""
 
 import ipaddress
+import itertools
 import uuid
 
 from tests.fake.service import Refusal, Service, fill, route
@@ -39,6 +40,7 @@ class Neutron(Service):
 
     def __init__(self, cloud):
         super().__init__(cloud)
+        self._numbers = itertools.count(10)  # of the floating addresses
         for name, cidr in (
             ('shared', '192.0.2.0/24'),
             ('public', '203.0.113.0/24'),
@@ -143,6 +145,8 @@ class Neutron(Service):
         moves = kind == 'port' and 'fixed_ips' in request.body[kind]
         if moves and self.find('floatingip', port_id=item['id']):
             raise Refusal(400, 'Its address has a floating IP.')
+        if kind == 'floatingip' and request.body[kind].get('port_id'):
+            self.get(request, 'port', request.body[kind]['port_id'])
         super().update(request, kind, item)
 
     def deleting_port(self, request, port):
@@ -227,7 +231,9 @@ class Neutron(Service):
 
     def creating_floatingip(self, request, address):
         self.get(request, 'network', address['floating_network_id'])
-        number = len(self.objects['floatingip']) + 10
+        if address.get('port_id'):
+            self.get(request, 'port', address['port_id'])
+        number = next(self._numbers)
         fill(address, port_id=None, floating_ip_address=f'203.0.113.{number}')
 
     def deleting_floatingip(self, request, address):

@@ -4,12 +4,12 @@ import re
 import uuid
 
 from tests.fake import cinder
+from tests.fake.server_actions import STATE, TASK, ServerActions
 from tests.fake.service import Refusal, Service, fill, route, timestamp
 
-STATE, TASK = 'OS-EXT-STS:vm_state', 'OS-EXT-STS:task_state'
 
 
-class Nova(Service):
+class Nova(ServerActions, Service):
     prefix = r'/v2\.1'
     kinds = {
         f'{kind}s': kind
@@ -29,6 +29,7 @@ class Nova(Service):
         self.snapshot_seconds, self.unplug_seconds = 2, 1
         self.rebuilt = []  # the servers whose disks have been erased
         self._own_ports = set()
+        self._confirming = set()  # the servers whose resize is ending
         self._mappings = {}  # what a boot asked for, by server and volume
 
     def matches(self, item, key, wanted):
@@ -45,6 +46,10 @@ class Nova(Service):
     def limits(self, request):
         absolute = {'maxServerMeta': 128, 'maxPersonality': 5}
         return 200, {'limits': {'absolute': absolute, 'rate': []}}
+
+    def flavor(self, request, flavor_id):
+        name = self.get(request, 'flavor', flavor_id)['name']
+        return {'id': flavor_id, 'original_name': name}
 
     def creating_server_group(self, request, group):
         group.update(user_id=request.user, members=[])
@@ -97,7 +102,7 @@ class Nova(Service):
         server['updated'] = server.pop('updated_at')
         fill(server, description=None, metadata={}, locked=False)
         server.update({'status': 'BUILD', STATE: 'building', TASK: None})
-        server['flavor'] = {'id': server['flavorRef'], 'original_name': 'tiny'}
+        server['flavor'] = self.flavor(request, server['flavorRef'])
         server['image'] = server['imageRef'] and {'id': server['imageRef']}
         networks = server.pop('networks', 'none')
         if self.boots_end_in != 'ACTIVE':  # it reaches no host
@@ -111,7 +116,14 @@ class Nova(Service):
             )
             if address := each.get('fixed_ip'):
                 port['fixed_ips'][0]['ip_address'] = address
+        self.cloud.erase(server['id'])
         for each in server.pop('block_device_mapping_v2', ()):
+            destination = each.get('destination_type')
+            if (each['source_type'], destination) == ('image', 'volume'):
+                made = self.cloud.cinder.add_volume(request.project)
+                made['made_for'] = server['id']
+                made['goes_with_server'] = each.get('delete_on_termination')
+                each.update(source_type='volume', uuid=made['id'])
             if each['source_type'] == 'volume':
                 self._attach(request, server, each['uuid'], False)
                 is_root = str(each.get('boot_index')) == '0'
@@ -189,7 +201,7 @@ class Nova(Service):
                 state.finish()
                 state.lose_server(server['id'])
                 self.cloud.cinder.touch_volume(key)
-                if key in doomed:
+                if key in doomed and state.status == 'available':
                     state.start_delete(False)
                     self.cloud.cinder.work_on(key)
             self.remove('server', server)
@@ -204,38 +216,6 @@ class Nova(Service):
         self.clock.after(2, end)
         return True
 
-    @route('POST /servers/{}/action')
-    def act(self, request, server_id):
-        server = self.get(request, 'server', server_id)
-        (action,) = request.body
-        if action == 'forceDelete':
-            self.deleting_server(request, server, force=True)
-        elif action == 'rebuild':
-            self.rebuilt.append(server_id)
-            return 202, {'server': self.show('server', server)}
-        elif action == 'createImage':
-            return 202, {'image_id': self._snapshot(request, server)}
-        else:
-            server['locked'] = {'lock': True, 'unlock': False}[action]
-            self._record(server, action, request.id)
-        return (202,)
-
-    def _snapshot(self, request, server):
-        if server[TASK]:
-            raise Refusal(409, 'Cannot createImage in this state.')
-        name = request.body['createImage']['name']
-        image = self.cloud.glance.add(
-            'image', request.project, name=name, status='queued'
-        )
-
-        def end():
-            if server[TASK] == 'image_snapshot':
-                image['status'], server[TASK] = 'active', None
-
-        server[TASK] = 'image_snapshot'
-        self.clock.after(self.snapshot_seconds, end)
-        return image['id']
-
     # Instance actions.
 
     def _record(self, server, action, request_id, results=()):
@@ -243,6 +223,7 @@ class Nova(Service):
             'instance_uuid': server['id'],
             'project_id': server['project_id'],
             'action': action,
+            'message': None,
             'request_id': request_id,
         }
         self.actions.insert(0, (entry, self.clock.now, results))
@@ -310,6 +291,8 @@ class Nova(Service):
     @route('POST /servers/{}/os-interface')
     def attach_interface(self, request, server_id):
         server = self.get(request, 'server', server_id)
+        if _refuses(server):
+            raise Refusal(409, 'Cannot attach_interface in this state.')
         given = request.body['interfaceAttachment']
         ends = given.get('port_id'), given.get('net_id')
         port = self._plug(request, server, *ends)

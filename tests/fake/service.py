@@ -6,6 +6,8 @@ import re
 import time
 import uuid
 
+from oslo_utils import timeutils
+
 
 class Refusal(Exception):
     def __init__(self, status, message):
@@ -37,8 +39,7 @@ def route(line):
 
 
 def timestamp(seconds_ago=0):
-    now = datetime.datetime.now(datetime.timezone.utc)
-    then = now - datetime.timedelta(seconds=seconds_ago)
+    then = timeutils.utcnow() - datetime.timedelta(seconds=seconds_ago)
     return f'{then:%Y-%m-%dT%H:%M:%S.%fZ}'
 
 

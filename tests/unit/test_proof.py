@@ -47,7 +47,8 @@ class GeneratedNames(case.StackCase):
         self.is_kept(self.boot(imageRef='other'))
 
     def test_one_of_another_flavor(self):
-        self.is_kept(self.boot(flavorRef='other'))
+        other = self.cloud.nova.add('flavor', name='other')
+        self.is_kept(self.boot(flavorRef=other['id']))
 
     def test_one_on_other_networks(self):
         self.is_kept(self.boot(networks='none'))

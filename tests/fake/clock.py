@@ -22,6 +22,7 @@ class Clock:
         self.tasks = []  # those that have not ended
         self.running = None  # None is the test's own thread
         self._due = []
+        self._until = 0  # when the test's own thread is to wake
         self._order = itertools.count()
 
     def monotonic(self):
@@ -35,15 +36,20 @@ class Clock:
         heapq.heappush(self._due, entry)
 
     def sleep(self, seconds=0):
-        if self.running:
-            self.after(seconds, self.running.resume)
-            self.running.pause()
-            return
         until = self.now + seconds
+        if self.running:
+            is_next = not self._due or until < self._due[0][0]
+            if is_next and until <= self._until:  # so spare two switches
+                self.now = until
+            else:
+                self.after(seconds, self.running.resume)
+                self.running.pause()
+            return
+        self._until = until
         while self._due and self._due[0][0] <= until:
             self.now, _, function, args = heapq.heappop(self._due)
             function(*args)
-        self.now = until
+        self.now, self._until = until, 0
 
     def stop(self):
         while self.tasks:

@@ -1,0 +1,250 @@
+"""Draws a history from a seed."""
+
+import random
+
+from tests.explore import shapes, template
+
+_SHAPES = {
+    'server': 10,
+    'volume': 3,
+    'network': 3,
+    'security': 2,
+    'balancer': 2,
+    'vpc': 1,
+}
+# The options of any shape, each with its chance. See template.py.
+_COMMON = {
+    'name': (0.4, list(shapes.NAMES)),
+    'refer': (0.3, ['by name', 'by ID']),
+    'wrap': (0.25, ['nested', 'nested', 'last', 'last', 'group', 'remote']),
+    'hook': (0.1, ['pre-delete', 'pre-delete', 'pre-update', 'pre-create']),
+    'after': (0.3, ['a', 'b']),
+}
+_OPERATIONS = {
+    'update': 26,
+    'delete': 12,
+    'go back': 4,
+    'mark unhealthy': 3,
+    'check': 1,
+    'suspend': 2,
+    'snapshot': 3,
+    'abandon': 1,
+    'make lookalike': 3,
+    'attach by hand': 2,
+    'delete by hand': 2,
+    'rename by hand': 1,
+    'break by hand': 2,
+}
+# What may come while another operation is at work.
+_OVERTAKING = {'update': 4, 'go back': 3, 'cancel': 3, 'delete': 3, 'stop': 1}
+# Each fault's weight, and the seconds that it may last.
+FAULTS = {
+    'lost reply': (6, None),
+    'reset': (6, None),
+    '504': (4, None),
+    'cut short': (2, None),
+    'empty reply': (2, None),
+    'late after reset': (2, [3, 20, 50]),
+    'late after 504': (3, [3, 40, 200]),
+    'slow': (3, [20, 165]),
+    'own 500': (6, [5, 30, 68, 68, 200]),
+    'outage': (3, [5, 60, 400]),
+    'maintenance page': (4, [5, 20, 400, 400]),
+    'undone': (2, [15, 145]),
+    'guest refuses': (3, None),
+    'no valid host': (1, None),
+    'token expires': (2, [3, 6, 12]),
+    'database away': (3, [5, 45]),
+    'death': (9, None),
+    'pause': (3, [30, 260]),
+}
+AT_NO_POINT = 'guest refuses', 'no valid host', 'token expires'
+AT_WRITES_TOO = 'database away', 'death', 'pause'
+_KINDS = {
+    'OS::Cinder::Volume': 'volume',
+    'OS::Neutron::FloatingIP': 'floatingip',
+    'OS::Neutron::Net': 'network',
+    'OS::Neutron::Port': 'port',
+    'OS::Neutron::Router': 'router',
+    'OS::Neutron::SecurityGroup': 'security_group',
+    'OS::Neutron::SecurityGroupRule': 'security_group_rule',
+    'OS::Nova::KeyPair': 'keypair',
+    'OS::Nova::Server': 'server',
+    'OS::Nova::ServerGroup': 'server_group',
+    'OS::Octavia::Listener': 'listener',
+    'OS::Octavia::LoadBalancer': 'loadbalancer',
+}
+
+
+def history(seed, number):
+    """The history of a number, among those of a seed."""
+    return _Writer(random.Random(f'{seed} {number}')).write()
+
+
+class _Writer:
+    def __init__(self, dice):
+        self._dice = dice
+        self._lines, self._parts = [], {}
+
+    def _chance(self, share):
+        return self._dice.random() < share
+
+    def _pick(self, weights):
+        return self._dice.choices(list(weights), list(weights.values()))[0]
+
+    def write(self):
+        names = 'abc'[: self._pick({1: 14, 2: 5, 3: 1})]
+        self._parts = {name: self._part() for name in names}
+        line = {'do': 'create', 'parts': self._parts}
+        line |= {'legacy': True} if self._chance(0.2) else {}
+        line |= {'neighbour': True} if self._chance(0.04) else {}
+        self._mixes = self._chance(0.08)
+        self._add(line, faulty=self._chance(0.4))
+        for _ in range(self._pick({1: 9, 2: 7, 3: 3, 4: 1})):
+            if not self._add_next():
+                break
+        return self._lines
+
+    def _part(self):
+        shape = self._pick(_SHAPES)
+        options = shapes.OPTIONS[shape]
+        part = {'shape': shape}
+        for key, values in options.items():
+            share = 0.55 if key in ('data', 'nic') else 2.4 / (len(options) + 2)
+            if self._chance(share):
+                part[key] = self._dice.choice(values)
+        for key, (share, values) in _COMMON.items():
+            if self._chance(share):
+                part[key] = self._dice.choice(values)
+        return part
+
+    def _resources(self):
+        """The type of each, by its name."""
+        definitions = template.Template('stack', self._parts).definitions
+        return {
+            path.rpartition('/')[2]: each.type
+            for path, each in definitions.items()
+        }
+
+    def _add_next(self):
+        """Return False once the stack's life is over."""
+        last = [line for line in self._lines if 'do' in line][-1]
+        was_faulty = 'fault' in self._lines[-1]
+        action, line = self._pick(_OPERATIONS), {}
+        if last['do'] in ('create', 'update') and self._chance(0.25):
+            action = self._pick(_OVERTAKING)
+            line['at'] = self._point(last, writes_too=False)
+        elif last['do'] == 'suspend' and self._chance(0.7):
+            action = self._pick({'resume': 4, 'check': 1})
+        elif last['do'] == 'snapshot' and self._chance(0.7):
+            action = self._pick({'delete': 2, 'abandon': 1})
+            line |= {'at': 'change 1'} if self._chance(0.4) else {}
+        elif last['do'] == 'mark unhealthy' or last['do'].startswith('break'):
+            action = 'update'
+        elif was_faulty and last['do'] == 'create' and self._chance(0.25):
+            action = 'make lookalike'
+        if action == 'abandon':
+            line.pop('at', None)
+        line = {'do': action} | line
+        if action.endswith((' by hand', 'lookalike', 'unhealthy')):
+            self._lines.append(self._aimed(line))
+            return True
+        if action == 'update':
+            line['parts'] = self._changes()
+            self._parts = template.merged(self._parts, line['parts'])
+        self._add(line, faulty=self._chance(0.55))
+        if action == 'delete':
+            self._add_aftermath()
+        return action not in ('delete', 'abandon')
+
+    def _add_aftermath(self):
+        """What a user may do once a delete has ended, well or not."""
+        action = self._pick(
+            {None: 12, 'retain': 2, 'rename by hand': 2, 'attach by hand': 1}
+        )
+        if action == 'retain':
+            self._lines.append({'do': action})
+        elif action:
+            self._lines.append(self._aimed({'do': action, 'at': 'end'}))
+
+    def _aimed(self, line):
+        resources = self._resources()
+        if line['do'] == 'make lookalike':
+            kinds = [_KINDS[x] for x in resources.values() if x in _KINDS]
+            line['of'] = self._dice.choice(kinds or ['server'])
+            line |= {'differs': True} if self._chance(0.3) else {}
+            return line | ({'wait': 900} if self._chance(0.5) else {})
+        ending = {'attach': ('server', 'volume'), 'break': 'server'}
+        wanted = ending.get(line['do'].split()[0], '')
+        names = [name for name in resources if name.endswith(wanted)]
+        mains = [x for x in names if x.endswith(('server', 'volume'))]
+        return line | {'of': self._dice.choice(names + mains * 2 or ['none'])}
+
+    def _changes(self):
+        """One update's changes to the parts. None removes."""
+        dice, changes = self._dice, {}
+        for name, part in self._parts.items():  # a typo is soon corrected
+            if 'typo' in part and self._chance(0.8):
+                changes[name] = {'typo': None}
+        for _ in range(self._pick({0: 1, 1: 7, 2: 2})):
+            name = dice.choice([*self._parts, None] + [*self._parts] * 5)
+            if name is None:
+                changes[dice.choice('bcd')] = self._part()
+            elif self._chance(0.08) and len(self._parts) > 1:
+                changes[name] = None
+            else:
+                change = self._change(self._parts[name])
+                changes[name] = (changes.get(name) or {}) | change
+        # A part keeps its shape for life.
+        return {
+            name: change
+            for name, change in changes.items()
+            if not (change and 'shape' in change and name in self._parts)
+        }
+
+    def _change(self, part):
+        dice, shape = self._dice, part['shape']
+        options = shapes.OPTIONS[shape] | {
+            key: _COMMON[key][1] for key in ('name', 'refer')
+        }
+        keys = [*options, *(key for key in options if key in part)]
+        keys += ['user_data'] * 8 + ['flavor', 'image'] * (shape == 'server')
+        key = dice.choice([key for key in keys if key in options])
+        values = [x for x in [*options[key], None] if x != part.get(key)]
+        change = {key: dice.choice(values)}
+        if self._chance(0.2):
+            change['typo'] = dice.choice(shapes.TYPOS[shape])
+        return change
+
+    def _add(self, line, faulty):
+        is_template = line['do'] in ('create', 'update', 'go back')
+        if is_template and self._chance(0.35):
+            line['rollback'] = True
+        if self._mixes and self._chance(0.6):
+            line['engines'] = self._dice.choice(['stock', 'both'])
+        elif self._chance(0.1):
+            line['engines'] = 'two'
+        self._lines.append(line)
+        for _ in range(self._pick({1: 5, 2: 1}) if faulty else 0):
+            self._lines.append(self._fault(line))
+
+    def _fault(self, operation):
+        kind = self._pick({key: value[0] for key, value in FAULTS.items()})
+        line = {'fault': kind}
+        if kind not in AT_NO_POINT:
+            line['at'] = self._point(operation, kind in AT_WRITES_TOO)
+        if seconds := FAULTS[kind][1]:
+            line['seconds'] = self._dice.choice(seconds)
+        if kind == 'guest refuses':
+            line['times'] = self._dice.choice([1, 9])
+        return line
+
+    def _point(self, operation, writes_too):
+        """One that the operation is likely to reach."""
+        count = len(self._resources())
+        changes = {'create': 2 + count * 1.4, 'delete': 2 + count}.get(
+            operation['do'], 1 + count / 2
+        )
+        unit = self._pick({'change': 6, 'call': 4, 'write': 5 * writes_too})
+        most = changes * {'change': 1, 'call': 5, 'write': 9}[unit]
+        return f'{unit} {self._dice.randint(1, round(most))}'

@@ -1,0 +1,30 @@
+"""The rules by which every history is judged.
+
+1. Nothing is destroyed or erased that stock Heat keeps, unless the user's
+   operation asked for just that.
+2. Nothing that was made by hand or by another stack is changed.
+3. COMPLETE means that the cloud matches the template.
+4. What stock Heat finishes, the plugin finishes. Every stack comes to rest, and
+   a last delete leaves only what was retained or reported.
+5. At most one detach is in flight for an attachment.
+"""
+
+import typing
+
+
+class Finding(typing.NamedTuple):
+    """A breach of a rule. It is the same in two runs if it has one ``key``."""
+
+    rule: int
+    line: int  # the index of the operation after which it was seen
+    subject: str  # a resource's path, or a kind of object
+    problem: str
+    detail: str = ''
+
+    @property
+    def key(self):
+        return self.rule, self.subject, self.problem
+
+    def __str__(self):
+        detail = self.detail and f' ({self.detail})'
+        return f'rule {self.rule}: {self.subject} {self.problem}{detail}'

@@ -1,0 +1,213 @@
+"""Counts the points of an operation, and puts faults at them.
+
+A point is a call to a service or a write to Heat's database. A history names
+one by its number, as ``call 7``, ``change 2`` (a call that is not a GET) or
+``write 30``. Or it names a call by its form, as ``nova POST /servers #2``,
+which is the same call for stock Heat and in a shorter history.
+"""
+
+import collections
+import re
+import traceback
+
+import sqlalchemy
+from heat.db import api
+from oslo_db import exception
+
+from tests.cloud import proxy
+from tests.explore.simulation.clock import clock
+from tests.fake import wire
+
+_CALL_SECONDS = 0.1
+_ID = re.compile('[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}')
+_PREFIX = re.compile(r'^/v[\d.]+(/ID)?(/lbaas)?(?=/)')
+_ONCE = {
+    'lost reply': proxy.LOST_REPLY,
+    'reset': proxy.RESET,
+    '504': proxy.page(504).after_acting(),
+    'cut short': proxy.CUT_SHORT,
+    'empty reply': proxy.EMPTY_200,
+}
+_DELAYED = {
+    'late after reset': proxy.late,
+    'late after 504': proxy.late_after_504,
+    'slow': proxy.slow,
+}
+_LASTING = {
+    'own 500': proxy.own_error(500, 'Unexpected API Error'),
+    'outage': proxy.page(503),
+    'maintenance page': proxy.page(200),
+}
+
+
+def form_of(call):
+    path = _PREFIX.sub('', _ID.sub('ID', call.path.partition('?')[0]))
+    return f'{call.service} {call.method} {path}'
+
+
+class Faults:
+    """``met`` has the lines of the faults that have happened."""
+
+    current = None
+
+    def __init__(self, cloud, cluster):
+        Faults.current = self
+        self._cloud, self._cluster = cloud, cluster
+        self.met = []
+        self.over_at = 0  # when the last of them ends
+        self.points = []  # of the present operation, by form
+        self.pinned = {}  # each point's form, by the ID of the line
+        self.undone = set()  # the IDs of the objects that a service undid
+        self.facts = set()  # see exceptions.py
+        self._counts = collections.Counter()
+        self._waiting = []  # lines, each with what to do at its point
+        self._lasting = []  # services, each with its fault and its end
+        self._database_back_at = 0
+        self._after_write = []
+        cloud.proxy.inject(None, '', self._at_call, float('inf'))
+
+    def begin(self, lines):
+        """Count from a new operation's start, and await these faults."""
+        lines = [line for line in lines if line['fault'] != 'none']
+        self._counts.clear()
+        self.points = []
+        self._waiting = [(x, self._apply) for x in lines if 'at' in x]
+        for line in lines:
+            if line['fault'] == 'guest refuses':
+                for server in self._cloud.nova.find('server'):
+                    refusals = self._cloud.nova.guest_refusals
+                    refusals[server['id']] = line.get('times', 1)
+            elif line['fault'] == 'no valid host':
+                self._cloud.nova.boots_end_in = 'ERROR'
+            if 'at' not in line:
+                self._note(line)
+
+    def await_point(self, line, function):
+        self._waiting.append((line, lambda *ignored: function()))
+
+    def end(self):
+        """Let no new fault begin."""
+        self._waiting = []
+        self._cloud.nova.guest_refusals.clear()
+        self._cloud.nova.boots_end_in = 'ACTIVE'
+
+    def _note(self, line):
+        self.met.append(line)
+        self.facts.add(line['fault'])
+        if any(map(self._cluster.is_stock, self._cluster.living)):
+            self.facts.add('a fault met stock Heat')
+
+    def _count(self, name):
+        self._counts[name] += 1
+        return self._counts[name]
+
+    def _due(self, form, *other_names):
+        self.points.append(form)
+        due = [x for x in self._waiting if x[0]['at'] in (form, *other_names)]
+        for each in due:
+            self._waiting.remove(each)
+            self.pinned[id(each[0])] = form
+        return due
+
+    def _at_call(self, call):
+        if not clock.running:
+            return None
+        self.finish_write()
+        clock.sleep(_CALL_SECONDS)
+        form = form_of(call)
+        if (number := self._count(form)) > 1:
+            form += f' #{number}'
+        names = [f'call {self._count("call")}']
+        if call.method != 'GET' and not call.path.endswith('/auth/tokens'):
+            names.append(f'change {self._count("change")}')
+        faults = [act(line, call) for line, act in self._due(form, *names)]
+        faults += [
+            fault
+            for service, fault, ends in self._lasting
+            if service == call.service and clock.now < ends
+        ]
+        return next(filter(None, faults), None)
+
+    def _apply(self, line, call):
+        kind, seconds = line['fault'], line.get('seconds', 0)
+        needs_engine = kind in ('death', 'pause')
+        if needs_engine and not self._cluster.can_start_another:
+            return None
+        self._note(line)
+        self.over_at = max(self.over_at, clock.now + seconds)
+        if kind in _LASTING:
+            lasting = call.service, _LASTING[kind], clock.now + seconds
+            return self._lasting.append(lasting)
+        if kind in _DELAYED:
+            return _DELAYED[kind](seconds)
+        if kind == 'undone':
+            clock.after(seconds, self._undo, call)
+            return _ONCE['504']
+        on_heat = {
+            'death': self._cluster.kill,
+            'pause': lambda: self._cluster.pause(seconds),
+            'database away': lambda: self._stop_database(seconds),
+        }.get(kind)
+        if on_heat and call:
+            return wire.Then(function=on_heat)
+        return on_heat() if on_heat else _ONCE[kind]
+
+    def _undo(self, call):
+        """Neutron deletes what it has stored, if its driver then fails."""
+        neutron, made = self._cloud.neutron, _ID.search(call.content.decode())
+        if (call.service, call.method) == ('neutron', 'POST') and made:
+            for kind in ('network', 'port', 'router'):
+                for item in neutron.find(kind, id=made[0]):
+                    is_used = item.get('device_id') or any(
+                        item['id'] in str(other) and other is not item
+                        for objects in neutron.objects.values()
+                        for other in objects.values()
+                    )
+                    if not is_used:
+                        neutron.remove(kind, item)
+                        self.undone.add(item['id'])
+
+    def _stop_database(self, seconds):
+        self._database_back_at = clock.now + seconds
+
+    def at_statement(self, statement):
+        if clock.now < self._database_back_at:
+            if not _is_the_plugins_call():
+                self.facts.add("one of Heat's own statements failed")
+            raise exception.DBConnectionError()
+        is_write = statement.startswith(('INSERT', 'UPDATE', 'DELETE'))
+        if is_write and not clock.running.is_timer:
+            self._after_write += self._due(f'write {self._count("write")}')
+
+    def finish_write(self):
+        """A write's fault comes once its transaction has ended."""
+        while self._after_write:
+            line, act = self._after_write.pop()
+            act(line, None)
+
+
+def _is_the_plugins_call():
+    """Whether the plugin is nearer than Heat's engine, in the call stack."""
+    for frame, _ in traceback.walk_stack(None):
+        module = frame.f_globals['__name__']
+        if module.startswith('heat_fixes.') and not module.endswith('.seam'):
+            return True
+        if module.startswith('heat.engine.') and not re.match(
+            'data|_add_event|store', frame.f_code.co_name
+        ):
+            return False
+    return False
+
+
+def install():
+    def on_connect(*ignored):
+        if clock.running:
+            Faults.current.finish_write()
+
+    def on_statement(connection, cursor, statement, *ignored):
+        if clock.running and statement != 'BEGIN':
+            Faults.current.at_statement(statement)
+
+    engine = api.get_engine()
+    sqlalchemy.event.listen(engine, 'engine_connect', on_connect)
+    sqlalchemy.event.listen(engine, 'before_cursor_execute', on_statement)

@@ -1,5 +1,6 @@
 """What differs between Heat's releases."""
 
+import functools
 import importlib
 import importlib.metadata
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 TESTED_RELEASES = range(18, 28)
 
 
+@functools.cache
 def release() -> int:
     """Heat's major version, or 0 for a checkout that has none."""
     try:

@@ -30,6 +30,7 @@ GUARDS = (
     'suspension',
     'replacements',
     'follow_ups',
+    'hooks',
 )
 
 

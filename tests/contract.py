@@ -176,6 +176,61 @@ class Neutron(_Rest):
         self.delete(router)
 
 
+class Servers(_Rest):
+    service = 'nova'
+
+    def other_flavor(self):
+        flavor = {'name': self.me.name, 'vcpus': 1, 'ram': 32, 'disk': 1}
+        return self.me.cloud.admin.post('nova', '/flavors', flavor=flavor)[
+            'id'
+        ]
+
+    def act(self, server, **action):
+        """Nova lists an action by the time that it replies."""
+        self.me.api.post('nova', f'/servers/{server}/action', **action)
+        listed = self.get(f'/servers/{server}/os-instance-actions')
+        self.assertIn(*action, [each['action'] for each in listed])
+
+    def test_a_suspend_and_a_resume_are_listed_and_happen_once(self):
+        server = self.me.new_server()
+        self.act(server, suspend=None)
+        self.me.wait_for_server(server, 'SUSPENDED')
+        self.refused(409, self.act, server, suspend=None)
+        (network,) = self.me.api.get('neutron', '/networks?name=shared')
+        path, wanted = (
+            f'/servers/{server}/os-interface',
+            {'net_id': network['id']},
+        )
+        self.refused(
+            409, self.me.api.post, 'nova', path, interfaceAttachment=wanted
+        )
+        self.act(server, resume=None)
+        self.me.wait_for_server(server, 'ACTIVE')
+        self.refused(409, self.act, server, resume=None)
+
+    def test_a_resize_and_a_rebuild_are_listed(self):
+        server, wanted = (
+            self.me.new_server(),
+            {'flavorRef': self.other_flavor()},
+        )
+        self.act(server, resize=wanted)
+        self.me.wait_for_server(server, 'VERIFY_RESIZE')
+        self.refused(409, self.act, server, resize=wanted)
+        self.act(server, confirmResize=None)
+        self.me.wait_for_server(server, 'ACTIVE')
+        self.refused(400, self.act, server, resize=wanted)
+        image = self.me.server(server)['image']['id']
+        self.act(server, rebuild={'imageRef': image})
+
+    def test_a_volume_stays_read_only_when_its_metadata_is_replaced(self):
+        volume, api = self.me.new_volume(), self.me.api
+        flag = {'os-update_readonly_flag': {'readonly': True}}
+        api.post('cinder', f'/volumes/{volume}/action', **flag)
+        api.put('cinder', f'/volumes/{volume}/metadata', metadata={'a': 'b'})
+        shown = self.me.volume(volume)['metadata']
+        self.assertEqual({'a': 'b', 'readonly': 'True'}, shown)
+
+
 class Octavia(_Rest):
     service = 'octavia'
 

@@ -1,8 +1,9 @@
-"""A create that no journal covers, after its reply is lost.
+"""A change that no journal covers, after its reply is lost.
 
-Neutron's collections are all alike, so any can be searched. A request that
-cannot be searched for is sent again after a reset and nothing else, as Heat 18
-to 27 send it, and the duplicate that this may make is recorded.
+Neutron's collections are all alike, so a create in any can be searched for,
+and Nova lists what has been done to a server. Any other request is sent again
+after a reset and nothing else, as Heat 18 to 27 send it. The duplicate that
+this may make is recorded.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from heat_fixes.clients import (
     proof,
     replies,
     resend,
+    server_actions,
     services,
 )
 from heat_fixes.kinds import catalog, markers
@@ -36,16 +38,18 @@ _Send = Callable[[], requests.Response]
 def handle(
     call: replies.Request, body: object, send: _Send
 ) -> requests.Response:
-    """Make a call that is not safe to repeat, and may be part of a create."""
+    """Make a call that is not safe to repeat, for the thread's resource."""
     scope = operation.current()
     owner = scope.resource
-    is_create = owner and owner.action == owner.CREATE
-    if not is_create or scope.looks_itself or call.uploads:
+    if owner is None or scope.looks_itself or call.uploads:
         return send()
+    if server_actions.is_one(call) and isinstance(body, dict):
+        return server_actions.Change(cloud.of(owner), call, body, send).once()
     # What makes an object has the form {"subnetpool": {...}}.
     parts = list(body.items()) if isinstance(body, dict) else []
     is_neutrons = services.official(call.service) == 'network'
-    if is_neutrons and call.method == 'POST' and len(parts) == 1:
+    is_create = owner.action == owner.CREATE and call.method == 'POST'
+    if is_neutrons and is_create and len(parts) == 1:
         ((key, fields),) = parts
         if isinstance(fields, dict):
             return _NeutronCreate(owner, call, key, fields, send).once()
@@ -58,7 +62,7 @@ def resend_after_resets(
     """``resets`` counts those that the request has met already."""
     scope = operation.current()
     while True:
-        if resets == 1:
+        if resets == 1 and call.method == 'POST':
             scope.duplicates.append(
                 'A request was sent again after a reset, so a duplicate may '
                 f'exist: {call}'

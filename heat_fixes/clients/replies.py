@@ -32,7 +32,8 @@ _NOT_IDEMPOTENT = re.compile(
     r'DELETE .*/os-volume_attachments/[^/]+$'
     r'|PUT .*/((add|remove|insert|onboard)_\w+|failover)$'
     r'|PUT .*/stacks/'  # each starts an update, and moves the rollback target
-    r'|POST (?!.*/auth/tokens$)'
+    # These three only ask, or set a value.
+    r'|POST (?!.*/(auth/tokens|validate|(server|volume)s/[^/]+/metadata)$)'
     r'|PATCH '
 )
 _CREATES_WITH_202 = re.compile(
@@ -66,6 +67,7 @@ class Request(NamedTuple):
     url: str  # without its query
     accept: str = ''
     uploads: bool = False  # from a stream, which cannot be read twice
+    action: str = ''  # the only key of a POST's body, such as 'resize'
 
     def __str__(self) -> str:
         return f'{self.method} {errors.sanitize(self.url)}'
@@ -82,6 +84,8 @@ class Request(NamedTuple):
 
     @property
     def idempotent(self) -> bool:
+        if self.action == 'os-update_readonly_flag':
+            return True
         return not (self.uploads or self._is(_NOT_IDEMPOTENT))
 
     @property

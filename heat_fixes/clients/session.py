@@ -115,13 +115,15 @@ class Session(session.Session):
         headers = requests.structures.CaseInsensitiveDict(
             kwargs.get('headers')
         )
-        data = kwargs.get('data')
+        data, body = kwargs.get('data'), kwargs.get('json')
+        keys = [*body] if method == 'POST' and isinstance(body, dict) else []
         return replies.Request(
             wanted.get('service_type') or self._service_at(url),
             method,
             url,
             accept=headers.get('Accept') or '',
             uploads=not isinstance(data, (type(None), str, bytes, dict)),
+            action=keys[0] if len(keys) == 1 else '',
         )
 
     def _service_at(self, url: str) -> str:

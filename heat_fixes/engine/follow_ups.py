@@ -31,6 +31,8 @@ LOG = logging.getLogger(__name__)
 _ROUNDS_FOR_A_SCAN = 12
 _POLL_SECONDS = 5
 
+seam.require(stacks.Stack, '_delete_user_cred')
+
 
 @seam.around(service.EngineService, 'start')
 def _start(proceed: seam.Proceed, engine: Any) -> None:
@@ -119,12 +121,22 @@ def _abandon(
 def _delete_credentials(proceed: seam.Proceed, stack: Any) -> Any:
     if stack.user_creds_id and not stack.owner_id:
         records = store.of_stack(stack.id)
-        if any(each.needs_trust for each in records):
+        is_needed = any(each.needs_trust for each in records)
+        if not is_needed:
+            rounds.stop_watching(records)
+        if is_needed or not _delete_trust(stack):
             trust.keep(stack.id, stack.user_creds_id)
             stack.user_creds_id = None
-        else:
-            rounds.stop_watching(records)
     return proceed()
+
+
+def _delete_trust(stack: Any) -> bool:
+    """Heat 18 to 27 forget a trust that Keystone has failed to delete."""
+    try:
+        stack._delete_user_cred(raise_keystone_exception=True)
+    except Exception:  # which Heat has logged
+        return False
+    return True
 
 
 # Every way in which Heat ends an operation comes here with the reason.

@@ -41,5 +41,7 @@ def _replace(
         # The second check has cleared this.
         link = {'replaced_by': made}
         resources.Resource.update_by_id(context, existing_res_id, link)
+    # Heat would store the new row even if the old one has gone meanwhile.
+    if made or not records.owner_of(existing_res_id):
         raise exception.UpdateInProgress(new_res_values['name'])
     return proceed()

@@ -206,6 +206,10 @@ def _examine(
         watch.due_since = None
         return None
     due = traversal.ready(stack)
+    if resumable and due is None and others.may_wake(stack.started):
+        # Nothing fences the start of a traversal, and if two engines made it,
+        # each would store and create the resources.
+        return None
     if resumable and due:
         due -= {str(n) for row in living for n in (row.id, row.replaces)}
         if not due:

@@ -30,7 +30,10 @@ KEEP = 'keep'  # the same, for one that has been taken back
 WATCH = 'watch'  # the same, for one that was left on purpose
 SEARCH = 'search'  # find what an unanswered create may yet make
 VERIFY = 'verify'  # see that the service does not undo an adopted object
-ABOUT_ONE_OBJECT = DELETE, CONFIRM, KEEP, WATCH, VERIFY
+UNMARK = 'unmark'  # take a create's marker off its object
+ABOUT_ONE_OBJECT = DELETE, CONFIRM, KEEP, WATCH, VERIFY, UNMARK
+# These are about an object that a resource has, and that is no leftover.
+ABOUT_A_RESOURCE = VERIFY, UNMARK
 
 TIME_FORMAT = '%Y-%m-%dT%H:%M:%SZ'
 LIFETIME_SECONDS = 86400
@@ -79,7 +82,7 @@ class FollowUp(NamedTuple):
     home_id: str = ''  # the stack that the resource is in
     parent_id: str = ''  # the object whose delete is to remove this one
     is_copy: bool = False  # Heat never had it, and it may still be building
-    request: dict[str, Any] = {}  # for a search; see late_copies.py
+    request: dict[str, Any] = {}  # for a search, or a marker's removal
     ended: float | None = None  # when the stack's operation did
     due: float = 0
     answered_since: float | None = None
@@ -122,7 +125,10 @@ class Record(NamedTuple):
     @property
     def needs_trust(self) -> bool:
         """Whether it is a reason to keep a deleted stack's trust."""
-        return self.state == FOLLOWED and self.goal not in (WATCH, VERIFY)
+        return self.state == FOLLOWED and self.goal not in (
+            WATCH,
+            *ABOUT_A_RESOURCE,
+        )
 
     @property
     def may_be_tried(self) -> bool:
@@ -141,7 +147,7 @@ class Record(NamedTuple):
 
     def given_up(self, outcome: str) -> Record:
         """A copy that no engine looks at. It is left to the operator."""
-        if self.goal == VERIFY:  # whose object a resource has
+        if self.goal in ABOUT_A_RESOURCE:
             return self.closed(outcome)
         return self._replace(state=OPEN, outcome=outcome, is_listed=True)
 

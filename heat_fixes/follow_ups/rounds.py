@@ -169,7 +169,7 @@ def try_as_caller(engine: Any, context: Any, root_id: str) -> None:
         records = [
             each
             for each in unfinished(root_id)
-            if each.object_id and each.goal != record.VERIFY
+            if each.object_id and each.goal not in record.ABOUT_A_RESOURCE
         ]
         if not records:
             return

@@ -201,14 +201,14 @@ def _delete(stored: Any) -> None:
 
 def _record(root_id: str, stored: Any, why: str) -> None:
     record_id = store.new_id(stored.trust_id)
-    siblings = store.of_stack(root_id)
-    if any(each.id == record_id for each in siblings):
+    if store.get(record_id):
         return
+    names = database.rows(sql.select(_Stack.name).where(_Stack.id == root_id))
     leftover = record.Leftover(
         'trust',
         stored.trust_id,
         stored.tenant_id,
-        siblings[0].leftover.stack_name if siblings else '',
+        names[0].name if names else '',
         root_id,
         'trust',
         record.timestamp(),
@@ -216,6 +216,6 @@ def _record(root_id: str, stored: Any, why: str) -> None:
         f'{why}.',
         shell_line('trust', 'delete', stored.trust_id),
     )
-    if siblings:  # or the stack has been purged, and only the news remains
+    if names:  # or the stack has been purged, and only the news remains
         store.put(record.Record(record_id, leftover))
     news.announce(record.Record(record_id, leftover))

@@ -20,8 +20,9 @@ from heat_fixes.follow_ups import (
     taken_back,
 )
 from heat_fixes.follow_ups.batch import Batch, Overtaken
-from heat_fixes.kinds import cinder, nova, octavia
+from heat_fixes.kinds import cinder, markers, nova, octavia
 from heat_fixes.kinds.kind import (
+    Shown,
     clock_offset,
     is_deleted,
     is_going,
@@ -68,7 +69,7 @@ def _search(batch: Batch, key: str) -> None:
 def _look(engine: Any, batch: Batch, key: str) -> None:
     batch.skip_if_down(key)
     each, plan = batch.records[key], batch.plan(key)
-    if plan.goal == record.VERIFY and not batch.is_held(key):
+    if plan.goal in record.ABOUT_A_RESOURCE and not batch.is_held(key):
         batch.end(each.closed('The stack no longer has it'))
         return
     reply = batch.api.request('GET', plan.kind, each.object_id)
@@ -81,6 +82,8 @@ def _look(engine: Any, batch: Batch, key: str) -> None:
         is_old = time.time() > plan.began + record.REQUEST_SECONDS
         if plan.goal == record.VERIFY and is_old:
             batch.end(each.closed('It has stayed'))
+        elif plan.goal == record.UNMARK:
+            _unmark(batch, key, shown)
     elif not (plan.was_seen or set(plan.sight) <= set(batch.context.roles)):
         why = 'It is not visible with fewer roles than the caller had'
         batch.end(each.given_up(why))
@@ -88,6 +91,17 @@ def _look(engine: Any, batch: Batch, key: str) -> None:
         _mark_unhealthy(engine, batch, key)
     else:
         batch.end(each.closed('It has gone'))
+
+
+def _unmark(batch: Batch, key: str, shown: Shown) -> None:
+    """Unless an update or the user has changed that field since."""
+    plan = batch.plan(key)
+    kind = plan.kind
+    if markers.matches(shown, {kind.marker: plan.request['marker']}):
+        given = plan.request['given']
+        markers.remove(batch.api, kind, shown['id'], given, keeps_port=True)
+    else:
+        batch.end(batch.records[key].closed('Its marker has gone'))
 
 
 def _mark_unhealthy(engine: Any, batch: Batch, key: str) -> None:

@@ -1,4 +1,4 @@
-"""How one request's object is told from everyone else's. No I/O."""
+"""How one request's object is told from everyone else's."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import netaddr
 
-from heat_fixes.kinds.kind import Kind, Shown
+from heat_fixes.kinds.kind import Cloud, Kind, Shown
 
 METADATA_KEY = 'heat_fixes_resource'
 RESTORE_PREFIX = 'heat-restore-'
@@ -49,6 +49,28 @@ def identify(
         keys = *kind.natural_key, *fields.keys() & {'public_key'}
         return Identity({key: known.get(key) for key in keys}, {}, False)
     return Identity({**name, **marker}, marker)
+
+
+def remove(
+    cloud: Cloud, kind: Kind, object_id: str, given: Shown, keeps_port: bool
+) -> Any:
+    """Ask for a marker's removal, and return the reply.
+
+    ``given`` has the marked field as the template has it. For a floating IP,
+    Neutron chooses anew among its port's addresses, and refuses if there are
+    many, unless the request ``keeps_port``.
+    """
+    if kind.marker == 'metadata':
+        items = kind._replace(path=f'{kind.path}/{object_id}/metadata')
+        return cloud.request('DELETE', items, METADATA_KEY)
+    empty = None if kind.service == 'compute' else ''
+    fields = {kind.marker: given[kind.marker] or empty}
+    if kind.key == 'floatingip':
+        # Neutron 21 to 23 drop a QoS policy that a change leaves out.
+        keys = ['qos_policy_id', *['port_id', 'fixed_ip_address'] * keeps_port]
+        shown = cloud.get(kind, object_id) or {}
+        fields |= {key: shown[key] for key in keys if shown.get(key)}
+    return cloud.request('PUT', kind, object_id, json={kind.key: fields})
 
 
 def _as_shown(kind: Kind, fields: Shown, user_id: str) -> Shown:

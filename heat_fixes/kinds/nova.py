@@ -82,6 +82,9 @@ SERVER = Kind(
 _ACTIONS = Kind(
     'server event', 'compute', '/servers/{}/os-instance-actions', 'action'
 )
+INTERFACE = Kind(
+    'interface', 'compute', '/servers/{}/os-interface', 'interfaceAttachment'
+)
 ATTACHMENT = Kind(
     'volume attachment',
     'compute',

@@ -87,6 +87,9 @@ class ManagedMixin(stored.DataMixin):
                         book.put(entry._replace(id=self.resource_id), False)
             self._unmark_hastily(book)
             book.close()
+        if self.state == (self.DELETE, self.FAILED):
+            # Heat 18 to 27 would call it deleted, and forget its object.
+            self.action = self.UPDATE
         super()._persist_update_no_change(*args, **kwargs)
 
     def _open_journal(self) -> journal.Journal:
@@ -127,6 +130,7 @@ class ManagedMixin(stored.DataMixin):
                 yield from self._unmark(book, entry)
             except _UNTIDY as error:
                 operation.current().report(str(error))
+                unanswered.follow_marker(self, book.kind_of(entry), entry)
 
     def _follow_late_copies(
         self, book: journal.Journal, unsearched: Collection[object] = ()

@@ -66,8 +66,11 @@ def record(
         and goal
         and (goal == records.SEARCH or catalog.can_follow(kind, physical_id))
     )
-    # Nothing is known to be amiss while these two find nothing.
-    is_precaution = quietly and goal in (records.SEARCH, records.VERIFY)
+    # Nothing is known to be left while these find nothing.
+    is_precaution = quietly and goal in (
+        records.SEARCH,
+        *records.ABOUT_A_RESOURCE,
+    )
     new = Record('', leftover, is_listed=not is_precaution)
     if kind and goal and can_follow:
         subject = kind.path, physical_id

@@ -24,7 +24,7 @@ from heat.engine.resources.openstack.neutron import (
 from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import errors
-from heat_fixes.clients import cloud, resend
+from heat_fixes.clients import cloud, operation, proof, resend
 from heat_fixes.diagnosis import Blocker
 from heat_fixes.kinds import neutron as kinds
 from heat_fixes.resources import base, blockers, ownership, siblings
@@ -110,7 +110,22 @@ class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
 
 
 class SecurityGroup(_SecurityGroup, security_group.SecurityGroup):
-    pass
+    def handle_update(self, *args: Any, **kwargs: Any) -> Any:
+        """Leave the rules that belong to ``OS::Neutron::SecurityGroupRule``.
+
+        Heat 18 to 27 delete those too when a group's own rules change.
+        """
+        client = self.client()
+        delete = client.delete_security_group_rule
+
+        def delete_unless_held(rule_id: str) -> None:
+            if not proof.is_held(self.context, rule_id):
+                delete(rule_id)
+
+        with operation.changed(
+            client, delete_security_group_rule=delete_unless_held
+        ):
+            return super().handle_update(*args, **kwargs)
 
 
 class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):

@@ -162,6 +162,11 @@ class ReplaceMixin(base.ManagedMixin):
             and (self._allows('update') or handover.Handover(self).ports)
         )
 
+    def needs_replace_failed(self) -> bool:
+        """Heat 18 to 27 go back to a server that Nova is deleting."""
+        has_gone = self.action == self.DELETE and not self._stands()
+        return has_gone or super().needs_replace_failed()
+
     def _allows(self, action: str) -> bool:
         registry = self.stack.env.registry
         return action not in registry.get_rsrc_restricted_actions(self.name)

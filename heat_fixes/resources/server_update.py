@@ -1,13 +1,15 @@
 """A server's update in place."""
 
+import contextlib
 import copy
 import re
 from typing import Any
 
 from heat.common import exception
+from novaclient import exceptions as nova_errors
 from oslo_utils import uuidutils
 
-from heat_fixes.resources import base
+from heat_fixes.resources import base, ownership
 
 _FIRST_DISK = re.compile(r'(/dev/)?(h|s|v|xv)da\d*')
 
@@ -55,7 +57,9 @@ class UpdateMixin(base.ManagedMixin):
         shown = self.client().servers.get(self.resource_id)
         busy = getattr(shown, 'OS-EXT-STS:task_state', None)
         if shown.status == 'VERIFY_RESIZE' and not busy:
-            shown.confirm_resize()
+            # Nova refuses if it is at work on an earlier confirmation.
+            with contextlib.suppress(nova_errors.BadRequest):
+                shown.confirm_resize()
         return not busy and shown.status != 'VERIFY_RESIZE'
 
     def _update_flavor(self, after_props: Any) -> Any:
@@ -79,6 +83,9 @@ class UpdateMixin(base.ManagedMixin):
         self, old_nets: Any, new_nets: Any, ifaces: Any, *args: Any
     ) -> Any:
         """What the dead engine has attached counts among the old."""
+        if not self._str_network(new_nets):
+            dropped = self._dropped_ports(old_nets, new_nets)
+            ifaces = [each for each in ifaces if each.port_id not in dropped]
         if self.resumed and not self._str_network(
             [*(old_nets or ()), *(new_nets or ())]
         ):
@@ -96,3 +103,15 @@ class UpdateMixin(base.ManagedMixin):
                 if each[self.NETWORK_PORT] in attached
             ]
         return super().calculate_networks(old_nets, new_nets, ifaces, *args)
+
+    def _dropped_ports(self, old_nets: Any, new_nets: Any) -> set[str]:
+        """The stack's ports that the template no longer gives the server.
+
+        Heat 18 to 27 let such a port stand for an entry that names only its
+        network. The server then loses that network with the port's resource.
+        """
+        old, new = (
+            {each.get(self.NETWORK_PORT) for each in nets or ()}
+            for nets in (old_nets, new_nets)
+        )
+        return {x for x in old - new if x and ownership.holders(self, x)}

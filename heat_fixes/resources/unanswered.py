@@ -78,6 +78,21 @@ def follow(
     )
 
 
+def follow_marker(resource: Any, kind: Kind, entry: journal.Entry) -> None:
+    """Have a marker taken off later, since its service would not do so now."""
+    leftovers.record(
+        resource,
+        record.LEFT,
+        entry.id,
+        'It has the marker of its create',
+        kind,
+        record.UNMARK,
+        store.new_id(record.UNMARK, entry.id),
+        quietly=True,
+        request={'marker': entry.match[kind.marker], 'given': entry.unmark},
+    )
+
+
 def keep_if_used(resource: Any, kind: Kind, shown: Shown) -> bool:
     """Record a lost request's object instead, if someone has put it to use."""
     given = leftovers.ids_given(resource)

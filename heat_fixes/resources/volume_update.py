@@ -82,6 +82,8 @@ class UpdateMixin(stored.DataMixin):
                 for each in back[:detached]:
                     yield from each.run()
             raise
+        for each in steps.detach or ():  # which must not undo the attach
+            yield from operation.pause(each.late_until - operation.now())
         for each in back:
             yield from each.run()
 

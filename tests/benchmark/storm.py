@@ -36,12 +36,7 @@ class Result:
 
 
 def small(name, updated=False):
-    resources = t.servers_with_volumes(1, 2)
-    if updated:  # one volume grows, one is swapped for a new one
-        resources['volume0-0'] = t.volume(size=2)
-        resources['fresh'] = resources.pop('volume0-1')
-        resources['attachment0-1'] = t.attachment('server0', 'fresh')
-    return resources
+    return t.servers_with_volumes(1, 2)
 
 
 def run(cloud, heat, action, stacks, seed, expiring=False, template=t.cluster):

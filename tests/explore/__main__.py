@@ -13,7 +13,6 @@ import pathlib
 import shlex
 import sys
 import textwrap
-import typing
 
 import yaml
 
@@ -22,13 +21,6 @@ from tests.explore import generator, sweep, worker
 _FOUND = pathlib.Path(__file__).with_name('found.yaml')
 _CI_HISTORIES = 100
 _COMMAND = 'tools/tox -e explore --'
-
-
-class Case(typing.NamedTuple):
-    name: str
-    history: list
-    arguments: str  # which repeat it
-    must_finish: bool = False
 
 
 def _count(text):
@@ -58,15 +50,21 @@ def _parser():
         help='a history as a failure prints it, or several by name',
     )
     add('--no-shrink', action='store_true', help='print failures whole')
-    add('--trace', action='store_true', help="print each run's calls and events")
-    add('--source', metavar='DIR', help='test the heat_fixes in this directory')
+    add(
+        '--trace',
+        action='store_true',
+        help="print each run's calls and events",
+    )
+    add(
+        '--source', metavar='DIR', help='test the heat_fixes in this directory'
+    )
     add('--jobs', type=_count, default=0, help='default: one for each core')
     return parser
 
 
 def _seeded(seed, first, count):
     for number in range(first, first + count):
-        yield Case(
+        yield worker.Case(
             f'seed {seed}, history {number}',
             generator.history(seed, number),
             f'--seed {seed} --first {number} --histories 1',
@@ -79,7 +77,9 @@ def _replayed(path):
     for number, (name, history) in enumerate(named.items()):
         again = f'--replay {shlex.quote(str(path))} --first {number}'
         must_finish = history[0].get('must_finish', False)
-        yield Case(name, history, f'{again} --histories 1', must_finish)
+        is_a_test = path.resolve() == _FOUND.resolve()
+        again += ' --histories 1'
+        yield worker.Case(name, history, again, must_finish, is_a_test)
 
 
 def _swept(pool, names):
@@ -89,7 +89,7 @@ def _swept(pool, names):
         for number, history in enumerate(sweep.histories(workload, each)):
             again = f'--sweep {shlex.quote(name)} --first {number}'
             title = f'sweep of {name}, history {number}'
-            yield Case(title, history, f'{again} --histories 1', True)
+            yield worker.Case(title, history, f'{again} --histories 1', True)
 
 
 def _cases(args, pool):
@@ -111,7 +111,10 @@ def _as_text(history):
 
 
 def _report(case, outcome, source):
-    problems = (each[-1500:] if '\n  File' in each else textwrap.shorten(each, 400) for each in outcome.problems)
+    problems = (
+        each[-1500:] if '\n  File' in each else textwrap.shorten(each, 400)
+        for each in outcome.problems
+    )
     source = f' --source {shlex.quote(source)}' if source else ''
     body = (
         _as_text(outcome.history)
@@ -150,12 +153,8 @@ def main():
         cases = _cases(args, pool)
         for case in cases if args.trace else ():
             _trace(pool, case)
-        outcomes = pool.map(
-            worker.judge,
-            [case.history for case in cases],
-            [case.must_finish for case in cases],
-            [not args.no_shrink] * len(cases),
-        )
+        shrinks = [not args.no_shrink] * len(cases)
+        outcomes = pool.map(worker.judge, cases, shrinks)
         failed, excused = 0, collections.Counter()
         for number, (case, outcome) in enumerate(zip(cases, outcomes), 1):
             excused.update(outcome.excused)

@@ -1,12 +1,60 @@
 """The only findings that do not fail a history, each with its reason."""
 
-
-def stock_engine_met_a_fault(finding, verdict):
-    """An engine without the plugin has stock Heat's faults."""
-    return 'a fault met stock Heat' in verdict.result.facts and finding.rule > 2
+from tests.explore import rules
 
 
-ALL = [stock_engine_met_a_fault]
+def an_engine_without_the_plugin_met_a_fault(finding, verdict):
+    """Such an engine has stock Heat's faults.
+
+    Rules 1 and 2 still hold. So does the rest if it only died in a create,
+    since the plugin is installed for such stacks.
+    """
+    facts = verdict.result.facts
+    return finding.rule > 2 and 'a fault met stock Heat' in facts
+
+
+def heat_lost_a_statement_of_its_own(finding, verdict):
+    """Heat repeats few of its database calls, and the plugin adds no retry.
+
+    What fails is then a matter of which call came during the outage.
+    """
+    facts = verdict.result.facts
+    return finding.rule > 2 and "one of Heat's own statements failed" in facts
+
+
+def a_trust_had_no_stack(finding, verdict):
+    """Heat asks for a trust before it stores the stack.
+
+    If no stack comes of that request, or a copy of it lands after the stack's
+    delete, nothing exists on which the trust could be recorded.
+    """
+    create = verdict.result.endings.get(0)
+    faults = (verdict.history[index] for index in verdict.result.met)
+    return finding.subject == 'a trust' and (
+        (create and create.status == 'REFUSED')
+        or any(
+            line['fault'].startswith('late') and 'POST /OS-TRUST' in line['at']
+            for line in faults
+        )
+    )
+
+
+def heat_neither_finishes_nor_undoes_a_failed_action(finding, verdict):
+    """Heat compares a template with the last one, and not with the cloud.
+
+    So the part of a create or an update in place that was cut short stays as
+    it is, as does a resize that was cancelled.
+    """
+    is_of_a_value = finding.problem.startswith(('has another', 'has other'))
+    return finding.detail == rules.CUT_SHORT and is_of_a_value
+
+
+ALL = [
+    an_engine_without_the_plugin_met_a_fault,
+    heat_lost_a_statement_of_its_own,
+    a_trust_had_no_stack,
+    heat_neither_finishes_nor_undoes_a_failed_action,
+]
 
 
 def excuse(finding, verdict):

@@ -38,7 +38,7 @@ _OPERATIONS = {
 # What may come while another operation is at work.
 _OVERTAKING = {'update': 4, 'go back': 3, 'cancel': 3, 'delete': 3, 'stop': 1}
 # Each fault's weight, and the seconds that it may last.
-FAULTS = {
+_FAULTS = {
     'lost reply': (6, None),
     'reset': (6, None),
     '504': (4, None),
@@ -58,8 +58,8 @@ FAULTS = {
     'death': (9, None),
     'pause': (3, [30, 260]),
 }
-AT_NO_POINT = 'guest refuses', 'no valid host', 'token expires'
-AT_WRITES_TOO = 'database away', 'death', 'pause'
+_AT_NO_POINT = 'guest refuses', 'no valid host', 'token expires'
+_AT_WRITES_TOO = 'database away', 'death', 'pause'
 _KINDS = {
     'OS::Cinder::Volume': 'volume',
     'OS::Neutron::FloatingIP': 'floatingip',
@@ -93,14 +93,14 @@ class _Writer:
         return self._dice.choices(list(weights), list(weights.values()))[0]
 
     def write(self):
-        names = 'abc'[: self._pick({1: 14, 2: 5, 3: 1})]
+        names = 'abc'[: self._pick({1: 20, 2: 4, 3: 1})]
         self._parts = {name: self._part() for name in names}
         line = {'do': 'create', 'parts': self._parts}
         line |= {'legacy': True} if self._chance(0.2) else {}
         line |= {'neighbour': True} if self._chance(0.04) else {}
         self._mixes = self._chance(0.08)
         self._add(line, faulty=self._chance(0.4))
-        for _ in range(self._pick({1: 9, 2: 7, 3: 3, 4: 1})):
+        for _ in range(self._pick({1: 10, 2: 7, 3: 2, 4: 1})):
             if not self._add_next():
                 break
         return self._lines
@@ -110,7 +110,9 @@ class _Writer:
         options = shapes.OPTIONS[shape]
         part = {'shape': shape}
         for key, values in options.items():
-            share = 0.55 if key in ('data', 'nic') else 2.4 / (len(options) + 2)
+            share = (
+                0.55 if key in ('data', 'nic') else 2.4 / (len(options) + 2)
+            )
             if self._chance(share):
                 part[key] = self._dice.choice(values)
         for key, (share, values) in _COMMON.items():
@@ -229,11 +231,11 @@ class _Writer:
             self._lines.append(self._fault(line))
 
     def _fault(self, operation):
-        kind = self._pick({key: value[0] for key, value in FAULTS.items()})
+        kind = self._pick({key: value[0] for key, value in _FAULTS.items()})
         line = {'fault': kind}
-        if kind not in AT_NO_POINT:
-            line['at'] = self._point(operation, kind in AT_WRITES_TOO)
-        if seconds := FAULTS[kind][1]:
+        if kind not in _AT_NO_POINT:
+            line['at'] = self._point(operation, kind in _AT_WRITES_TOO)
+        if seconds := _FAULTS[kind][1]:
             line['seconds'] = self._dice.choice(seconds)
         if kind == 'guest refuses':
             line['times'] = self._dice.choice([1, 9])
@@ -246,5 +248,5 @@ class _Writer:
             operation['do'], 1 + count / 2
         )
         unit = self._pick({'change': 6, 'call': 4, 'write': 5 * writes_too})
-        most = changes * {'change': 1, 'call': 5, 'write': 9}[unit]
+        most = changes * {'change': 1, 'call': 5, 'write': 7}[unit]
         return f'{unit} {self._dice.randint(1, round(most))}'

@@ -4,7 +4,7 @@ A run takes about a second, so this tries few candidates: it takes away one
 line, part or option at a time, the largest first.
 """
 
-_NEEDED = 'do', 'fault', 'shape', 'of', 'seconds'
+_NEEDED = 'do', 'fault', 'shape', 'of', 'seconds', 'must_finish'
 
 
 def _without(mapping, key):
@@ -12,18 +12,26 @@ def _without(mapping, key):
 
 
 def _cuts(history):
-    """Yield a name for each thing that could go, and the history without it."""
+    """Yield a name for each thing that may go, and the history without it."""
     for index in reversed(range(1, len(history))):
-        yield ('line', str(history[index])), history[:index] + history[index + 1 :]
-    for name in {name: 0 for line in history for name in line.get('parts', ())}:
-        yield ('part', name), [
-            line | {'parts': _without(line['parts'], name)}
-            if 'parts' in line
-            else line
-            for line in history
-        ]
+        yield (
+            ('line', str(history[index])),
+            history[:index] + history[index + 1 :],
+        )
+    for name in {
+        name: 0 for line in history for name in line.get('parts', ())
+    }:
+        yield (
+            ('part', name),
+            [
+                line | {'parts': _without(line['parts'], name)}
+                if 'parts' in line
+                else line
+                for line in history
+            ],
+        )
     for index, line in enumerate(history):
-        for key in line.keys() - {*_NEEDED, 'parts'}:
+        for key in sorted(line.keys() - {*_NEEDED, 'parts'}):
             if not (key == 'at' and 'fault' in line):
                 yield (index, key), _with(history, index, _without(line, key))
         for name, part in line.get('parts', {}).items():
@@ -41,7 +49,9 @@ def shrink(history, still_fails):
     """``still_fails`` is given a candidate, and returns whether it fails."""
     while True:
         tried, before = set(), history
-        while cut := next((x for x in _cuts(history) if x[0] not in tried), None):
+        while cut := next(
+            (x for x in _cuts(history) if x[0] not in tried), None
+        ):
             tried.add(cut[0])
             if still_fails(cut[1]):
                 history = cut[1]

@@ -1,6 +1,6 @@
 """Each kind of fault, at every call and database write of a few workloads."""
 
-from tests.explore import generator
+import re
 
 
 def _update(part, change, **more):
@@ -33,45 +33,36 @@ WORKLOADS = {
         _ON_A_PORT, {'user_data': 'a', 'typo': 'sibling'}, rollback=True
     ),
 }
-# The seconds of each fault, which are few enough for the plugin to finish.
-_SECONDS = {
-    'late after reset': 20,
-    'late after 504': 40,
-    'slow': 165,
-    'own 500': 30,
-    'outage': 60,
-    'maintenance page': 20,
-    'undone': 145,
-    'database away': 45,
-    'pause': 260,
-}
-# These differ from a reset or a lost reply only if the call changes something.
-_ONLY_AT_CHANGES = '504', 'late after reset', 'late after 504', 'lost reply'
-
-
-def _meets(kind, point):
-    if point.startswith('write'):
-        return kind in generator.AT_WRITES_TOO
-    if kind == 'undone':
-        return point.startswith('neutron POST')
-    return kind not in _ONLY_AT_CHANGES or ' GET ' not in point
+_EVERY_CALL, _CHANGES, _WRITES = r'\w+ [A-Z]', r'\w+ (?!GET)[A-Z]', 'write'
+# Each fault, with the points that it meets. Those for a call that changes
+# something are, for a read, the same as a reset. The seconds are few enough
+# for the plugin to finish.
+_FAULTS = [
+    ({'fault': 'reset'}, _EVERY_CALL),
+    ({'fault': 'cut short'}, _EVERY_CALL),
+    ({'fault': 'own 500', 'seconds': 30}, _EVERY_CALL),
+    ({'fault': 'lost reply'}, _CHANGES),
+    ({'fault': 'late after 504', 'seconds': 40}, _CHANGES),
+    ({'fault': 'slow', 'seconds': 165}, _CHANGES),
+    ({'fault': 'maintenance page', 'seconds': 20}, _CHANGES),
+    ({'fault': 'undone', 'seconds': 145}, 'neutron POST'),
+    ({'fault': 'death'}, f'{_EVERY_CALL}|{_WRITES}'),
+    ({'fault': 'pause', 'seconds': 260}, f'{_CHANGES}|{_WRITES}'),
+    ({'fault': 'database away', 'seconds': 45}, f'{_CHANGES}|{_WRITES}'),
+]
+_AT_NO_POINT = [
+    {'fault': 'guest refuses'},
+    {'fault': 'token expires', 'seconds': 4},
+]
+# What a user begins at each call, by the operation that is at work.
+_OVERTAKING = {'create': ['delete'], 'update': ['delete', 'cancel']}
 
 
 def histories(workload, points):
     """``points`` are those of the workload's last operation, undisturbed."""
-    for kind, (_, seconds) in generator.FAULTS.items():
-        line = {'fault': kind}
-        if kind in _SECONDS:
-            line['seconds'] = _SECONDS[kind]
-        if kind == 'token expires':
-            yield from ([*workload, line | {'seconds': x}] for x in seconds)
-        elif kind == 'guest refuses':
-            yield [*workload, line]
-        elif kind not in generator.AT_NO_POINT:
-            for point in points:
-                if _meets(kind, point):
-                    yield [*workload, line | {'at': point}]
-    actions = {'create': ['delete'], 'update': ['delete', 'cancel', 'go back']}
-    for action in actions.get(workload[-1]['do'], ()):
-        for point in points:
-            yield [*workload, {'do': action, 'at': point}]
+    for line in _AT_NO_POINT:
+        yield [*workload, line]
+    actions = _OVERTAKING.get(workload[-1]['do'], ())
+    for line, pattern in _FAULTS + [({'do': x}, _EVERY_CALL) for x in actions]:
+        for point in filter(re.compile(pattern).match, points):
+            yield [*workload, line | {'at': point}]

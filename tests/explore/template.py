@@ -4,8 +4,8 @@ Besides those of its shape, a part may have these options:
 
 - ``name``: its objects are named, in one of the scripts of ``shapes.NAMES``;
 - ``refer``: ``by name`` to its own objects, or ``by ID`` to the cloud's;
-- ``wrap``: it is ``nested``, in a ``group``, in a ``remote`` stack, or only its
-  ``last`` resource is nested;
+- ``wrap``: it is ``nested``, in a ``group``, in a ``remote`` stack, or only
+  its ``last`` resource is nested;
 - ``hook``: one on its last resource;
 - ``after``: the part that it depends on.
 """
@@ -66,7 +66,9 @@ def _rewrite(value, change, key=None):
     """Give ``change`` each reference or plain value, with its property."""
     if isinstance(value, list):
         return [_rewrite(each, change, key) for each in value]
-    if isinstance(value, dict) and not {'get_attr', 'get_resource'} & set(value):
+    if isinstance(value, dict) and not {'get_attr', 'get_resource'} & set(
+        value
+    ):
         return {k: _rewrite(v, change, k) for k, v in value.items()}
     return change(key, value)
 
@@ -128,7 +130,9 @@ class Template:
         }
         roles = shapes.SHAPES[part['shape']](part | own)
         if part.get('typo') == 'sibling':
-            roles['typo'] = t.volume(size=shapes.TOO_BIG, depends_on=list(roles))
+            roles['typo'] = t.volume(
+                size=shapes.TOO_BIG, depends_on=list(roles)
+            )
         for role, each in roles.items():
             if 'name' in part and not each['type'].startswith(_UNNAMED):
                 script = shapes.NAMES[part['name']]
@@ -160,8 +164,13 @@ class Template:
                 part.get('nic') == 'address'
             )
             count = 1 if is_unique or len(roles) > 3 else 2
-            written, hooks = {name: t.group(count, file)}, hooks and {'*': hooks}
-            homes = [dict.fromkeys(roles, f'{inner}-{n}') for n in range(count)]
+            written, hooks = (
+                {name: t.group(count, file)},
+                hooks and {'*': hooks},
+            )
+            homes = [
+                dict.fromkeys(roles, f'{inner}-{n}') for n in range(count)
+            ]
         self._hooks |= {name: hooks} if wrap and hooks else hooks
         self._resources |= written
         self._top[name] = list(written)

@@ -1,11 +1,14 @@
 """Judges a history: runs it with the plugin and, where in doubt, without."""
 
-import functools
-
 from tests.explore import exceptions
 from tests.explore.rules import Finding
 
-_ACTIONS = {'go back': 'UPDATE', 'retain': 'DELETE', 'abandon': 'DELETE', 'cancel': ''}
+_ACTIONS = {
+    'go back': 'UPDATE',
+    'retain': 'DELETE',
+    'abandon': 'DELETE',
+    'cancel': '',
+}
 
 
 class SimulationError(Exception):
@@ -31,66 +34,79 @@ class Verdict:
 
     def __init__(self, simulator, history, must_finish=False):
         self._simulator, self._must_finish = simulator, must_finish
+        self._stock_runs = {}
         self.result = self._run(history, stock=False)
         self.history = self.result.history
         self.findings, self.excused = [], set()
-        for finding in [*self.result.findings, *self._unfinished()]:
-            if finding.rule == 1 and self._is_stocks_loss(finding):
-                continue
-            if name := exceptions.excuse(finding, self):
-                self.excused.add(name)
-            else:
-                self.findings.append(finding)
+        for finding in self.result.findings:
+            if finding.rule > 1 or not self._is_stocks_loss(finding):
+                self._add(finding)
+        for finding in self._unfinished():
+            self._add(finding)
 
-    def _run(self, history, stock):
-        result = self._simulator.run(history, stock)
+    def _add(self, finding):
+        if name := exceptions.excuse(finding, self):
+            self.excused.add(name)
+        else:
+            self.findings.append(finding)
+
+    def _run(self, history, stock, until=None):
+        result = self._simulator.run(history, stock, until=until)
         if isinstance(result, str):
             raise SimulationError(result)
         return result
 
-    @functools.cached_property
-    def stock(self):
-        """Stock Heat's run of the same history."""
-        return self._run(self.history, stock=True)
+    def stock(self, disturbed=True, until=None):
+        """Stock Heat's run, which may stop after the line ``until``."""
+        history = self.history if disturbed else undisturbed(self.history)
+        runs = self._stock_runs.setdefault(str(history), {})
+        if not (None in runs or until in runs):
+            runs[until] = self._run(history, True, until)
+        return runs.get(None) or runs[until]
 
-    @functools.cached_property
-    def undisturbed(self):
-        """Stock Heat's run of the same operations, with nothing in the way."""
-        plain = undisturbed(self.history)
-        is_same = plain == self.history
-        return self.stock if is_same else self._run(plain, stock=True)
-
-    def _is_stocks_loss(self, finding):
+    def stock_has(self, finding, disturbed=True):
         return any(
-            finding.key in {each.key for each in getattr(self, run).findings}
-            for run in ('undisturbed', 'stock')
+            x.key == finding.key for x in self.stock(disturbed).findings
         )
 
-    def _is_fair(self):
-        """Whether stock Heat has met each fault that outlasts one call."""
-        spared = self.result.met - self.stock.met
-        return not any(
-            'seconds' in self.history[index]
-            or self.history[index]['fault'] == 'death'
-            for index in spared
+    def _is_stocks_loss(self, finding):
+        return self.stock_has(finding, False) or self.stock_has(finding)
+
+    def _is_fair(self, stock, index):
+        """Whether stock Heat has met each fault, but for one bad read."""
+        ends = min(x for x in [*self.result.endings, 10**6] if x > index)
+        spared = (
+            self.history[each]
+            for each in self.result.met - stock.met
+            if each < ends
+        )
+        return all(
+            ' GET ' in line.get('at', '')
+            and 'seconds' not in line
+            and line['fault'] != 'death'
+            for line in spared
         )
 
     def _unfinished(self):
         """Rule 4: the first operation that only stock Heat has finished."""
-        for index, ending in sorted(self.result.endings.items()):
-            rank = _rank(ending)
-            if index > len(self.history) or rank >= ending.best:
-                continue
+        short = {
+            index: ending
+            for index, ending in sorted(self.result.endings.items())
+            if index <= len(self.history) and _rank(ending) < ending.best
+        }
+        for index, ending in short.items():
+            rank, until = _rank(ending), max(short)
             # An operation that Heat's API has refused can be begun again.
-            is_due = self._must_finish and ending.status != 'REFUSED'
-            if is_due or (
-                _true_rank(self.stock, index) > rank and self._is_fair()
-            ):
-                if _true_rank(self.undisturbed, index) > rank:
-                    problem = f'ends in {ending.status}, unlike in stock Heat'
-                    subject = f'the {ending.action}'
-                    yield Finding(4, index, subject, problem, ending.reason)
-                    return
+            if not self._must_finish or ending.status == 'REFUSED':
+                stock = self.stock(until=until)
+                is_worse = _true_rank(stock, index) > rank
+                if not (is_worse and self._is_fair(stock, index)):
+                    continue
+            if _true_rank(self.stock(False, until), index) > rank:
+                problem = f'ends in {ending.status}, unlike in stock Heat'
+                subject = f'the {ending.action}'
+                yield Finding(4, index, subject, problem, ending.reason)
+                return
 
 
 def _rank(ending):

@@ -8,6 +8,14 @@ from tests.explore import shrink, verdict
 _simulator = None
 
 
+class Case(typing.NamedTuple):
+    name: str
+    history: list
+    arguments: str  # which repeat it
+    must_finish: bool = False  # see Verdict
+    must_meet_faults: bool = False
+
+
 class Outcome(typing.NamedTuple):
     history: list  # which is the shortest that fails, if it was shrunk
     problems: list  # as text; none if the history has passed
@@ -33,7 +41,8 @@ def trace(history, stock):
     return result if isinstance(result, str) else ''
 
 
-def judge(history, must_finish=False, shrinks=True):
+def judge(case, shrinks):
+    history, must_finish = case.history, case.must_finish
     try:
         found = verdict.Verdict(_simulator, history, must_finish)
     except verdict.SimulationError as error:
@@ -41,6 +50,12 @@ def judge(history, must_finish=False, shrinks=True):
     if found.findings and shrinks:
         found = _shortest(found, must_finish)
     problems = [str(each) for each in found.findings]
+    if case.must_meet_faults:
+        problems += [
+            f'This test has not met its fault: {line}'
+            for index, line in enumerate(found.history)
+            if 'fault' in line and index not in found.result.met
+        ]
     return Outcome(found.history, problems, found.excused)
 
 

@@ -114,7 +114,9 @@ class Cinder(Service):
                 raise Refusal(400, 'New size must be greater than the current')
             if given['new_size'] > 1000:
                 raise Refusal(413, 'VolumeSizeExceedsAvailableQuota')
-            self._pass_through(volume, 'extending', True, size=given['new_size'])
+            self._pass_through(
+                volume, 'extending', True, size=given['new_size']
+            )
         elif action == 'os-update_readonly_flag':
             if self.states[volume_id].status != 'available':
                 raise Refusal(400, 'Invalid volume: status must be available')
@@ -127,7 +129,8 @@ class Cinder(Service):
     def set_metadata(self, request, volume_id):
         metadata = self.get(request, 'volume', volume_id)['metadata']
         if request.method == 'PUT':
-            metadata.clear()
+            for key in metadata.keys() - {'readonly'}:  # which is an admin's
+                del metadata[key]
         metadata.update(request.body['metadata'])
         return 200, {'metadata': metadata}
 
@@ -163,7 +166,7 @@ class Cinder(Service):
         self.clock.after(2, self.cloud.copy, volume['id'], copy['id'])
 
     def creating_backup(self, request, backup):
-        volume = self.get(request, 'volume', backup['volume_id'])
+        volume = self.get(request, 'volume', backup.get('volume_id'))
         self._pass_through(volume, 'backing-up', backup.get('force', False))
         self.creating_snapshot(request, backup)
 

@@ -71,7 +71,7 @@ class Neutron(Service):
     def extensions(self, request):
         names = 'port-security', 'router', 'security-group', 'trunk'
         names += ('floating-ip-port-forwarding',)
-        names += 'address-scope', 'subnet_allocation'
+        names += 'address-scope', 'provider', 'subnet_allocation'
         return 200, {'extensions': [{'alias': name} for name in names]}
 
     @route('PUT /{}/{}/tags')

@@ -8,7 +8,6 @@ from tests.fake.server_actions import STATE, TASK, ServerActions
 from tests.fake.service import Refusal, Service, fill, route, timestamp
 
 
-
 class Nova(ServerActions, Service):
     prefix = r'/v2\.1'
     kinds = {
@@ -46,6 +45,9 @@ class Nova(ServerActions, Service):
     def limits(self, request):
         absolute = {'maxServerMeta': 128, 'maxPersonality': 5}
         return 200, {'limits': {'absolute': absolute, 'rate': []}}
+
+    def creating_flavor(self, request, flavor):
+        flavor['project_id'] = None  # it is public
 
     def flavor(self, request, flavor_id):
         name = self.get(request, 'flavor', flavor_id)['name']

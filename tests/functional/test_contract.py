@@ -27,5 +27,9 @@ class Neutron(contract.Neutron, base.Scenario):
     pass
 
 
+class Servers(contract.Servers, base.Scenario):
+    pass
+
+
 class Octavia(contract.Octavia, base.Scenario):
     pass

@@ -60,7 +60,7 @@ class Lives(AttachmentCase):
 
     def test_an_attachment_from_outside_is_neither_taken_nor_removed(self):
         self.me.attach(self.a, self.volume)
-        stack = self.fails(self.start(self.on(self.a)))
+        stack = self.fails(self.start(self.on(self.a)), 'not by this stack')
         self.completes(stack.delete())
         self.is_on(self.a)
 

@@ -28,6 +28,10 @@ class Neutron(contract.Neutron, Services):
     pass
 
 
+class Servers(contract.Servers, Services):
+    pass
+
+
 class Octavia(contract.Octavia, Services):
     pass
 

@@ -52,7 +52,7 @@ class Blockers(NeutronCase):
     def test_another_projects_port_is_named_only_to_an_admin(self):
         stack = self.create({'net': t.network()['net']})
         port = self.port(stack['net'], project_id='other', tenant_id='other')
-        self.fails(stack.delete(), 'not visible to you')
+        self.fails(stack.delete(), 'not visible to you', 'port list --network')
         self.assertNotIn(port, stack.reason)
         self.fails(stack.delete(self.me.add_admin()), port, 'project other')
 
@@ -83,6 +83,7 @@ class Blockers(NeutronCase):
             for role in ('gateway', 'interface')
         )
         self.fails(stack.delete(), f'{interface} (device network:router_')
+        self.assertIn('port list --router', stack.reason)
         self.assertNotIn(gateway, stack.reason)
 
     def test_an_interface_is_held_by_what_leads_through_it(self):

@@ -33,7 +33,8 @@ BY_MODULE = {
         + _MACHINES
         + 'Detach.test_a_volume_in_error_fails_without_a_detach',
         'test_volume_detachment_err': _SCRIPTED
-        + 'functional.test_detach.OneDetach.test_passing_400',
+        + _MACHINES
+        + 'Detach.test_each_passing_fault_costs_one_real_detach',
     },
     'openstack.cinder.test_volume': {
         'test_check_delete_complete': _PRIVATE

@@ -27,8 +27,9 @@ class _Fence:
         self._held_at = math.inf  # when the lock was last seen to be ours
         self.has_closed = False
 
-    def locked(self, is_ours: bool) -> None:
-        self._held_at = operation.now() if is_ours else math.inf
+    def locked(self, is_ours: bool, asked_at: float) -> None:
+        """The engine may have been paused since it ``asked_at``."""
+        self._held_at = asked_at if is_ours else math.inf
 
     def check(self, risky: bool = False) -> None:
         """``risky`` is for a request that must not be sent twice."""
@@ -43,11 +44,12 @@ class _Fence:
 
     def look(self) -> None:
         if self._held_at != math.inf:
+            asked_at = operation.now()
             # While the database stays away, no one can take the work over.
             with contextlib.suppress(db_errors.DBError):
                 holder = records.lock_holder(self._rsrc.id)
                 self.has_closed |= holder != self._rsrc._calling_engine_id
-            self.locked(True)
+            self.locked(True, asked_at)
 
 
 def around(rsrc: Any, work: Callable[[], None]) -> None:
@@ -79,9 +81,10 @@ def _store_with_lock(
         with contextlib.suppress(db_errors.DBReferenceError):
             note = database.retried(rsrc.data_set)
             note(stored.TRAVERSAL, home.current_traversal)
+    asked_at = operation.now()
     proceed()
     if fence:
-        fence.locked(lock == rsrc.LOCK_ACQUIRE)
+        fence.locked(lock == rsrc.LOCK_ACQUIRE, asked_at)
 
 
 @seam.around(check_resource.CheckResource, '_stale_resource_needs_retry')
@@ -93,3 +96,17 @@ def _needs_retry(proceed: seam.Proceed, checker: Any, rsrc: Any) -> bool:
         # The lock's holder is not an older traversal, to be cancelled.
         rsrc.handle_preempt = lambda: None
     return not fence.has_closed and proceed()
+
+
+@seam.around(check_resource.CheckResource, '_handle_resource_failure')
+def _fail(
+    proceed: seam.Proceed, checker: Any, rsrc_id: Any, stack: Any
+) -> Any:
+    """A worker that wakes late may not fail what another has done."""
+    traversal = stack.current_traversal
+    if records.has_completed(stack.id, traversal):
+        return False, False, None
+    caller = records.caller(traversal)
+    if caller and caller.atomic_key and not records.owner_of(rsrc_id):
+        return False, False, None  # the resume has finished with the resource
+    return proceed()

@@ -126,6 +126,15 @@ class Peers:
     def died_since(self, moment: datetime.datetime) -> bool:
         return self.ended_since(moment, cleanly_too=False)
 
+    def may_wake(self, since: datetime.datetime) -> bool:
+        """Whether one that has fallen silent since is not known to be gone."""
+        return any(
+            (since - row.seen).total_seconds() <= row.report_interval
+            and not (row.deleted_at or exits.has_exited(row.id))
+            and self.is_dead(row.id)
+            for row in self._heartbeats.values()
+        )
+
     def no_engine_owns(
         self, traversal: str, resource_ids: Iterable[str] = ()
     ) -> bool:

@@ -216,6 +216,16 @@ def forget_caller(traversal: str) -> None:
     )
 
 
+@database.retried
+def has_completed(stack_id: str, traversal: str) -> bool:
+    query = sql.select(_Stack.id).where(
+        _Stack.id == stack_id,
+        _Stack.current_traversal == traversal,
+        _Stack.status == 'COMPLETE',
+    )
+    return bool(database.rows(query))
+
+
 def claim_failure(stack_id: str, old: str, new: str, reason: str) -> bool:
     """Of all who try for one traversal, exactly one gets True."""
     return database.write(

@@ -8,11 +8,12 @@ refuses. An older form is https://bugs.launchpad.net/bugs/1311533.
 from __future__ import annotations
 
 import enum
+import math
 
 from heat.common import exception
 
 from heat_fixes import opts
-from heat_fixes.clients import volumes
+from heat_fixes.clients import operation, volumes
 from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.diagnosis import command
 from heat_fixes.resources.machines import machine
@@ -51,6 +52,8 @@ class Detach(machine.Machine):
         self.server_id = server_id
         self.task = f'detach volume {volume_id} from server {server_id}'
         self._volume = volumes.Volume('')
+        # Until then a request that was lost, and sent again, may still arrive.
+        self.late_until = -math.inf
 
     def step(self) -> str | None:
         state = self._look()
@@ -171,6 +174,8 @@ class Detach(machine.Machine):
         return None
 
     def _send(self) -> str | None:
+        if self.history.ended(Outcome.UNKNOWN):
+            self.late_until = self.history.last_at + operation.LATE_SECONDS
         answer = self.api.detach(self.server_id, self.volume_id)
         if answer.outcome is Outcome.GIVEN_UP:
             return None

@@ -11,7 +11,7 @@ from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.diagnosis import command, sanitize
-from heat_fixes.kinds import markers, neutron
+from heat_fixes.kinds import markers
 from heat_fixes.kinds.kind import Cloud, Kind, Shown, is_deleted, is_going
 from heat_fixes.resources.machines import reconciler
 
@@ -28,11 +28,6 @@ class _Change(reconciler.Reconciler):
     def __init__(self, api: Cloud, kind: Kind, object_id: str) -> None:
         super().__init__()
         self._api, self._kind, self._id = api, kind, object_id
-
-    def _request(
-        self, method: str, kind: Kind, key: str, **how: Any
-    ) -> Answer:
-        return self._ask(lambda: self._api.request(method, kind, key, **how))
 
     def _ask(self, send: Callable[[], Any]) -> Answer:
         try:
@@ -109,18 +104,9 @@ class Unmark(_Change):
         return 'Octavia is applying it' if 'PENDING' in status else None
 
     def _send(self) -> Answer:
-        kind = self._kind
-        if kind.marker == 'metadata':
-            items = kind._replace(path=f'{kind.path}/{self._id}/metadata')
-            return self._request('DELETE', items, markers.METADATA_KEY)
-        empty = None if kind.service == 'compute' else ''
-        fields = {kind.marker: self._fields[kind.marker] or empty}
-        if kind == neutron.FLOATING_IP:
-            # Neutron 21 to 23 drop a QoS policy that a change leaves out.
-            shown = self._api.get(kind, self._id) or {}
-            keys = ['qos_policy_id']
-            # Each chooses anew among a port's addresses, and refuses if many.
-            if self.history.ended(Outcome.INVALID):
-                keys += ['port_id', 'fixed_ip_address']
-            fields |= {key: shown[key] for key in keys if shown.get(key)}
-        return self._request('PUT', kind, self._id, json={kind.key: fields})
+        was_refused = self.history.ended(Outcome.INVALID)
+        return self._ask(
+            lambda: markers.remove(
+                self._api, self._kind, self._id, self._fields, was_refused
+            )
+        )

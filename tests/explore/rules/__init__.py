@@ -4,12 +4,15 @@
    operation asked for just that.
 2. Nothing that was made by hand or by another stack is changed.
 3. COMPLETE means that the cloud matches the template.
-4. What stock Heat finishes, the plugin finishes. Every stack comes to rest, and
-   a last delete leaves only what was retained or reported.
+4. What stock Heat finishes, the plugin finishes. Every stack comes to rest,
+   and a last delete leaves only what was retained or reported.
 5. At most one detach is in flight for an attachment.
 """
 
 import typing
+
+# The detail of a finding about an object for which an action had failed.
+CUT_SHORT = 'after an action on it had failed'
 
 
 class Finding(typing.NamedTuple):

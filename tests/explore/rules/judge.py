@@ -2,7 +2,7 @@
 
 import re
 
-from tests.explore.rules import Finding, losses, matching
+from tests.explore.rules import CUT_SHORT, Finding, losses, matching
 from tests.explore.simulation import inventory
 
 _COPIES = 'backup', 'image'
@@ -83,7 +83,9 @@ class Judge:
                 key
                 for key, it in held.items()
                 if not each['physical_id']
-                and re.search(_WORDS.get(it.kind, it.kind.replace('_', '')), said)
+                and re.search(
+                    _WORDS.get(it.kind, it.kind.replace('_', '')), said
+                )
             }
         return ids
 
@@ -101,7 +103,9 @@ class Judge:
 
     def _is_left_by_template(self, each):
         """Nova keeps a volume that it has made, unless it is told not to."""
-        return 'made_for' in each.fields and not each.fields['goes_with_server']
+        return (
+            'made_for' in each.fields and not each.fields['goes_with_server']
+        )
 
     def completed(self, definitions):
         """Rule 3."""
@@ -124,8 +128,9 @@ class Judge:
         match = matching.Match(definitions, ids, held, world.cloud)
         for path, each in definitions.items():
             for problem in match.problems(path):
+                was_cut_short = (path, ids.get(path)) in world.cut_short
                 if each.part not in parts:
-                    self.note(3, path, problem)
+                    self.note(3, path, problem, CUT_SHORT * was_cut_short)
         claimed = {ids.get(path) for path in definitions} | match.parts
         excused = self.excused(held) | inventory.with_parts(touched, held)
         for key in held.keys() - claimed - excused:
@@ -145,7 +150,18 @@ class Judge:
         # user may have taken it back. A key pair's name proves nothing.
         hand = self._hand
         excused = self.excused(held, bool(hand.changed or hand.own))
-        excused |= {k for k in self.excused(held) & held.keys() if held[k].kind == 'keypair'}
+        excused |= {
+            k
+            for k in self.excused(held) & held.keys()
+            if held[k].kind == 'keypair'
+        }
+        kept = [path.rpartition('/')[2] for path in self._retaining]
+        excused |= {  # a guest's login is a part of its server
+            key
+            for key, each in held.items()
+            if each.kind == 'user'
+            and any(x in each.fields['name'] for x in kept)
+        }
         return sorted(
             world.owners.get(key, f'a {each.kind}')
             for key, each in held.items()

@@ -47,12 +47,16 @@ class Losses:
         }
         failed = [row for row in rows if row.status != 'COMPLETE']
         self._failed = {row.path for row in failed}
-        self._unfinished = {x.object_id for x in failed if x.action == 'CREATE'}
+        self._unfinished = {
+            x.object_id for x in failed if x.action == 'CREATE'
+        }
 
     def before_their_turn(self, path, held):
-        """Yield what has been lost, though a resource that needs it is held."""
+        """Yield what is lost, though a resource that needs it is held."""
         needed = self._needed_by(path)
-        alive = {self._path(key, held) for key in held if not held[key].is_going}
+        alive = {
+            self._path(key, held) for key in held if not held[key].is_going
+        }
         for key in self._before:
             owner = self._path(key, self._before)
             if owner in needed - alive:
@@ -106,7 +110,9 @@ class Losses:
 
     def _server_of(self, volume_id, flag='id'):
         for key, each in self._before.items():
-            listed = each.fields.get('os-extended-volumes:volumes_attached', ())
+            listed = each.fields.get(
+                'os-extended-volumes:volumes_attached', ()
+            )
             if any(x['id'] == volume_id and x[flag] for x in listed):
                 return key
         return None

@@ -157,8 +157,12 @@ class Match:
             yield 'has another image'
         if shown['metadata'] != given.get('metadata', {}):
             yield 'has other metadata'
-        yield from self._mapped(given.get('block_device_mapping_v2', ()), shown)
-        networks = [x for x in given['networks'] if 'allocate_network' not in x]
+        yield from self._mapped(
+            given.get('block_device_mapping_v2', ()), shown
+        )
+        networks = [
+            x for x in given['networks'] if 'allocate_network' not in x
+        ]
         yield from self._plugged(networks, shown)
 
     def _mapped(self, disks, server):

@@ -36,7 +36,7 @@ def _fingerprint(held):
 
 
 class ByHand:
-    """``own`` has what is the user's or another stack's, and must not change."""
+    """``own`` has the user's and other stacks' objects, for rule 2."""
 
     def __init__(self, me):
         self._me, self._cloud = me, me.cloud

@@ -59,8 +59,14 @@ class Database:
         )
         return found[0] if found else (None, 'DELETE_COMPLETE', '')
 
+    def has_stack(self, name):
+        query = 'SELECT 1 FROM stack WHERE name = ? AND deleted_at IS NULL'
+        return bool(self._rows(query, name))
+
     def stack_name(self, stack_id):
-        return self._rows('SELECT name FROM stack WHERE id = ?', stack_id)[0][0]
+        return self._rows('SELECT name FROM stack WHERE id = ?', stack_id)[0][
+            0
+        ]
 
     def stacks_in_progress(self):
         """A legacy update's backup stack is in progress for good."""
@@ -72,7 +78,7 @@ class Database:
         return [_SHORT_ID.sub('', name) for (name,) in found]
 
     def has_unfinished_work(self):
-        """Whether a stack is in progress, or the plugin has stored anything."""
+        """Whether a stack is in progress, or the plugin has a record."""
         return self._rows(
             "SELECT 1 FROM stack WHERE status = 'IN_PROGRESS' AND NOT backup "
             'UNION SELECT 1 FROM sync_point '

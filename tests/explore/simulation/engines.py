@@ -47,19 +47,23 @@ class Engine:
         return work
 
 
+def _call_logged(function, *args):
+    try:
+        function(*args)
+    except Exception:  # as the bus and Heat's threads do
+        LOG.exception('A task of the engine failed')
+
+
 class _Work(Task):
     """One of an engine's threads."""
 
     def __init__(self, engine, function, is_timer):
         self.engine, self.is_timer = engine, is_timer
 
-        def run():
-            try:
-                function()
-            except Exception:  # as the bus and Heat's threads do
-                LOG.exception('A task of the engine failed')
+        super().__init__(clock, functools.partial(_call_logged, function))
 
-        super().__init__(clock, run)
+    def link(self, function, *args):
+        super().link(functools.partial(_call_logged, function), *args)
 
     def resume(self):
         engine = self.engine

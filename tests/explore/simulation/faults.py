@@ -60,15 +60,17 @@ class Faults:
         self.undone = set()  # the IDs of the objects that a service undid
         self.facts = set()  # see exceptions.py
         self._counts = collections.Counter()
+        self._is_first = True  # of the operations
         self._waiting = []  # lines, each with what to do at its point
         self._lasting = []  # services, each with its fault and its end
         self._database_back_at = 0
-        self._after_write = []
+        self._is_writing, self._after_write = False, []
         cloud.proxy.inject(None, '', self._at_call, float('inf'))
 
     def begin(self, lines):
         """Count from a new operation's start, and await these faults."""
         lines = [line for line in lines if line['fault'] != 'none']
+        self._is_first = not self._counts
         self._counts.clear()
         self.points = []
         self._waiting = [(x, self._apply) for x in lines if 'at' in x]
@@ -87,14 +89,15 @@ class Faults:
 
     def end(self):
         """Let no new fault begin."""
-        self._waiting = []
+        self._waiting, self._after_write = [], []
         self._cloud.nova.guest_refusals.clear()
         self._cloud.nova.boots_end_in = 'ACTIVE'
 
     def _note(self, line):
         self.met.append(line)
         self.facts.add(line['fault'])
-        if any(map(self._cluster.is_stock, self._cluster.living)):
+        has_stock = any(map(self._cluster.is_stock, self._cluster.living))
+        if has_stock and not (line['fault'] == 'death' and self._is_first):
             self.facts.add('a fault met stock Heat')
 
     def _count(self, name):
@@ -176,11 +179,13 @@ class Faults:
                 self.facts.add("one of Heat's own statements failed")
             raise exception.DBConnectionError()
         is_write = statement.startswith(('INSERT', 'UPDATE', 'DELETE'))
-        if is_write and not clock.running.is_timer:
+        if is_write and not (self._is_writing or clock.running.is_timer):
+            self._is_writing = True
             self._after_write += self._due(f'write {self._count("write")}')
 
     def finish_write(self):
         """A write's fault comes once its transaction has ended."""
+        self._is_writing = False
         while self._after_write:
             line, act = self._after_write.pop()
             act(line, None)
@@ -192,9 +197,10 @@ def _is_the_plugins_call():
         module = frame.f_globals['__name__']
         if module.startswith('heat_fixes.') and not module.endswith('.seam'):
             return True
-        if module.startswith('heat.engine.') and not re.match(
-            'data|_add_event|store', frame.f_code.co_name
-        ):
+        is_service = module == 'heat.engine.event' or re.match(
+            'data(_set|_delete)?$|_add_event', frame.f_code.co_name
+        )
+        if module.startswith('heat.engine.') and not is_service:
             return False
     return False
 

@@ -77,6 +77,15 @@ class HeatApi(Service):
         self._call(request, 'update_stack', stack, **self._template(request))
         return (202,)
 
+    @route('POST /stacks/(?:[^/]+/)?{}/actions')
+    def act(self, request, stack):
+        (action,) = request.body
+        method = {'cancel_without_rollback': 'cancel_update'}.get(
+            action, action
+        )
+        self._call(request, f'stack_{method}', stack)
+        return (200,)
+
     @route('DELETE /stacks/(?:[^/]+/)?{}')
     def delete_stack(self, request, stack):
         self._call(request, 'delete_stack', stack)

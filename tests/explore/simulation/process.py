@@ -24,6 +24,7 @@ time_.install()
 importlib.import_module('heat.tests.common')
 
 from heat.common import messaging  # noqa: E402
+from heat.common import policy as heat_policy  # noqa: E402
 from heat.engine import resource, resources  # noqa: E402
 from heat.tests import utils  # noqa: E402
 from keystoneauth1 import loading  # noqa: E402
@@ -57,7 +58,9 @@ _WARM_UP = [
 
 
 def _configure():
-    cfg.CONF([], project='heat', default_config_files=[], default_config_dirs=[])
+    cfg.CONF(
+        [], project='heat', default_config_files=[], default_config_dirs=[]
+    )
     login = loading.get_auth_plugin_conf_options('v3password')
     cfg.CONF.register_opts(login, 'trustee')
     for group, options in {
@@ -86,6 +89,8 @@ def _configure():
     utils.setup_dummy_db()
     utils.get_engine().pool._recycle = -1
     utils.get_engine().pool._pre_ping = False
+    # By default only an administrator may use some types.
+    heat_policy.ResourceEnforcer.enforce = lambda *args, **kwargs: True
     # Deep copies of the default rules would be much of the time.
     policy.copy = types.SimpleNamespace(copy=copy.copy, deepcopy=copy.copy)
 
@@ -95,13 +100,15 @@ class Simulator:
 
     def __init__(self, source=None):
         sys.path[:0] = [source] if source else []
-        importlib.metadata.version = functools.cache(importlib.metadata.version)
+        importlib.metadata.version = functools.cache(
+            importlib.metadata.version
+        )
         logging.disable(logging.CRITICAL)
         warnings.simplefilter('ignore')
         _configure()
         engines.install()
         faults.install()
-        self._watch_owners()
+        self._watch_resources()
         self._types = resources.global_env()
         self._database = database.Database()
         self._stock = code.Code()
@@ -116,30 +123,38 @@ class Simulator:
         gc.collect()
         gc.freeze()
 
-    def _watch_owners(self):
+    def _watch_resources(self):
         set_id = resource.Resource.resource_id_set
+        set_state = resource.Resource.state_set
 
         def resource_id_set(rsrc, object_id):
             path = database.path_of(rsrc.stack.name, rsrc.name)
             self._world.owners.setdefault(object_id, path)
             set_id(rsrc, object_id)
 
+        def state_set(rsrc, action, status, *args, **kwargs):
+            if status == 'FAILED' and action != 'CHECK':
+                path = database.path_of(rsrc.stack.name, rsrc.name)
+                self._world.cut_short.add((path, rsrc.resource_id))
+            set_state(rsrc, action, status, *args, **kwargs)
+
+        resource.Resource.state_set = state_set
         resource.Resource.resource_id_set = resource_id_set
 
     def _replaces(self, type_name, key):
         schema = self._types.get_class(type_name).properties_schema[key]
         return key == 'user_data' or not schema.update_allowed
 
-    def _run(self, history, plugins):
+    def _run(self, history, plugins, until=None):
         time_.seed(0)
         cluster = engines.Cluster(self._stock, plugins, self._database)
         self._world = run.World(cluster, self._database, self._replaces)
         threading.Timer = engines.Timer
         # Stock Heat has nothing that could end a wait in which no one works.
         patience = 60 * (user.TIMEOUT_MINUTES + 15) if plugins else 30
-        return run.Run(self._world, history, patience).complete()
+        return run.Run(self._world, history, patience).complete(until)
 
-    def run(self, history, stock=False, traced=False):
+    def run(self, history, stock=False, traced=False, until=None):
         """Return a Result, or the traceback of an error in the simulation."""
         reading, writing = os.pipe()
         child = os.fork()
@@ -149,7 +164,8 @@ class Simulator:
             try:
                 if traced:
                     trace.install()
-                result = self._run(history, [] if stock else self._plugins)
+                plugins = [] if stock else self._plugins
+                result = self._run(history, plugins, until)
             except BaseException:
                 result = traceback.format_exc()
             sys.stdout.flush()

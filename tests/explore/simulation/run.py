@@ -51,6 +51,7 @@ class World:
         self.cluster, self.database = cluster, database
         self.replaces = replaces
         self.owners = {}  # the path of the resource that first had each ID
+        self.cut_short = set()  # paths and IDs, for each action that failed
         self.cloud = cloud = clouds.Cloud(clock)
         cloud.setUp()
         cloud.heat = heat_api.HeatApi(cloud, cluster)
@@ -93,7 +94,8 @@ class Run:
             self._judge.on_release,
         )
 
-    def complete(self):
+    def complete(self, until=None):
+        """With ``until``, stop once the operation of that index has ended."""
         history, world = self._history, self._world
         cfg.CONF.set_override(
             'convergence_engine', not history[0].get('legacy')
@@ -103,8 +105,11 @@ class Run:
             self._make_neighbour()
         for index, following in zip(steps, [*steps[1:], len(history)]):
             self._step(index, following)
-        self._points = world.faults.points
-        self._clean_up()
+            if until in self._endings and not self._pending:
+                break
+        else:
+            self._points = list(world.faults.points)
+            self._clean_up()
         if world.cloud.bugs:
             raise world.cloud.bugs[0]
         pinned = [
@@ -117,7 +122,11 @@ class Run:
             self._judge.findings,
             self._endings,
             pinned,
-            {i for i, x in enumerate(history) if id(x) in map(id, world.faults.met)},
+            {
+                i
+                for i, x in enumerate(history)
+                if id(x) in map(id, world.faults.met)
+            },
             self._points,
             world.faults.facts,
         )
@@ -185,7 +194,7 @@ class Run:
     def _operate(self, index, line, fault_lines):
         action, world = line['do'], self._world
         status = self._user.status
-        if action != 'create' and status == 'DELETE_COMPLETE':
+        if action != 'create' and not self._user.has_stack:
             return
         self._note_completion(status)
         given, parts = None, self._parts
@@ -213,6 +222,10 @@ class Run:
             name = type(error).__name__
             # These two depend only on how far another operation has got.
             best *= name not in ('ActionInProgress', 'NotSupported')
+            # Nor can any engine answer while it is dead or paused.
+            best *= not (
+                'Timeout' in name and {'death', 'pause'} & world.faults.facts
+            )
             why = f'{name}: {error}'
             self._endings[index] = Ending(action, 'REFUSED', why, best)
             # An engine that died or was slow may have begun it all the same.
@@ -265,7 +278,9 @@ class Run:
         self._pending, status = None, self._user.status
         if index is not None:
             judge_.line = index
-            self._endings[index] = Ending(action, status, self._user.reason, best)
+            self._endings[index] = Ending(
+                action, status, self._user.reason, best
+            )
         if not is_at_rest:
             stuck = ', '.join(world.database.stacks_in_progress())
             judge_.note(4, 'the stack', 'does not come to rest', stuck)
@@ -290,7 +305,7 @@ class Run:
         world.cluster.run_on('plugin')
         self._operate(last, {'do': 'delete'}, [])
         self._settle()
-        if self._user.status != 'DELETE_COMPLETE':
+        if self._user.has_stack:
             # What is the user's may be in the way, and rightly so.
             held = inventory.take(world.cloud, world.me.id)
             if in_the_way := judge_.excused(held) & held.keys():
@@ -298,7 +313,7 @@ class Run:
                 self._operate(last + 1, {'do': 'delete'}, [])
                 self._settle()
         judge_.line = last
-        if self._user.status != 'DELETE_COMPLETE':
+        if self._user.has_stack:
             judge_.note(4, 'the stack', 'cannot be deleted', self._user.reason)
             return
         for seconds in (60, _SETTLE_SECONDS, _HOUR, _DAY):

@@ -1,6 +1,8 @@
 """Prints what happens in a run: each call, event and logged error."""
 
 import logging
+import pathlib
+import re
 import traceback
 
 from heat.engine import event
@@ -20,14 +22,19 @@ class _Errors(logging.Handler):
         self._began = began
 
     def emit(self, record):
-        if record.levelno >= logging.ERROR or record.exc_info:
-            lines = traceback.format_exception(*record.exc_info or [None] * 3)
-            _say(self._began, f'log: {record.getMessage()[:200]}')
-            print(''.join(lines[-8:]) if record.exc_info else '', end='')
+        if record.exc_info and record.exc_info[1]:
+            _, error, frames = record.exc_info
+            places = [
+                f'{pathlib.Path(each.filename).name}:{each.lineno}'
+                for each in traceback.extract_tb(frames)
+                if re.search('/heat(_fixes|/engine)/(?!.*seam)', each.filename)
+            ]
+            said = f'{error!r:.200} at {" ".join(places[-6:])}'
+            _say(self._began, f'log: {record.getMessage():.50}: {said}')
 
 
 def install():
-    began = clock.now
+    began, last = clock.now, {}
     send, store, begin = wire.Faulty.send, event.Event.store, user.User.begin
 
     def traced_send(proxy, request, **kwargs):
@@ -37,7 +44,9 @@ def install():
         finally:
             call = proxy._calls[count]
             fault = ', with a fault' * bool(call.fault)
-            if call.method != 'GET' or fault:
+            is_new = call.fault and call.fault is not last.get('fault')
+            last['fault'] = call.fault or last.get('fault')
+            if call.method != 'GET' or is_new:
                 _say(began, f'  {faults.form_of(call)}: {call.answer}{fault}')
 
     def traced_store(told):

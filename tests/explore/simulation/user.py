@@ -22,7 +22,7 @@ _SIMPLE = {
 
 
 class User:
-    """``on_release`` is given a held resource's path, just before it goes on."""
+    """``on_release`` is given a held resource's path before it goes on."""
 
     def __init__(self, me, cluster, database, name, on_release):
         self._me, self._cluster, self._database = me, cluster, database
@@ -32,6 +32,10 @@ class User:
     @property
     def status(self):
         return self._database.stack(self._name)[1]
+
+    @property
+    def has_stack(self):
+        return self._database.has_stack(self._name)
 
     @property
     def reason(self):
@@ -106,7 +110,7 @@ class User:
         return True
 
     def _release_holds(self):
-        """Clear each hook, and answer for each guest, a while after it holds."""
+        """Clear each hook, and answer for each guest, after a while."""
         holds = {
             row: (
                 hook == 'pre-delete',

@@ -1,0 +1,85 @@
+# Histories that have failed, each as short as it can be, and named for its
+# right result. With must_finish, a fault is no reason for an operation to fail.
+
+a reset on a backup is resent, as in stock Heat:
+- {do: create, parts: {a: {shape: volume, policy: Snapshot}}}
+- {do: delete}
+- {fault: reset, at: cinder POST /backups}
+
+a reset on the validation of a remote stack is resent:
+- {do: create, parts: {a: {shape: volume, wrap: remote}}}
+- {fault: reset, at: heat POST /validate}
+
+a resize goes on after its reply is lost:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: update, parts: {a: {flavor: small}}}
+- {fault: lost reply, at: nova POST /servers/ID/action}
+
+a resume goes on after a reset:
+- {do: create, parts: {a: {shape: server}}}
+- {do: suspend}
+- {do: resume}
+- {fault: reset, at: nova POST /servers/ID/action}
+
+a network is added once after its reply is lost:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: update, parts: {a: {nic: network}}}
+- {fault: lost reply, at: nova POST /servers/ID/os-interface}
+
+a volume becomes read-only after an unreadable reply:
+- {do: create, parts: {a: {shape: volume, read_only: true}}, must_finish: true}
+- {fault: maintenance page, at: cinder POST /volumes/ID/action, seconds: 20}
+
+a resumed resize is confirmed once:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: update, parts: {a: {flavor: small}}}
+- {fault: death, at: nova POST /servers/ID/action}
+
+a late detach does not undo the attach after a resize:
+- {do: create, parts: {a: {shape: server, data: attached}}}
+- {do: update, parts: {a: {size: 2, read_only: true}}}
+- {fault: late after 504, at: nova DELETE /servers/ID/os-volume_attachments/ID, seconds: 40}
+
+a marker goes once its service is back:
+- {do: create, parts: {a: {shape: volume}}}
+- {fault: own 500, at: cinder DELETE /volumes/ID/metadata/heat_fixes_resource, seconds: 68}
+
+a trust goes once Keystone is back:
+- {do: create, parts: {a: {shape: volume}}}
+- {do: delete}
+- {fault: own 500, at: keystone DELETE /OS-TRUST/trusts/ID, seconds: 68}
+
+a change of a group's own rules leaves a rule resource:
+- {do: create, parts: {a: {shape: security, inline: udp, rule: 443}}}
+- {do: update, parts: {a: {inline: icmp}}}
+
+a server keeps its network when its port resource is dropped:
+- {do: create, parts: {a: {shape: server, nic: two}}}
+- {do: update, parts: {a: {nic: network}}}
+
+a rollback keeps an object whose delete had failed:
+- {do: create, parts: {a: {shape: volume}, b: {shape: network}}}
+- {do: update, parts: {b: null}, rollback: true}
+- {fault: outage, at: neutron DELETE /subnets/ID, seconds: 400}
+
+a hook on a suspended resource can be cleared:
+- {do: create, parts: {a: {shape: volume, hook: pre-delete}}}
+- {do: suspend}
+
+an engine that wakes does not fail a finished update:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: update, parts: {a: {user_data: d}}}
+- {fault: pause, at: write 13, seconds: 260}
+
+an engine that wakes makes no second replacement:
+- {do: create, parts: {a: {shape: balancer, member: 80}}, must_finish: true}
+- {do: update, parts: {a: {member: 8080}}}
+- {fault: pause, at: write 23, seconds: 260}
+
+an engine that is paused as a create starts makes nothing twice:
+- {do: create, parts: {a: {shape: network}}, must_finish: true}
+- {fault: pause, at: write 9, seconds: 260}
+
+an engine that is paused as it takes a lock is fenced:
+- {do: create, parts: {a: {shape: server, data: attached, nic: port, floating: direct, name: plain}}}
+- {fault: pause, at: write 42, seconds: 260}

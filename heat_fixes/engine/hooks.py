@@ -1,20 +1,26 @@
 """Guard: a hook can be cleared whatever its resource last did.
 
 Heat 18 to 27 refuse every signal to a resource that is suspended, or whose
-delete has failed. A pre-delete hook on one then holds the stack for good.
+delete has failed. They also give a signal to only one of the resources that
+have its name, as a replaced one and its replacement do. A pre-delete hook on
+any other then holds the stack for good.
 """
 
 import threading
 from typing import Any
 
 from heat.engine import resource, service
+from heat.engine import stack as stacks
+from heat.objects import resource as resources
 
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
 
+seam.require(stacks.Stack, '_resource_from_db_resource')
+
 
 class _Signal(threading.local):
-    clears_a_hook = False
+    hook: object = None  # the one that is to be cleared
 
 
 _signal = _Signal()
@@ -22,12 +28,26 @@ _signal = _Signal()
 
 @seam.around(service.EngineService, 'resource_signal')
 def _receive(proceed: seam.Proceed, engine: Any, details: Any) -> Any:
-    clears_a_hook = isinstance(details, dict) and 'unset_hook' in details
-    with operation.changed(_signal, clears_a_hook=clears_a_hook):
+    hook = details.get('unset_hook') if isinstance(details, dict) else None
+    with operation.changed(_signal, hook=hook):
         return proceed()
 
 
 @seam.around(resource.Resource, '_signal_check_action')
 def _check_action(proceed: seam.Proceed) -> None:
-    if not _signal.clears_a_hook:
+    if not _signal.hook:
         proceed()
+
+
+@seam.around(stacks.Stack, 'resource_get')
+def _find(proceed: seam.Proceed, stack: Any, name: str) -> Any:
+    """Prefer the resource that the hook holds."""
+    if _signal.hook and stack.convergence:
+        rows = resources.Resource.get_all_active_by_stack(
+            stack.context, stack.id
+        )
+        for row in rows.values():
+            is_held = any(each.key == _signal.hook for each in row.data)
+            if is_held and row.name == name:
+                return stack._resource_from_db_resource(row) or proceed()
+    return proceed()

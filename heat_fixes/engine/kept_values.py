@@ -115,9 +115,22 @@ def _prepare_update(proceed: seam.Proceed, rsrc: Any) -> Any:
     after_props._kept = {
         key
         for key, given in after_props.data.items()
-        if key in stored and _resolves_to(given, stored[key])
+        if key in stored
+        and _resolves_to(given, stored[key])
+        and not _names_a_dependency(rsrc, stored[key])
     }
     return after_props, before_props
+
+
+def _names_a_dependency(rsrc: Any, value: Any) -> bool:
+    """If that has been replaced, the same name means another object."""
+    definition = rsrc.stack.defn
+    for name in rsrc.t.required_resource_names():
+        with contextlib.suppress(Exception):  # it has gone, or has no name
+            given = definition.resource_definition(name)._properties['name']
+            if repr(function.resolve(given)) in repr(value):
+                return True
+    return False
 
 
 def _resolves_to(given: Any, value: Any) -> bool:

@@ -36,6 +36,20 @@ def _delete_user(proceed: seam.Proceed, rsrc: Any) -> None:
     proceed()
 
 
+@seam.around(stacks.Stack, 'create_stack_user_project_id')
+def _create_project(proceed: seam.Proceed, stack: Any) -> None:
+    """A nested stack makes one if its root could not, and never deletes it.
+
+    So it is given the root's name, by which the root's delete finds it.
+    """
+    if not stack.owner_id:
+        proceed()
+        return
+    keystone = stack.clients.client('keystone')
+    project_id = keystone.create_stack_domain_project(stack.root_stack_id())
+    stack.set_stack_user_project_id(project_id)
+
+
 @seam.around(stacks.Stack, 'mark_complete')
 def _mark_complete(proceed: seam.Proceed, stack: Any) -> None:
     """Keystone comes first, while the delete can still be resumed."""

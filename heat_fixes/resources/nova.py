@@ -71,8 +71,9 @@ class KeyPair(base.ManagedMixin, keypair.KeyPair):
 
     def _has_been_replaced(self) -> bool:
         """If so the name now leads to its replacement's key pair."""
-        return bool(self.replaced_by) and any(
-            row.id == self.replaced_by
+        is_legacy = not self.stack.convergence  # which links no replacement
+        return bool(self.replaced_by or is_legacy) and any(
+            (row.id > self.id if is_legacy else row.id == self.replaced_by)
             and ownership.data(row, stored.KEY_OWNER) in (None, self._owner())
             for row in ownership.holders(self, self.resource_id)
         )

@@ -133,6 +133,9 @@ class Template:
             roles['typo'] = t.volume(
                 size=shapes.TOO_BIG, depends_on=list(roles)
             )
+        # The last is one that no other needs, so that it can be nested alone.
+        last = [role for role in roles if role not in _needed(roles)][-1]
+        roles[last] = roles.pop(last)
         for role, each in roles.items():
             if 'name' in part and not each['type'].startswith(_UNNAMED):
                 script = shapes.NAMES[part['name']]
@@ -214,6 +217,14 @@ class Template:
         inner = {name: resource | {'properties': properties, 'depends_on': []}}
         self._files[file] = json.dumps(t.template(inner, passed))
         return t.resource(file, resource['depends_on'], **passed)
+
+
+def _needed(roles):
+    """The roles that any of these resources depends on."""
+    same = {role: role for role in roles}
+    return {
+        x for each in roles.values() for x in _define('', each, same).needs
+    }
 
 
 def _define(part, resource, paths):

@@ -49,7 +49,7 @@ class Clock:
         while self._due and self._due[0][0] <= until:
             self.now, _, function, args = heapq.heappop(self._due)
             function(*args)
-        self.now, self._until = until, 0
+        self.now, self._until = max(self.now, until), 0
 
     def stop(self):
         while self.tasks:

@@ -91,8 +91,12 @@ def _store_with_lock(
 def _needs_retry(proceed: seam.Proceed, checker: Any, rsrc: Any) -> bool:
     fence = getattr(rsrc, '_fence', None) or _Fence(rsrc)
     fence.look()
-    caller = records.caller(rsrc.stack.current_traversal)
-    if fence.has_closed or (caller and caller.atomic_key):  # it was resumed
+    traversal = rsrc.stack.current_traversal
+    caller = records.caller(traversal)
+    was_resumed = caller and caller.atomic_key
+    # Heat checks a resource twice if an older traversal has just let go of it.
+    is_own = records.data_of(rsrc.id, stored.TRAVERSAL) == traversal
+    if fence.has_closed or was_resumed or is_own:
         # The lock's holder is not an older traversal, to be cancelled.
         rsrc.handle_preempt = lambda: None
     return not fence.has_closed and proceed()

@@ -98,6 +98,16 @@ def lock_holder(resource_id: int) -> str | None:
 
 
 @database.retried
+def data_of(resource_id: int, key: str) -> str | None:
+    """One value of a resource's data, as it is stored now."""
+    data = _models.ResourceData
+    query = sql.select(data.value).where(
+        data.resource_id == resource_id, data.key == key
+    )
+    return next((row.value for row in database.rows(query)), None)
+
+
+@database.retried
 def new_replacement(
     stack_id: str, resource_id: int, template_id: int
 ) -> int | None:

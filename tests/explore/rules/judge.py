@@ -78,6 +78,14 @@ class Judge:
             if each['cause'] == 'Assumed gone' and not assumed_too:
                 continue
             ids.add(each['physical_id'])
+            if each['type'] == 'OS::Heat::Stack':  # with all that it has
+                ids |= {
+                    key
+                    for key, it in held.items()
+                    if it.kind in ('project', 'trust', 'user')
+                    or f'-{each["resource"]}/'
+                    in self._world.owners.get(key, '')
+                }
             said = re.sub('[ _]', '', f'{each["type"]} {each["why"]}'.lower())
             ids |= {
                 key

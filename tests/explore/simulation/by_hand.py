@@ -44,6 +44,7 @@ class ByHand:
         self.attachments = set()
         self.deleted = set()  # the IDs of the stack's objects that were
         self.changed = set()  # and of those that were changed
+        self.broken = set()  # servers in ERROR, which their user must delete
         self.twins = set()  # lookalikes with all that Heat's request had
 
     def _held(self):
@@ -133,6 +134,7 @@ class ByHand:
     def _break(self, object_id, target):
         """Not the user's act: the server's host fails."""
         for server in self._cloud.nova.find('server', id=object_id):
+            self.broken.add(object_id)
             server.update({'status': 'ERROR', 'OS-EXT-STS:vm_state': 'error'})
 
     def _delete(self, object_id, target):

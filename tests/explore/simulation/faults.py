@@ -141,6 +141,8 @@ class Faults:
         if kind in _LASTING:
             lasting = call.service, _LASTING[kind], clock.now + seconds
             return self._lasting.append(lasting)
+        if kind == 'slow' and call.service == 'heat':  # which takes time too
+            return clock.sleep(seconds)
         if kind in _DELAYED:
             return _DELAYED[kind](seconds)
         if kind == 'undone':

@@ -308,7 +308,8 @@ class Run:
         if self._user.has_stack:
             # What is the user's may be in the way, and rightly so.
             held = inventory.take(world.cloud, world.me.id)
-            if in_the_way := judge_.excused(held) & held.keys():
+            theirs = judge_.excused(held) | world.by_hand.broken
+            if in_the_way := theirs & held.keys():
                 world.by_hand.clear_away(in_the_way)
                 self._operate(last + 1, {'do': 'delete'}, [])
                 self._settle()

@@ -15,10 +15,10 @@ from heat.engine import resource, service
 from oslo_config import cfg
 
 from heat_fixes import errors, opts
-from heat_fixes.clients import journal, operation, renewal
+from heat_fixes.clients import database, journal, operation, renewal
 from heat_fixes.engine.support import seam
 from heat_fixes.follow_ups import record
-from heat_fixes.resources import assumed, base, leftovers, unanswered
+from heat_fixes.resources import assumed, base, leftovers, stored, unanswered
 
 # Heat can answer these without the service.
 _QUERIES = (
@@ -93,7 +93,7 @@ def _handle(
 
     @contextlib.contextmanager
     def step() -> Iterator[None]:
-        with operation.running(current):
+        with operation.running(current), _noting_requests(rsrc, action):
             renewal.check_in_time(rsrc.context)
             yield
 
@@ -101,17 +101,45 @@ def _handle(
         yield from operation.around_steps(task, step)
         is_done = True
     except errors.OutcomeUnknown as error:
-        is_unrecorded = not (
+        has_no_record = not (
             current.duplicates
             or current.unjournaled
             or journal.KEY in rsrc.data()
         )
-        if action in (rsrc.CREATE, rsrc.SNAPSHOT) and is_unrecorded:
+        if action in (rsrc.CREATE, rsrc.SNAPSHOT) and has_no_record:
             leftovers.record(rsrc, record.TWIN, '', str(error))
         raise
     finally:
         with operation.running(current), operation.assuming_nothing():
             assumed.record_all(rsrc, physical_id, current, is_done)
             unanswered.follow_unjournaled(rsrc, current)
+        if _is_unrecorded_create(rsrc, action):
+            stored.clear(rsrc, stored.CREATING)
     if current.deleting:
         unanswered.record_interrupted(rsrc)
+
+
+def _is_unrecorded_create(rsrc: Any, action: str) -> bool:
+    """Whether neither a journal nor the resume guard notes its requests."""
+    is_ours = isinstance(rsrc, stored.DataMixin)
+    is_stored = rsrc.id is not None and not rsrc.stack.convergence
+    return bool(
+        action == rsrc.CREATE
+        and is_stored
+        and rsrc.default_client_name
+        and not is_ours
+    )
+
+
+def _noting_requests(
+    rsrc: Any, action: str
+) -> contextlib.AbstractContextManager[None]:
+    """So that a delete can report a create in which the engine has died."""
+
+    def note(risky: bool) -> None:
+        if risky:
+            database.retried(rsrc.data_set)(stored.CREATING, 'true')
+
+    if _is_unrecorded_create(rsrc, action):
+        return operation.fenced_by(note)
+    return contextlib.nullcontext()

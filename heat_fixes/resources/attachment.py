@@ -54,7 +54,8 @@ class AttachmentMixin(stored.DataMixin):
         server_id = self.server_id()
         if self._is_shared(server_id, self.resource_id, successors_only=True):
             return []  # it has been taken over
-        return [detach.Detach(self._api(), server_id, self.resource_id)]
+        stays = self.stack.action != self.stack.DELETE
+        return [detach.Detach(self._api(), server_id, self.resource_id, stays)]
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)

@@ -36,7 +36,10 @@ class UpdateMixin(stored.DataMixin):
         if places:
             both = {**self._owed(), **places}
             self.data_set(stored.DETACHED_FROM, json.dumps(both))
-        detaches = [detach.Detach(api, server, vol.id) for server in places]
+        detaches = [
+            detach.Detach(api, server, vol.id, may_come_back=True)
+            for server in places
+        ]
         return detaches, self._attaches(places)
 
     def _owed(self) -> dict[str, str | None]:
@@ -82,8 +85,6 @@ class UpdateMixin(stored.DataMixin):
                 for each in back[:detached]:
                     yield from each.run()
             raise
-        for each in steps.detach or ():  # which must not undo the attach
-            yield from operation.pause(each.late_until - operation.now())
         for each in back:
             yield from each.run()
 

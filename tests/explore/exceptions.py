@@ -1,5 +1,7 @@
 """The only findings that do not fail a history, each with its reason."""
 
+import re
+
 from tests.explore import rules
 
 
@@ -49,7 +51,28 @@ def heat_neither_finishes_nor_undoes_a_failed_action(finding, verdict):
     return finding.detail == rules.CUT_SHORT and is_of_a_value
 
 
+def a_rollback_keeps_what_it_replaces(finding, verdict):
+    """Heat's next operation deletes it, and nothing is deleted earlier."""
+    return finding.detail == rules.REPLACED
+
+
+def a_change_landed_minutes_late(finding, verdict):
+    """No request can be called back, and a late one undoes later work.
+
+    The plugin allows a minute for that. A late create is no exception.
+    """
+    faults = (verdict.history[index] for index in verdict.result.met)
+    return finding.problem.startswith(('lacks', 'has ', 'is not')) and any(
+        line['fault'].startswith('late')
+        and line['seconds'] > 60
+        and re.search(' (PUT|DELETE) | POST .*/ID/', line['at'])
+        for line in faults
+    )
+
+
 ALL = [
+    a_rollback_keeps_what_it_replaces,
+    a_change_landed_minutes_late,
     an_engine_without_the_plugin_met_a_fault,
     heat_lost_a_statement_of_its_own,
     a_trust_had_no_stack,

@@ -83,3 +83,34 @@ an engine that is paused as a create starts makes nothing twice:
 an engine that is paused as it takes a lock is fenced:
 - {do: create, parts: {a: {shape: server, data: attached, nic: port, floating: direct, name: plain}}}
 - {fault: pause, at: write 42, seconds: 260}
+
+a nested stack's project goes with its root:
+- {do: create, parts: {a: {shape: network, wrap: nested}}}
+- {fault: own 500, at: keystone POST /projects, seconds: 68}
+- {do: update}
+
+a subnet is not lost with a network that is replaced under its name:
+- {do: create, parts: {a: {shape: network, name: cjk, refer: by name}}, legacy: true}
+- {do: update, parts: {a: {provider: true}}}
+
+a late detach does not undo a rollback's attach:
+- {do: create, parts: {a: {shape: server, data: attached elsewhere}}}
+- {do: update, parts: {a: {data: mapped}}, rollback: true}
+- {fault: late after 504, at: nova DELETE /servers/ID/os-volume_attachments/ID, seconds: 40}
+
+a legacy create in which the engine died is reported:
+- {do: create, parts: {a: {shape: network, pool: true}}, legacy: true}
+- {fault: death, at: neutron POST /subnetpools}
+
+a legacy update keeps a key pair's replacement:
+- {do: create, parts: {a: {shape: server, key: true}}, legacy: true}
+- {do: mark unhealthy, of: a_key}
+- {do: update}
+
+a hook on a replaced resource can be cleared:
+- {do: create, parts: {a: {shape: server, hook: pre-delete}}}
+- {do: update, parts: {a: {typo: zone}}}
+
+a traversal does not cancel its own nested update:
+- {do: create, parts: {a: {shape: server, nic: port, group: true, wrap: nested}}, rollback: true}
+- {do: go back, at: nova POST /servers, rollback: true}

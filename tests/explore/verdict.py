@@ -73,13 +73,12 @@ class Verdict:
         return self.stock_has(finding, False) or self.stock_has(finding)
 
     def _is_fair(self, stock, index):
-        """Whether stock Heat has met each fault, but for one bad read."""
+        """Whether stock Heat has met the same faults, but for one bad read."""
         ends = min(x for x in [*self.result.endings, 10**6] if x > index)
-        spared = (
-            self.history[each]
-            for each in self.result.met - stock.met
-            if each < ends
-        )
+        met = {each for each in self.result.met if each < ends}
+        if any('write' in self.history[each].get('at', '') for each in met):
+            return False  # the same number is another step there
+        spared = (self.history[each] for each in met - stock.met)
         return all(
             ' GET ' in line.get('at', '')
             and 'seconds' not in line

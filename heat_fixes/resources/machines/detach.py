@@ -45,20 +45,29 @@ def decide(status: str, listed: bool, mapped: bool, shelved: bool) -> State:
 
 
 class Detach(machine.Machine):
+    """``may_come_back`` says that the volume may soon be attached again."""
+
     def __init__(
-        self, api: volumes.VolumeApi, server_id: str, volume_id: str
+        self,
+        api: volumes.VolumeApi,
+        server_id: str,
+        volume_id: str,
+        may_come_back: bool = False,
     ) -> None:
         super().__init__(api, volume_id)
         self.server_id = server_id
         self.task = f'detach volume {volume_id} from server {server_id}'
         self._volume = volumes.Volume('')
         # Until then a request that was lost, and sent again, may still arrive.
-        self.late_until = -math.inf
+        self._late_until = -math.inf
+        self._may_come_back = may_come_back
 
     def step(self) -> str | None:
         state = self._look()
         status = self._volume.status
         if state is State.DETACHED:
+            if self._may_come_back and self.now() < self._late_until:
+                return 'a request that was lost may still arrive'
             return None
         if state is State.ATTACHED:
             return (
@@ -175,7 +184,7 @@ class Detach(machine.Machine):
 
     def _send(self) -> str | None:
         if self.history.ended(Outcome.UNKNOWN):
-            self.late_until = self.history.last_at + operation.LATE_SECONDS
+            self._late_until = self.history.last_at + operation.LATE_SECONDS
         answer = self.api.detach(self.server_id, self.volume_id)
         if answer.outcome is Outcome.GIVEN_UP:
             return None

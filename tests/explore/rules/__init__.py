@@ -13,6 +13,8 @@ import typing
 
 # The detail of a finding about an object for which an action had failed.
 CUT_SHORT = 'after an action on it had failed'
+# And of one about an object that a replaced resource has after a rollback.
+REPLACED = 'a rollback has replaced its resource'
 
 
 class Finding(typing.NamedTuple):

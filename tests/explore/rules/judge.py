@@ -2,7 +2,7 @@
 
 import re
 
-from tests.explore.rules import CUT_SHORT, Finding, losses, matching
+from tests.explore.rules import CUT_SHORT, REPLACED, Finding, losses, matching
 from tests.explore.simulation import inventory
 
 _COPIES = 'backup', 'image'
@@ -115,7 +115,7 @@ class Judge:
             'made_for' in each.fields and not each.fields['goes_with_server']
         )
 
-    def completed(self, definitions):
+    def completed(self, definitions, is_rollback):
         """Rule 3."""
         world, held = self._world, self._held()
         self.losses.wanted, self.losses.unhealthy = [definitions], set()
@@ -141,14 +141,27 @@ class Judge:
                     self.note(3, path, problem, CUT_SHORT * was_cut_short)
         claimed = {ids.get(path) for path in definitions} | match.parts
         excused = self.excused(held) | inventory.with_parts(touched, held)
+        kept = [row.object_id for row in rows if row.path in definitions]
+        replaced = inventory.with_parts(kept if is_rollback else (), held)
         for key in held.keys() - claimed - excused:
             if held[key].kind not in _COPIES and not held[key].is_going:
                 subject = world.owners.get(key, f'a {held[key].kind}')
-                self.note(3, subject, 'is there, and not in the template')
+                self.note(
+                    3,
+                    subject,
+                    'is there, and not in the template',
+                    REPLACED
+                    * (key in replaced - inventory.with_parts(claimed, held)),
+                )
         for pair in inventory.attachments(world.cloud) - match.attachments:
             if excused.isdisjoint(pair) and pair[0] in held:
                 subject = world.owners.get(pair[0], 'a volume')
-                self.note(3, subject, 'is attached, and not by the template')
+                self.note(
+                    3,
+                    subject,
+                    'is attached, and not by the template',
+                    REPLACED * (pair[1] in replaced - claimed),
+                )
 
     def leaks(self, but_for=()):
         """For rule 4, what a deleted stack has left and should not have."""

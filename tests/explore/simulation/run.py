@@ -295,7 +295,9 @@ class Run:
         elif status not in ('CREATE_COMPLETE', 'UPDATE_COMPLETE'):
             return
         if self._given:
-            self._judge.completed(self._given.definitions)
+            self._judge.completed(
+                self._given.definitions, status.startswith('ROLLBACK')
+            )
 
     def _clean_up(self):
         """Delete the stack with no fault, and see what that leaves."""

@@ -22,6 +22,10 @@ class ConnectionReset(OutcomeUnknown):
     """The connection closed before any of the reply had come."""
 
 
+class GarbledReply(OutcomeUnknown):
+    """A reply came, so no one is at work on the call, but it said nothing."""
+
+
 class ServiceFault(OutcomeUnknown):
     """The service itself reported an error, perhaps after it had acted."""
 

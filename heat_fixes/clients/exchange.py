@@ -186,6 +186,8 @@ class RetryLoop:
         error = errors.OutcomeUnknown
         if verdict is Verdict.FAULT:
             error = errors.ServiceFault
+        elif verdict is Verdict.UNREADABLE:
+            error = errors.GarbledReply
         elif self._trouble == _RESET:
             error = errors.ConnectionReset
         return error(

@@ -70,7 +70,19 @@ def a_change_landed_minutes_late(finding, verdict):
     )
 
 
+def a_user_repeated_an_unanswered_request(finding, verdict):
+    """Nothing tells that object from a late copy; see docs/creates.rst.
+
+    It takes the same user, Heat's generated name and every value, within ten
+    minutes of a gateway's error.
+    """
+    facts = verdict.result.facts
+    has_gateway_error = facts & {'504', 'late after 504', 'outage', 'undone'}
+    return finding.detail == rules.EXACT_COPY and bool(has_gateway_error)
+
+
 ALL = [
+    a_user_repeated_an_unanswered_request,
     a_rollback_keeps_what_it_replaces,
     a_change_landed_minutes_late,
     an_engine_without_the_plugin_met_a_fault,

@@ -114,3 +114,8 @@ a hook on a replaced resource can be cleared:
 a traversal does not cancel its own nested update:
 - {do: create, parts: {a: {shape: server, nic: port, group: true, wrap: nested}}, rollback: true}
 - {do: go back, at: nova POST /servers, rollback: true}
+
+a user's server is kept, minutes after an empty reply to a create:
+- {do: create, parts: {a: {shape: server}}}
+- {fault: empty reply, at: nova POST /servers}
+- {do: make lookalike, of: server}

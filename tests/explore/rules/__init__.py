@@ -13,6 +13,8 @@ import typing
 
 # The detail of a finding about an object for which an action had failed.
 CUT_SHORT = 'after an action on it had failed'
+# Of one about a user's copy of a request that only its name could tell.
+EXACT_COPY = "it had Heat's generated name, and all that the request had"
 # And of one about an object that a replaced resource has after a rollback.
 REPLACED = 'a rollback has replaced its resource'
 

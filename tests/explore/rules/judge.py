@@ -2,7 +2,14 @@
 
 import re
 
-from tests.explore.rules import CUT_SHORT, REPLACED, Finding, losses, matching
+from tests.explore.rules import (
+    CUT_SHORT,
+    EXACT_COPY,
+    REPLACED,
+    Finding,
+    losses,
+    matching,
+)
 from tests.explore.simulation import inventory
 
 _COPIES = 'backup', 'image'
@@ -58,9 +65,8 @@ class Judge:
         rows = self._world.database.resources()
         self._note_losses(self.losses.look(self._held(), rows, is_snapshot))
         for key, kind, fate in self._hand.harm():
-            is_twin = key in self._hand.twins
-            subject = f'{"an exact" if is_twin else "a"} {kind} of the user'
-            self.note(2, subject, fate)
+            detail = EXACT_COPY * (key in self._hand.twins)
+            self.note(2, f'a {kind} of the user', fate, detail)
         for key, state in self._world.cloud.cinder.states.items():
             if any(state.detaches):
                 path = self._world.owners.get(key, 'a volume')

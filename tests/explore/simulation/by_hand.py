@@ -45,7 +45,7 @@ class ByHand:
         self.deleted = set()  # the IDs of the stack's objects that were
         self.changed = set()  # and of those that were changed
         self.broken = set()  # servers in ERROR, which their user must delete
-        self.twins = set()  # lookalikes with all that Heat's request had
+        self.twins = set()  # early, exact copies with a generated name
 
     def _held(self):
         return inventory.take(self._cloud, self._me.id)
@@ -111,7 +111,14 @@ class ByHand:
             ids = {each['id'] for each in flavors} - {fields['flavorRef']}
             fields['flavorRef'] = min(ids)
         key = self._make(kind, fields)
-        if not (line.get('differs') and kind == 'server'):
+        is_exact = not (line.get('differs') and kind == 'server')
+        is_generated = fields.get('name', '').startswith('stack-')
+        if (
+            is_exact
+            and is_generated
+            and kind != 'volume'
+            and 'wait' not in line
+        ):
             self.twins.add(key)
 
     def _attach(self, object_id, target):
@@ -152,8 +159,10 @@ class ByHand:
             self.own.pop(key, None)
 
     def clear_away(self, ids):
-        """Delete what stands in a stack's way, as far as a user can."""
+        """Clear a delete's way, as its reason tells a user to."""
         self._me.api = self._me.log_in()
+        for server in self._cloud.nova.find('server', status='SUSPENDED'):
+            self._me.act(server['id'], 'resume', 'ACTIVE')
         for _ in range(3):
             for key, held in self._held().items():
                 if key in ids and held.kind in _PLACES:

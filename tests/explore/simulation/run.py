@@ -311,7 +311,8 @@ class Run:
             # What is the user's may be in the way, and rightly so.
             held = inventory.take(world.cloud, world.me.id)
             theirs = judge_.excused(held) | world.by_hand.broken
-            if in_the_way := theirs & held.keys():
+            in_the_way = theirs & held.keys()
+            if in_the_way or 'openstack server resume' in self._user.reason:
                 world.by_hand.clear_away(in_the_way)
                 self._operate(last + 1, {'do': 'delete'}, [])
                 self._settle()

@@ -43,8 +43,10 @@ def handle(
     owner = scope.resource
     if owner is None or scope.looks_itself or call.uploads:
         return send()
-    if server_actions.is_one(call) and isinstance(body, dict):
-        return server_actions.Change(cloud.of(owner), call, body, send).once()
+    if isinstance(body, dict) and (
+        change := server_actions.prepare(cloud.of(owner), call, body, send)
+    ):
+        return change.once()
     # What makes an object has the form {"subnetpool": {...}}.
     parts = list(body.items()) if isinstance(body, dict) else []
     is_neutrons = services.official(call.service) == 'network'

@@ -109,23 +109,35 @@ class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
     creates = (kinds.SUBNET,)
 
 
+def _opens(rule: Any) -> list[str]:
+    keys = 'direction', 'protocol', 'port_range_min', 'port_range_max'
+    return [str(rule.get(key)).lower() for key in keys]
+
+
 class SecurityGroup(_SecurityGroup, security_group.SecurityGroup):
-    def handle_update(self, *args: Any, **kwargs: Any) -> Any:
+    def handle_update(
+        self, json_snippet: Any, tmpl_diff: Any, prop_diff: dict[str, Any]
+    ) -> Any:
         """Leave the rules that belong to ``OS::Neutron::SecurityGroupRule``.
 
-        Heat 18 to 27 delete those too when a group's own rules change.
+        Heat 18 to 27 delete those too when a group's own rules change. One
+        that is like a rule of the group's may be moving there, and still goes.
         """
         client = self.client()
         delete = client.delete_security_group_rule
+        own = [_opens(each) for each in prop_diff.get(self.RULES) or ()]
 
         def delete_unless_held(rule_id: str) -> None:
-            if not proof.is_held(self.context, rule_id):
-                delete(rule_id)
+            if proof.is_held(self.context, rule_id):
+                rule = cloud.of(self).get(kinds.SECURITY_GROUP_RULE, rule_id)
+                if rule and _opens(rule) not in own:
+                    return
+            delete(rule_id)
 
         with operation.changed(
             client, delete_security_group_rule=delete_unless_held
         ):
-            return super().handle_update(*args, **kwargs)
+            return super().handle_update(json_snippet, tmpl_diff, prop_diff)
 
 
 class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):

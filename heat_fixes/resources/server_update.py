@@ -105,7 +105,7 @@ class UpdateMixin(base.ManagedMixin):
         return super().calculate_networks(old_nets, new_nets, ifaces, *args)
 
     def _dropped_ports(self, old_nets: Any, new_nets: Any) -> set[str]:
-        """The stack's ports that the template no longer gives the server.
+        """The server's ports whose resources this update is to delete.
 
         Heat 18 to 27 let such a port stand for an entry that names only its
         network. The server then loses that network with the port's resource.
@@ -114,4 +114,6 @@ class UpdateMixin(base.ManagedMixin):
             {each.get(self.NETWORK_PORT) for each in nets or ()}
             for nets in (old_nets, new_nets)
         )
-        return {x for x in old - new if x and ownership.holders(self, x)}
+        return {
+            x for x in old - new if x and ownership.will_be_deleted(self, x)
+        }

@@ -22,6 +22,19 @@ KINDS = {'snapshot_image_id': glance.IMAGE, 'backup_id': cinder.BACKUP}
 class CopiesMixin(stored.DataMixin):
     _was_being_copied = False
 
+    def handle_snapshot(self) -> Any:
+        self._record_lost_copy()
+        self.data_set(stored.COPYING, 'true')
+        try:
+            return super().handle_snapshot()
+        finally:
+            stored.clear(self, stored.COPYING)
+
+    def _record_lost_copy(self) -> None:
+        if stored.COPYING in self.data():
+            why = 'The engine died as it asked for an image or a backup of it'
+            leftovers.record(self, record.TWIN, '', why)
+
     def handle_delete_snapshot(self, snapshot: Any) -> Any:
         """So that the resource names only a copy that is yet to be deleted."""
         deleting = super().handle_delete_snapshot(snapshot)
@@ -34,6 +47,7 @@ class CopiesMixin(stored.DataMixin):
         return {key: self.data()[key] for key in KINDS.keys() & self.data()}
 
     def delete(self) -> Task:
+        self._record_lost_copy()
         # An older copy may be one that an abandon has kept.
         self._was_being_copied = self.action == self.SNAPSHOT
         is_kept = self.t.deletion_policy() == self.t.RETAIN

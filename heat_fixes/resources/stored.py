@@ -32,6 +32,8 @@ FREED_BY = 'heat_fixes_freed_by'
 
 # Each of these has an end of its own.
 
+# A snapshot's image or backup has been asked for. Until the reply has come.
+COPYING = 'heat_fixes_copying'
 # The service may hold an object whose ID we lack. Until that is settled.
 CREATING = 'heat_fixes_creating'
 # Keystone may hold a user whose ID we lack. Until Heat has stored the ID.

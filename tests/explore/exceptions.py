@@ -5,6 +5,14 @@ import re
 from tests.explore import rules
 
 
+def _follows_a_fault(finding, verdict):
+    """For rules 3 to 5 alone: no fault excuses a loss."""
+    first = min(verdict.result.met)
+    return finding.rule > 2 and finding.line >= max(
+        index for index in (0, *verdict.result.endings) if index < first
+    )
+
+
 def an_engine_without_the_plugin_met_a_fault(finding, verdict):
     """Such an engine has stock Heat's faults.
 
@@ -12,7 +20,9 @@ def an_engine_without_the_plugin_met_a_fault(finding, verdict):
     since the plugin is installed for such stacks.
     """
     facts = verdict.result.facts
-    return finding.rule > 2 and 'a fault met stock Heat' in facts
+    return 'a fault met stock Heat' in facts and _follows_a_fault(
+        finding, verdict
+    )
 
 
 def heat_lost_a_statement_of_its_own(finding, verdict):
@@ -21,7 +31,9 @@ def heat_lost_a_statement_of_its_own(finding, verdict):
     What fails is then a matter of which call came during the outage.
     """
     facts = verdict.result.facts
-    return finding.rule > 2 and "one of Heat's own statements failed" in facts
+    return "one of Heat's own statements failed" in facts and _follows_a_fault(
+        finding, verdict
+    )
 
 
 def a_trust_had_no_stack(finding, verdict):
@@ -62,7 +74,9 @@ def a_change_landed_minutes_late(finding, verdict):
     The plugin allows a minute for that. A late create is no exception.
     """
     faults = (verdict.history[index] for index in verdict.result.met)
-    return finding.problem.startswith(('lacks', 'has ', 'is not')) and any(
+    return finding.problem.startswith(
+        ('lacks', 'has another', 'has other', 'is not')
+    ) and any(
         line['fault'].startswith('late')
         and line['seconds'] > 60
         and re.search(' (PUT|DELETE) | POST .*/ID/', line['at'])
@@ -81,7 +95,31 @@ def a_user_repeated_an_unanswered_request(finding, verdict):
     return finding.detail == rules.EXACT_COPY and bool(has_gateway_error)
 
 
+def a_long_pause_ends_what_cannot_be_resumed(finding, verdict):
+    """An engine that is silent for minutes counts as dead.
+
+    What it had in hand is then resumed or marked FAILED; see docs/resume.rst.
+    """
+    is_failed = finding.detail.startswith('Its engine died')
+    return finding.rule == 4 and is_failed and 'pause' in verdict.result.facts
+
+
+def a_legacy_update_hides_that_a_port_is_to_go(finding, verdict):
+    """Heat keeps a port for an entry that names only its network.
+
+    Only convergence lets a server see that the port's resource is dropped.
+    """
+    is_legacy = verdict.history[0].get('legacy')
+    return (
+        is_legacy
+        and finding.problem == 'lacks a port'
+        and verdict.stock_has(finding, disturbed=False)
+    )
+
+
 ALL = [
+    a_long_pause_ends_what_cannot_be_resumed,
+    a_legacy_update_hides_that_a_port_is_to_go,
     a_user_repeated_an_unanswered_request,
     a_rollback_keeps_what_it_replaces,
     a_change_landed_minutes_late,

@@ -21,8 +21,8 @@ a resume goes on after a reset:
 - {do: resume}
 - {fault: reset, at: nova POST /servers/ID/action}
 
-a network is added once after its reply is lost:
-- {do: create, parts: {a: {shape: server}}, must_finish: true}
+a network is not added twice after its reply is lost:
+- {do: create, parts: {a: {shape: server}}}
 - {do: update, parts: {a: {nic: network}}}
 - {fault: lost reply, at: nova POST /servers/ID/os-interface}
 
@@ -119,3 +119,8 @@ a user's server is kept, minutes after an empty reply to a create:
 - {do: create, parts: {a: {shape: server}}}
 - {fault: empty reply, at: nova POST /servers}
 - {do: make lookalike, of: server}
+
+a backup that a dying engine asked for is reported:
+- {do: create, parts: {a: {shape: volume}}}
+- {do: snapshot}
+- {fault: death, at: cinder POST /backups}

@@ -66,7 +66,8 @@ class Verdict:
 
     def stock_has(self, finding, disturbed=True):
         return any(
-            x.key == finding.key for x in self.stock(disturbed).findings
+            x.key == finding.key and x.line <= finding.line
+            for x in self.stock(disturbed).findings
         )
 
     def _is_stocks_loss(self, finding):

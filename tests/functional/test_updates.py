@@ -10,15 +10,17 @@ class InPlace(base.Scenario):
         flavor = {'name': self.me.name, 'vcpus': 1, 'ram': 32, 'disk': 1}
         self.cloud.admin.post('nova', '/flavors', flavor=flavor)
         stack = self.create({'server': t.server()})
+        port = t.resource('OS::Neutron::Port', network='shared')
         self.fault('nova POST .*/os-interface', proxy.LOST_REPLY)
         self.fault('nova POST .*/action', proxy.LOST_REPLY, times=2)
         wanted = t.server(
-            flavor=self.me.name, networks=[{'network': 'shared'}]
+            flavor=self.me.name, networks=[{'port': t.ref('port')}]
         )
-        self.completes(stack.update({'server': wanted}))
+        self.completes(stack.update({'server': wanted, 'port': port}))
         shown = self.me.server(stack['server'])
         self.assertEqual(self.me.name, shown['flavor']['original_name'])
-        self.assertEqual(1, self.me.holdings()['ports'])
+        plugged = self.me.api.get('neutron', f'/ports/{stack["port"]}')
+        self.assertEqual(stack['server'], plugged['device_id'])
         self.deletes_cleanly(stack)
 
     def test_a_change_of_a_groups_rules_leaves_its_rule_resource(self):

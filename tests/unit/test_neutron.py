@@ -1,5 +1,8 @@
 """Neutron's types, when something outside the stack holds them."""
 
+import unittest
+
+from heat_fixes.resources import neutron
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -179,3 +182,30 @@ class PortForwarding(NeutronCase):
         self.assertEqual(1, self.holdings()['port_forwardings'])
         self.me.api.delete('neutron', f'/floatingips/{key}')
         self.deletes_cleanly(stack, {'ports': 1})
+
+
+@unittest.skipIf(
+    hasattr(neutron.SecurityGroup, '_update_rules'),
+    'this Heat counts the old rule as the new one, and then deletes it',
+)
+class MovedRules(case.StackCase):
+    def test_a_rule_that_moves_into_its_group_stays_open(self):
+        ssh = {'protocol': 'tcp', 'port_range_min': 22, 'port_range_max': 22}
+
+        def resources(*rules, **more):
+            group = t.resource('OS::Neutron::SecurityGroup', rules=list(rules))
+            return {
+                'group': group,
+                'user': t.nothing(['group', *more]),
+                **more,
+            }
+
+        rule = t.resource(
+            'OS::Neutron::SecurityGroupRule',
+            security_group=t.ref('group'),
+            **ssh,
+        )
+        stack = self.create(resources(rule=rule))
+        self.completes(stack.update(resources(ssh)))
+        rules = self.cloud.neutron.find('security_group_rule', protocol='tcp')
+        self.assertEqual(1, len(rules))

@@ -13,15 +13,20 @@ from tests.explore.rules import (
 from tests.explore.simulation import inventory
 
 _COPIES = 'backup', 'image'
-# A word of a leftover's type, for the kinds that Heat's types call otherwise.
+# How a leftover speaks of each kind, if not by that kind's own name.
 _WORDS = {
-    'backup': 'volume',
-    'floatingip': 'floating',
-    'image': 'server',
-    'network': 'net',
-    'router': 'router|vpc',
+    'backup': 'backups?',
+    'floatingip': 'floating ip',
+    'image': 'image|action',
+    'network': 'net|network|providernet',
+    'port': 'port|os.interface',
     'server': 'server|instance',
 }
+
+
+def _word_for(kind):
+    words = _WORDS.get(kind, kind.replace('_', ' ?'))
+    return rf'\b({words})\b'
 
 
 class Judge:
@@ -78,7 +83,7 @@ class Judge:
         return ids | self.losses.retained
 
     def _reported(self, held, assumed_too):
-        """A leftover without an ID stands for any object of its kind."""
+        """A leftover without an ID stands for any of its kind that had none."""
         ids = set()
         for each in self._world.database.leftovers():
             if each['cause'] == 'Assumed gone' and not assumed_too:
@@ -92,14 +97,12 @@ class Judge:
                     or f'-{each["resource"]}/'
                     in self._world.owners.get(key, '')
                 }
-            said = re.sub('[ _]', '', f'{each["type"]} {each["why"]}'.lower())
+            said = f'{each["type"]} {each["why"]}'.lower()
             ids |= {
                 key
                 for key, it in held.items()
-                if not each['physical_id']
-                and re.search(
-                    _WORDS.get(it.kind, it.kind.replace('_', '')), said
-                )
+                if not (each['physical_id'] or key in self._world.owners)
+                and re.search(_word_for(it.kind), said)
             }
         return ids
 
@@ -128,7 +131,7 @@ class Judge:
         rows = world.database.resources()
         ids = {row.path: row.object_id for row in rows}
         # What the user or a service has changed, Heat has no reason to notice.
-        touched = self._hand.changed | self._hand.deleted
+        touched = self._hand.broken | self._hand.deleted
         touched |= {
             row.object_id
             for row in rows
@@ -143,7 +146,10 @@ class Judge:
         for path, each in definitions.items():
             for problem in match.problems(path):
                 was_cut_short = (path, ids.get(path)) in world.cut_short
-                if each.part not in parts:
+                is_renamed = ids.get(path) in self._hand.changed and (
+                    problem == 'has another name'
+                )
+                if not (each.part in parts or is_renamed):
                     self.note(3, path, problem, CUT_SHORT * was_cut_short)
         claimed = {ids.get(path) for path in definitions} | match.parts
         excused = self.excused(held) | inventory.with_parts(touched, held)

@@ -181,7 +181,11 @@ class Match:
         ports = self._find('port', device_id=server['id'])
         self.parts |= ports.keys()
         if len(ports) != len(networks):
-            yield f'has {len(ports)} ports for {len(networks)} networks'
+            yield (
+                'has other ports'
+                if len(ports) > len(networks)
+                else 'lacks a port'
+            )
         has = collections.Counter(
             value
             for port in ports.values()

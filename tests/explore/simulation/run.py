@@ -252,9 +252,23 @@ class Run:
     def _retain_what_failed(self):
         rows = self._world.database.resources()
         stacks = {row.stack_id for row in rows}
+        ids = {
+            row.object_id
+            for row in rows
+            if (row.action, row.status) == ('DELETE', 'FAILED')
+        } - stacks
+        # A retained object would still go with what it is a part of.
+        held = inventory.take(self._world.cloud, self._world.me.id)
+        while (
+            more := {x for k in ids & held.keys() for x in held[k].parents}
+            - ids
+        ):
+            ids |= more
         for row in rows:
-            has_failed = (row.action, row.status) == ('DELETE', 'FAILED')
-            if has_failed and row.object_id not in stacks:
+            if row.object_id in ids and (row.action, row.status) != (
+                'DELETE',
+                'COMPLETE',
+            ):
                 self._user.signal(row, unset_hook='heat_fixes_retain')
                 self._judge.losses.retained.add(row.object_id)
 

@@ -2,7 +2,7 @@
 
 import random
 
-from tests.explore import shapes, template
+from tests.explore import focus, shapes, template
 
 _SHAPES = {
     'server': 10,
@@ -60,6 +60,7 @@ _FAULTS = {
 }
 _AT_NO_POINT = 'guest refuses', 'no valid host', 'token expires'
 _AT_WRITES_TOO = 'database away', 'death', 'pause'
+_LASTING = 'maintenance page', 'outage', 'own 500'
 _KINDS = {
     'OS::Cinder::Volume': 'volume',
     'OS::Neutron::FloatingIP': 'floatingip',
@@ -84,41 +85,47 @@ def history(seed, number):
 class _Writer:
     def __init__(self, dice):
         self._dice = dice
+        self._focus = dice.choice(focus.ALL)
+        self._mixes = self._chance(self._focus.stock_engines)
         self._lines, self._parts = [], {}
 
     def _chance(self, share):
         return self._dice.random() < share
 
-    def _pick(self, weights):
-        return self._dice.choices(list(weights), list(weights.values()))[0]
+    def _pick(self, weights, favoured=None):
+        factors = favoured or {}
+        scaled = [weights[key] * factors.get(key, 1) for key in weights]
+        return self._dice.choices(list(weights), scaled)[0]
 
     def write(self):
-        names = 'abc'[: self._pick({1: 20, 2: 4, 3: 1})]
+        names = 'abc'[: self._pick({1: 26, 2: 3, 3: 1})]
         self._parts = {name: self._part() for name in names}
+        if self._chance(0.04):
+            part = self._parts['a']
+            part['typo'] = self._dice.choice(shapes.TYPOS[part['shape']])
         line = {'do': 'create', 'parts': self._parts}
-        line |= {'legacy': True} if self._chance(0.2) else {}
-        line |= {'neighbour': True} if self._chance(0.04) else {}
-        self._mixes = self._chance(0.08)
-        self._add(line, faulty=self._chance(0.4))
-        for _ in range(self._pick({1: 10, 2: 7, 3: 2, 4: 1})):
+        line |= {'legacy': True} if self._chance(0.15) else {}
+        is_sound = 'typo' not in self._parts['a']
+        line |= {'neighbour': True} if is_sound and self._chance(0.03) else {}
+        self._add(line, self._chance(self._focus.create_meets_a_fault))
+        for _ in range(self._pick({1: 8, 2: 9, 3: 2, 4: 1})):
             if not self._add_next():
                 break
         return self._lines
 
     def _part(self):
-        shape = self._pick(_SHAPES)
+        shape = self._pick(_SHAPES, self._focus.shapes)
         options = shapes.OPTIONS[shape]
-        part = {'shape': shape}
-        for key, values in options.items():
-            share = (
-                0.55 if key in ('data', 'nic') else 2.4 / (len(options) + 2)
-            )
-            if self._chance(share):
-                part[key] = self._dice.choice(values)
-        for key, (share, values) in _COMMON.items():
-            if self._chance(share):
-                part[key] = self._dice.choice(values)
-        return part
+        usual = 2 / (len(options) + 2)
+        drawn = {
+            key: (0.45 if key in ('data', 'nic') else usual, values)
+            for key, values in options.items()
+        }
+        return {'shape': shape} | {
+            key: self._dice.choice(values)
+            for key, (share, values) in (drawn | _COMMON).items()
+            if self._chance(share * self._focus.options.get(key, 1))
+        }
 
     def _resources(self):
         """The type of each, by its name."""
@@ -132,15 +139,21 @@ class _Writer:
         """Return False once the stack's life is over."""
         last = [line for line in self._lines if 'do' in line][-1]
         was_faulty = 'fault' in self._lines[-1]
-        action, line = self._pick(_OPERATIONS), {}
-        if last['do'] in ('create', 'update') and self._chance(0.25):
+        action, line = self._pick(_OPERATIONS, self._focus.operations), {}
+        # A create is overtaken less often, so that there is more to update.
+        share = {
+            'create': 0.15 + 0.15 * was_faulty,
+            'update': self._focus.overtaking,
+        }
+        if self._chance(min(share.get(last['do'], 0), self._focus.overtaking)):
             action = self._pick(_OVERTAKING)
             line['at'] = self._point(last, writes_too=False)
         elif last['do'] == 'suspend' and self._chance(0.7):
             action = self._pick({'resume': 4, 'check': 1})
         elif last['do'] == 'snapshot' and self._chance(0.7):
-            action = self._pick({'delete': 2, 'abandon': 1})
-            line |= {'at': 'change 1'} if self._chance(0.4) else {}
+            action = self._pick({'delete': 3, 'abandon': 2})
+            if self._chance(0.5):
+                line['at'] = self._point(last, writes_too=False)
         elif last['do'] == 'mark unhealthy' or last['do'].startswith('break'):
             action = 'update'
         elif was_faulty and last['do'] == 'create' and self._chance(0.25):
@@ -149,12 +162,12 @@ class _Writer:
             line.pop('at', None)
         line = {'do': action} | line
         if action.endswith((' by hand', 'lookalike', 'unhealthy')):
-            self._lines.append(self._aimed(line))
+            self._lines.append(self._aimed(line, was_faulty))
             return True
         if action == 'update':
             line['parts'] = self._changes()
             self._parts = template.merged(self._parts, line['parts'])
-        self._add(line, faulty=self._chance(0.55))
+        self._add(line, self._chance(self._focus.other_meets_a_fault))
         if action == 'delete':
             self._add_aftermath()
         return action not in ('delete', 'abandon')
@@ -169,11 +182,13 @@ class _Writer:
         elif action:
             self._lines.append(self._aimed({'do': action, 'at': 'end'}))
 
-    def _aimed(self, line):
+    def _aimed(self, line, was_faulty=False):
         resources = self._resources()
         if line['do'] == 'make lookalike':
             kinds = [_KINDS[x] for x in resources.values() if x in _KINDS]
             line['of'] = self._dice.choice(kinds or ['server'])
+            if was_faulty and self._chance(0.7):
+                line['of'] = 'what met the fault'
             line |= {'differs': True} if self._chance(0.3) else {}
             return line | ({'wait': 900} if self._chance(0.5) else {})
         ending = {'attach': ('server', 'volume'), 'break': 'server'}
@@ -209,12 +224,13 @@ class _Writer:
         options = shapes.OPTIONS[shape] | {
             key: _COMMON[key][1] for key in ('name', 'refer')
         }
-        keys = [*options, *(key for key in options if key in part)]
-        keys += ['user_data'] * 8 + ['flavor', 'image'] * (shape == 'server')
-        key = dice.choice([key for key in keys if key in options])
+        weights = {key: 1 + (key in part) for key in options}
+        weights |= {key: 2 for key in ('flavor', 'image') if key in options}
+        weights |= {'user_data': 8} if 'user_data' in options else {}
+        key = self._pick(weights, self._focus.changes)
         values = [x for x in [*options[key], None] if x != part.get(key)]
         change = {key: dice.choice(values)}
-        if self._chance(0.2):
+        if self._chance(self._focus.typo):
             change['typo'] = dice.choice(shapes.TYPOS[shape])
         return change
 
@@ -231,15 +247,26 @@ class _Writer:
             self._lines.append(self._fault(line))
 
     def _fault(self, operation):
-        kind = self._pick({key: value[0] for key, value in _FAULTS.items()})
+        weights = {kind: weight for kind, (weight, _) in _FAULTS.items()}
+        kind = self._pick(weights, self._focus.faults)
         line = {'fault': kind}
         if kind not in _AT_NO_POINT:
             line['at'] = self._point(operation, kind in _AT_WRITES_TOO)
+        if kind in _LASTING and self._chance(0.5):
+            service = self._dice.choice(self._services())
+            line['at'] = f'{service} {self._dice.randint(1, 6)}'
         if seconds := _FAULTS[kind][1]:
             line['seconds'] = self._dice.choice(seconds)
         if kind == 'guest refuses':
-            line['times'] = self._dice.choice([1, 9])
+            line['times'] = self._dice.choice([1, 9, 9])
         return line
+
+    def _services(self):
+        """Those that the stack needs, a server's image among them."""
+        types = ' '.join(self._resources().values()).lower()
+        names = 'cinder', 'neutron', 'nova', 'octavia'
+        found = [name for name in names if name in types]
+        return [*found, *['glance'] * ('nova' in found)] or ['neutron']
 
     def _point(self, operation, writes_too):
         """One that the operation is likely to reach."""
@@ -249,4 +276,7 @@ class _Writer:
         )
         unit = self._pick({'change': 6, 'call': 4, 'write': 5 * writes_too})
         most = changes * {'change': 1, 'call': 5, 'write': 7}[unit]
-        return f'{unit} {self._dice.randint(1, round(most))}'
+        # A create's first two changes are always the same, and in Keystone.
+        skips = operation['do'] == 'create' and self._chance(0.8)
+        least = 3 if skips and unit == 'change' else 1
+        return f'{unit} {self._dice.randint(least, round(most))}'

@@ -6,7 +6,7 @@ Besides those of its shape, a part may have these options:
 - ``refer``: ``by name`` to its own objects, or ``by ID`` to the cloud's;
 - ``wrap``: it is ``nested``, in a ``group``, in a ``remote`` stack, or only
   its ``last`` resource is nested;
-- ``hook``: one on its last resource;
+- ``hook``: one on its last resource, or on one that depends on its first;
 - ``after``: the part that it depends on.
 """
 
@@ -129,6 +129,8 @@ class Template:
             'own_address': f'192.0.2.{number}',
         }
         roles = shapes.SHAPES[part['shape']](part | own)
+        if part.get('hook') == 'pre-delete' and len(roles) > 1:
+            roles['dependent'] = t.nothing(depends_on=list(roles)[:1])
         if part.get('typo') == 'sibling':
             roles['typo'] = t.volume(
                 size=shapes.TOO_BIG, depends_on=list(roles)

@@ -83,7 +83,7 @@ class Judge:
         return ids | self.losses.retained
 
     def _reported(self, held, assumed_too):
-        """A leftover without an ID stands for any of its kind that had none."""
+        """A leftover with no ID stands for any of its kind that had none."""
         ids = set()
         for each in self._world.database.leftovers():
             if each['cause'] == 'Assumed gone' and not assumed_too:

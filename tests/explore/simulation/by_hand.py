@@ -5,7 +5,7 @@ import json
 import re
 
 from tests.cloud.api import ApiError
-from tests.explore.simulation import faults, inventory
+from tests.explore.simulation import inventory
 from tests.explore.simulation.clock import clock
 
 # Where each kind of object is, that a user may make, change or delete.
@@ -95,11 +95,12 @@ class ByHand:
 
     def _make_lookalike(self, line):
         """Make what Heat last asked for, as well as a user can know it."""
-        kind = line['of']
-        service, path = _PLACES[kind]
-        for call in self._me.calls(f'{service} POST')[::-1]:
-            fields = json.loads(call.body).get(kind)
-            if fields and faults.form_of(call).endswith(path):
+        for call in self._me.calls(r'\w+ POST')[::-1]:
+            kind, fields = next(iter(json.loads(call.body).items()))
+            is_meant = (
+                call.fault if line['of'] not in _PLACES else kind == line['of']
+            )
+            if is_meant and kind in _PLACES:
                 break
         else:
             return

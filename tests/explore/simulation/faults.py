@@ -1,9 +1,10 @@
 """Counts the points of an operation, and puts faults at them.
 
 A point is a call to a service or a write to Heat's database. A history names
-one by its number, as ``call 7``, ``change 2`` (a call that is not a GET) or
-``write 30``. Or it names a call by its form, as ``nova POST /servers #2``,
-which is the same call for stock Heat and in a shorter history.
+one by its number, as ``call 7``, ``change 2`` (a call that is not a GET),
+``glance 3`` (a call to that service) or ``write 30``. Or it names a call by
+its form, as ``nova POST /servers #2``, which is the same call for stock Heat
+and in a shorter history.
 """
 
 import collections
@@ -19,6 +20,7 @@ from tests.explore.simulation.clock import clock
 from tests.fake import wire
 
 _CALL_SECONDS = 0.1
+_TEXT_BYTES = 65535
 _ID = re.compile('[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}')
 _PREFIX = re.compile(r'^/v[\d.]+(/ID)?(/lbaas)?(?=/)')
 _ONCE = {
@@ -120,7 +122,7 @@ class Faults:
         form = form_of(call)
         if (number := self._count(form)) > 1:
             form += f' #{number}'
-        names = [f'call {self._count("call")}']
+        names = [f'{x} {self._count(x)}' for x in ('call', call.service)]
         if call.method != 'GET' and not call.path.endswith('/auth/tokens'):
             names.append(f'change {self._count("change")}')
         faults = [act(line, call) for line, act in self._due(form, *names)]
@@ -212,7 +214,10 @@ def install():
         if clock.running:
             Faults.current.finish_write()
 
-    def on_statement(connection, cursor, statement, *ignored):
+    def on_statement(connection, cursor, statement, values, *ignored):
+        is_text_column = 'resource_data' in statement[:30]
+        if is_text_column and max(map(len, map(str, values))) > _TEXT_BYTES:
+            raise exception.DBDataError()  # as in MariaDB
         if clock.running and statement != 'BEGIN':
             Faults.current.at_statement(statement)
 

@@ -59,6 +59,7 @@ class World:
         cloud.glance.add(
             'image', name='other', status='active', min_ram=0, min_disk=0
         )
+        cloud.nova.snapshot_seconds = 40  # longer than an engine's restart
         self.me = clouds.Tenant(cloud)
         self.faults = faults.Faults(cloud, cluster)
         self.by_hand = by_hand.ByHand(self.me)

@@ -89,6 +89,9 @@ class Judge:
             if each['cause'] == 'Assumed gone' and not assumed_too:
                 continue
             ids.add(each['physical_id'])
+            if each['type'] == 'OS::Neutron::RouterInterface':
+                router_id = each['physical_id'].partition(':')[0]
+                ids |= {k for k in held if held[k].parents == {router_id}}
             if each['type'] == 'OS::Heat::Stack':  # with all that it has
                 ids |= {
                     key

@@ -148,6 +148,11 @@ class ByHand:
     def _delete(self, object_id, target):
         service, path = _PLACES[target.kind]
         before = self._held()
+        if target.fields.get('device_owner') == 'network:router_interface':
+            router = f'/routers/{target.fields["device_id"]}'
+            path = f'{router}/remove_router_interface'
+            self._me.api.put(service, path, port_id=object_id)
+            return
         cascade = '?cascade=true' * (target.kind == 'loadbalancer')
         self._me.api.delete(service, f'{path}/{object_id}{cascade}')
         mapped = target.fields.get('os-extended-volumes:volumes_attached', ())

@@ -31,6 +31,7 @@ GUARDS = (
     'replacements',
     'follow_ups',
     'hooks',
+    'rollbacks',
 )
 
 

@@ -25,6 +25,14 @@ def an_engine_without_the_plugin_met_a_fault(finding, verdict):
     )
 
 
+def an_engine_without_the_plugin_did_as_stock_heat_does(finding, verdict):
+    """It does so with no fault too, as when two of its updates overlap."""
+    kinds = {line.get('engines') for line in verdict.history}
+    has_stock = finding.rule > 2 and bool(kinds & {'stock', 'both'})
+    is_calm = 'death' not in verdict.result.facts
+    return has_stock and is_calm and verdict.stock_has(finding)
+
+
 def heat_lost_a_statement_of_its_own(finding, verdict):
     """Heat repeats few of its database calls, and the plugin adds no retry.
 
@@ -124,6 +132,7 @@ ALL = [
     a_rollback_keeps_what_it_replaces,
     a_change_landed_minutes_late,
     an_engine_without_the_plugin_met_a_fault,
+    an_engine_without_the_plugin_did_as_stock_heat_does,
     heat_lost_a_statement_of_its_own,
     a_trust_had_no_stack,
     heat_neither_finishes_nor_undoes_a_failed_action,

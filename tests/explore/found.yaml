@@ -124,3 +124,7 @@ a backup that a dying engine asked for is reported:
 - {do: create, parts: {a: {shape: volume}}}
 - {do: snapshot}
 - {fault: death, at: cinder POST /backups}
+
+a rollback makes again what the update had deleted:
+- {do: create, parts: {a: {shape: network, pool: true}}}
+- {do: update, parts: {a: {typo: sibling, pool: null}}, rollback: true}

@@ -148,6 +148,11 @@ class Neutron(Service):
         if kind == 'floatingip' and request.body[kind].get('port_id'):
             self.get(request, 'port', request.body[kind]['port_id'])
         super().update(request, kind, item)
+        for each in item['fixed_ips'] if moves else ():
+            (first, *_) = self.find('subnet', network_id=item['network_id'])
+            fill(each, subnet_id=first['id'], ip_address=None)
+            if not each['ip_address']:
+                each['ip_address'] = self._free_address(each['subnet_id'])
 
     def deleting_port(self, request, port):
         if port['device_owner'] == INTERFACE:

@@ -293,6 +293,8 @@ class Loading(FileCase):
 
 class Releases(unittest.TestCase):
     def heat(self, version):
+        compat.release.cache_clear()
+        self.addCleanup(compat.release.cache_clear)
         found = version or importlib.metadata.PackageNotFoundError
         return mock.patch('importlib.metadata.version', side_effect=[found])
 

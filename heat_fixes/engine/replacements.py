@@ -8,7 +8,7 @@ older work ends. Each check makes a replacement, and one of them is forgotten.
 from typing import Any
 
 from heat.common import exception
-from heat.engine import resource
+from heat.engine import resource, worker
 from heat.objects import resource as resources
 
 from heat_fixes.engine.support import records, seam
@@ -45,3 +45,14 @@ def _replace(
     if made or not records.owner_of(existing_res_id):
         raise exception.UpdateInProgress(new_res_values['name'])
     return proceed()
+
+
+@seam.around(worker.WorkerService, '_retrigger_replaced')
+def _drop(proceed: seam.Proceed, service: Any, rsrc: Any) -> None:
+    """Only a replacement that was never made may be dropped.
+
+    If the message of an overtaken traversal finds one that has been made, Heat
+    18 to 27 mark it deleted all the same, and so forget its object.
+    """
+    if rsrc.action == rsrc.INIT:
+        proceed()

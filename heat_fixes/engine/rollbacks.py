@@ -1,8 +1,8 @@
 """Guard: a rollback makes again what the update had deleted.
 
-Heat 18 to 27 begin a rollback in the worker that met the failure. A resource
-that is built there starts as CREATE_COMPLETE, so one that the update had
-deleted is stored as if it stood, and ROLLBACK_COMPLETE is false.
+In a stack that is rolling back, Heat 18 to 27 give a resource that has no row
+the state ROLLBACK_COMPLETE. One that the update had deleted is then stored as
+if it stood, and is never made.
 """
 
 from typing import Any

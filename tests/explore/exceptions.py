@@ -125,7 +125,18 @@ def a_legacy_update_hides_that_a_port_is_to_go(finding, verdict):
     )
 
 
+def a_failed_legacy_replace_forgets_a_login(finding, verdict):
+    """Its delete swaps two servers' IDs, but not the users of their guests."""
+    is_legacy = verdict.history[0].get('legacy')
+    return (
+        is_legacy
+        and finding.subject == 'a user'
+        and verdict.stock_has(finding, disturbed=False)
+    )
+
+
 ALL = [
+    a_failed_legacy_replace_forgets_a_login,
     a_long_pause_ends_what_cannot_be_resumed,
     a_legacy_update_hides_that_a_port_is_to_go,
     a_user_repeated_an_unanswered_request,

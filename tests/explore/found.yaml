@@ -128,3 +128,8 @@ a backup that a dying engine asked for is reported:
 a rollback makes again what the update had deleted:
 - {do: create, parts: {a: {shape: network, pool: true}}}
 - {do: update, parts: {a: {typo: sibling, pool: null}}, rollback: true}
+
+a delete that overtakes a rollback does not forget the new server:
+- {do: create, parts: {a: {shape: server, data: attached elsewhere, nic: address, user_data: b, name: cyrillic, refer: by ID}}}
+- {do: update, parts: {a: {user_data: d, typo: sibling}}, rollback: true, engines: two}
+- {do: delete, at: nova DELETE /servers/ID}

@@ -39,6 +39,7 @@ class Judge:
         self.line = 0
         self._retaining = set()  # the paths that have had the policy Retain
         self._keeps_copies = False
+        self._parents = {}  # of each object, when it was first seen
 
     def note(self, rule, subject, problem, detail=''):
         finding = Finding(rule, self.line, subject, problem, detail)
@@ -69,6 +70,8 @@ class Judge:
         """Rules 1, 2 and 5."""
         rows = self._world.database.resources()
         self._note_losses(self.losses.look(self._held(), rows, is_snapshot))
+        for key, each in self._held().items():
+            self._parents.setdefault(key, each.parents)
         for key, kind, fate in self._hand.harm():
             detail = EXACT_COPY * (key in self._hand.twins)
             self.note(2, f'a {kind} of the user', fate, detail)
@@ -80,7 +83,9 @@ class Judge:
     def _retained(self, held):
         owners = self._world.owners
         ids = {key for key in held if owners.get(key) in self._retaining}
-        return ids | self.losses.retained
+        ids |= self.losses.retained
+        # Heat leaves a retained server's port, even one that it has unplugged.
+        return ids | {k for k, had in self._parents.items() if had & ids}
 
     def _reported(self, held, assumed_too):
         """A leftover with no ID stands for any of its kind that had none."""

@@ -197,7 +197,6 @@ class Run:
         status = self._user.status
         if action != 'create' and not self._user.has_stack:
             return
-        self._note_completion(status)
         given, parts = None, self._parts
         if action in ('create', 'update', 'go back'):
             if action == 'go back':
@@ -236,19 +235,18 @@ class Run:
         self._pending = index, action, best
         if given:
             self._earlier_parts, self._parts = self._parts, parts
+            # Where a rollback leads is plain only after a finished operation.
+            if status.startswith('ROLLBACK'):
+                self._given = self._completed
+            self._completed = (
+                self._given if status.endswith('COMPLETE') else None
+            )
             self._given = given if index is not None else None
             self._judge.given(given.definitions)
         elif action == 'abandon':
             self._is_abandoned = True
         elif action in ('delete', 'retain'):
             self._judge.given({})
-
-    def _note_completion(self, status):
-        """Keep track of the template that a rollback would go back to."""
-        if status in ('CREATE_COMPLETE', 'UPDATE_COMPLETE'):
-            self._completed = self._given
-        elif status.endswith('FAILED') and self._history[0].get('legacy'):
-            self._completed = None  # it is now partly one and partly the other
 
     def _retain_what_failed(self):
         rows = self._world.database.resources()
@@ -300,12 +298,11 @@ class Run:
             stuck = ', '.join(world.database.stacks_in_progress())
             judge_.note(4, 'the stack', 'does not come to rest', stuck)
         judge_.at_rest(is_snapshot=action == 'snapshot')
-        self._note_completion(status)
         if action in ('create', 'update', 'go back', 'cancel'):
             self._judge_completion(status)
 
     def _judge_completion(self, status):
-        if status == 'ROLLBACK_COMPLETE' and self._completed:
+        if status == 'ROLLBACK_COMPLETE':
             self._given = self._completed
         elif status not in ('CREATE_COMPLETE', 'UPDATE_COMPLETE'):
             return

@@ -92,6 +92,16 @@ class ManagedMixin(stored.DataMixin):
             self.action = self.UPDATE
         super()._persist_update_no_change(*args, **kwargs)
 
+    def delete(self) -> Task:
+        """Heat runs no handler for a retained resource, so nothing searches."""
+        if self.t.deletion_policy() == self.t.RETAIN and not self.resource_id:
+            book = self._open_journal()
+            for entry in book.entries:
+                if entry.unaccounted > 0:
+                    why = creates.may_exist(book.kind_of(entry), entry)
+                    leftovers.record(self, record.TWIN, '', why)
+        yield from super().delete()
+
     def _open_journal(self) -> journal.Journal:
         return journal.Journal(self, self.creates)
 

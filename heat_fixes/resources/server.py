@@ -8,6 +8,7 @@ from heat.engine.clients import progress
 from heat.engine.resources.aws.ec2 import instance
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
+from novaclient import exceptions as nova_errors
 
 from heat_fixes import compat
 from heat_fixes.clients import journal, operation, volumes
@@ -98,7 +99,14 @@ class Server(
             )
         if self.resumed and not self._stands():  # so its image was finished
             return self._delete()
-        return super().handle_snapshot_delete(state)
+        try:
+            return super().handle_snapshot_delete(state)
+        except nova_errors.NotFound:
+            # Heat 18 to 27 fail to delete a server that has gone already.
+            with operation.assuming_nothing():
+                if self._stands():
+                    raise
+            return self._delete()
 
     def _images(self) -> dict[str, bool]:
         """The server's snapshots, each with whether it is being made."""

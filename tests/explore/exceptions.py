@@ -112,41 +112,39 @@ def a_long_pause_ends_what_cannot_be_resumed(finding, verdict):
     return finding.rule == 4 and is_failed and 'pause' in verdict.result.facts
 
 
-def a_legacy_update_hides_that_a_port_is_to_go(finding, verdict):
-    """Heat keeps a port for an entry that names only its network.
+def a_cancel_landed_on_the_next_nested_update(finding, verdict):
+    """Heat cancels a nested stack's update by a message that names none.
 
-    Only convergence lets a server see that the port's resource is dropped.
+    If an operation overtakes another, timing decides which update it ends.
     """
-    is_legacy = verdict.history[0].get('legacy')
-    return (
-        is_legacy
-        and finding.problem == 'lacks a port'
-        and verdict.stock_has(finding, disturbed=False)
-    )
+    overlaps = any('do' in line and 'at' in line for line in verdict.history)
+    is_cancelled = finding.detail.endswith('Stack UPDATE cancelled')
+    return finding.rule == 4 and overlaps and is_cancelled
 
 
-def a_failed_legacy_replace_forgets_a_login(finding, verdict):
-    """Its delete swaps two servers' IDs, but not the users of their guests."""
-    is_legacy = verdict.history[0].get('legacy')
-    return (
-        is_legacy
-        and finding.subject == 'a user'
-        and verdict.stock_has(finding, disturbed=False)
-    )
+def the_legacy_engine_does_so_with_no_fault(finding, verdict):
+    """It hides from a resource what the rest of its update or delete will do.
+
+    So a server keeps a port whose resource is then deleted. After a failed
+    replace, a guest's login is forgotten, or the old object is deleted before
+    what uses it.
+    """
+    is_legacy = verdict.history[0].get('legacy') and finding.rule > 2
+    return is_legacy and verdict.stock_has(finding, disturbed=False)
 
 
 ALL = [
-    a_failed_legacy_replace_forgets_a_login,
-    a_long_pause_ends_what_cannot_be_resumed,
-    a_legacy_update_hides_that_a_port_is_to_go,
-    a_user_repeated_an_unanswered_request,
-    a_rollback_keeps_what_it_replaces,
-    a_change_landed_minutes_late,
     an_engine_without_the_plugin_met_a_fault,
     an_engine_without_the_plugin_did_as_stock_heat_does,
     heat_lost_a_statement_of_its_own,
     a_trust_had_no_stack,
     heat_neither_finishes_nor_undoes_a_failed_action,
+    a_rollback_keeps_what_it_replaces,
+    a_change_landed_minutes_late,
+    a_user_repeated_an_unanswered_request,
+    a_long_pause_ends_what_cannot_be_resumed,
+    a_cancel_landed_on_the_next_nested_update,
+    the_legacy_engine_does_so_with_no_fault,
 ]
 
 

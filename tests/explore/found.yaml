@@ -133,3 +133,12 @@ a delete that overtakes a rollback does not forget the new server:
 - {do: create, parts: {a: {shape: server, data: attached elsewhere, nic: address, user_data: b, name: cyrillic, refer: by ID}}}
 - {do: update, parts: {a: {user_data: d, typo: sibling}}, rollback: true, engines: two}
 - {do: delete, at: nova DELETE /servers/ID}
+
+a Snapshot policy lets a server that has gone be deleted:
+- {do: create, parts: {a: {shape: server, data: attached, policy: Snapshot}}}
+- {do: break by hand, of: a_server}
+
+a retained resource's lost create is reported:
+- {do: create, parts: {a: {shape: volume, policy: Retain}}, rollback: true}
+- {fault: '504', at: cinder POST /volumes}
+- {fault: maintenance page, at: cinder GET /volumes/detail, seconds: 400}

@@ -1,6 +1,6 @@
 """Glance, as far as looking an image up and deleting it."""
 
-from tests.fake.service import Service, route
+from tests.fake.service import Refusal, Service, route
 
 
 class Glance(Service):
@@ -13,6 +13,10 @@ class Glance(Service):
 
     def error(self, status, message):
         return f'<html><h1>{status}</h1>{message}</html>'
+
+    @route('GET ')
+    def version(self, request):
+        raise Refusal(404, 'The resource could not be found.')
 
     @route('GET /images')
     def images(self, request):

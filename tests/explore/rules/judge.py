@@ -39,7 +39,6 @@ class Judge:
         self.line = 0
         self._retaining = set()  # the paths that have had the policy Retain
         self._keeps_copies = False
-        self._parents = {}  # of each object, when it was first seen
 
     def note(self, rule, subject, problem, detail=''):
         finding = Finding(rule, self.line, subject, problem, detail)
@@ -70,8 +69,6 @@ class Judge:
         """Rules 1, 2 and 5."""
         rows = self._world.database.resources()
         self._note_losses(self.losses.look(self._held(), rows, is_snapshot))
-        for key, each in self._held().items():
-            self._parents.setdefault(key, each.parents)
         for key, kind, fate in self._hand.harm():
             detail = EXACT_COPY * (key in self._hand.twins)
             self.note(2, f'a {kind} of the user', fate, detail)
@@ -84,8 +81,14 @@ class Judge:
         owners = self._world.owners
         ids = {key for key in held if owners.get(key) in self._retaining}
         ids |= self.losses.retained
-        # Heat leaves a retained server's port, even one that it has unplugged.
-        return ids | {k for k, had in self._parents.items() if had & ids}
+        if any(path.endswith('_server') for path in self._retaining):
+            # Heat leaves the ports that it made for it, even if unplugged.
+            ids |= {
+                key
+                for key, each in held.items()
+                if re.search(r'-port-\d+$', each.fields.get('name') or '')
+            }
+        return ids
 
     def _reported(self, held, assumed_too):
         """A leftover with no ID stands for any of its kind that had none."""
@@ -160,28 +163,23 @@ class Judge:
                 if not (each.part in parts or is_renamed):
                     self.note(3, path, problem, CUT_SHORT * was_cut_short)
         claimed = {ids.get(path) for path in definitions} | match.parts
+        replaced = set()
+        if is_rollback:
+            kept = {row.object_id for row in rows if row.path in definitions}
+            replaced = inventory.with_parts(kept - claimed, held)
         excused = self.excused(held) | inventory.with_parts(touched, held)
-        kept = [row.object_id for row in rows if row.path in definitions]
-        replaced = inventory.with_parts(kept if is_rollback else (), held)
-        for key in held.keys() - claimed - excused:
-            if held[key].kind not in _COPIES and not held[key].is_going:
-                subject = world.owners.get(key, f'a {held[key].kind}')
-                self.note(
-                    3,
-                    subject,
-                    'is there, and not in the template',
-                    REPLACED
-                    * (key in replaced - inventory.with_parts(claimed, held)),
-                )
-        for pair in inventory.attachments(world.cloud) - match.attachments:
-            if excused.isdisjoint(pair) and pair[0] in held:
-                subject = world.owners.get(pair[0], 'a volume')
-                self.note(
-                    3,
-                    subject,
-                    'is attached, and not by the template',
-                    REPLACED * (pair[1] in replaced - claimed),
-                )
+        extras = [
+            (key, key, 'is there, and not in the template')
+            for key in held.keys() - claimed - excused
+            if held[key].kind not in _COPIES and not held[key].is_going
+        ] + [
+            (*pair, 'is attached, and not by the template')
+            for pair in inventory.attachments(world.cloud) - match.attachments
+            if excused.isdisjoint(pair) and pair[0] in held
+        ]
+        for key, holder, problem in extras:
+            subject = world.owners.get(key, f'a {held[key].kind}')
+            self.note(3, subject, problem, REPLACED * (holder in replaced))
 
     def leaks(self, but_for=()):
         """For rule 4, what a deleted stack has left and should not have."""

@@ -93,7 +93,7 @@ class ManagedMixin(stored.DataMixin):
         super()._persist_update_no_change(*args, **kwargs)
 
     def delete(self) -> Task:
-        """Heat runs no handler for a retained resource, so nothing searches."""
+        """No handler runs for a retained resource, so nothing searches."""
         if self.t.deletion_policy() == self.t.RETAIN and not self.resource_id:
             book = self._open_journal()
             for entry in book.entries:

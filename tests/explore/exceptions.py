@@ -125,12 +125,25 @@ def a_cancel_landed_on_the_next_nested_update(finding, verdict):
 def the_legacy_engine_does_so_with_no_fault(finding, verdict):
     """It hides from a resource what the rest of its update or delete will do.
 
-    So a server keeps a port whose resource is then deleted. After a failed
-    replace, a guest's login is forgotten, or the old object is deleted before
-    what uses it.
+    So a server keeps a port whose resource is then deleted, and a guest's
+    login is forgotten after a failed replace.
     """
     is_legacy = verdict.history[0].get('legacy') and finding.rule > 2
     return is_legacy and verdict.stock_has(finding, disturbed=False)
+
+
+def the_legacy_engine_deletes_replaced_objects_first(finding, verdict):
+    """After a failed update the rest of the stack may still use them."""
+    return (
+        'Error deleting backup resources: Resource DELETE failed: InUse'
+        in (finding.detail)
+    )
+
+
+def stock_heat_takes_the_users_object_too(finding, verdict):
+    """Heat finds a VPC's router by name, and owns all of a group's rules."""
+    kinds = 'a router of the user', 'a security_group_rule of the user'
+    return finding.subject in kinds and verdict.stock_has(finding)
 
 
 ALL = [
@@ -145,6 +158,8 @@ ALL = [
     a_long_pause_ends_what_cannot_be_resumed,
     a_cancel_landed_on_the_next_nested_update,
     the_legacy_engine_does_so_with_no_fault,
+    the_legacy_engine_deletes_replaced_objects_first,
+    stock_heat_takes_the_users_object_too,
 ]
 
 

@@ -23,6 +23,16 @@ def _update(proceed: seam.Proceed, rsrc: Any, template_id: int) -> None:
     proceed()
 
 
+@seam.around(resource.Resource, '_prepare_update_replace_handler')
+def _prepare(proceed: seam.Proceed, rsrc: Any) -> Any:
+    """The other check may have ended while this one waited for the lock."""
+    handler, home = proceed(), rsrc.stack
+    if handler and home.convergence and rsrc.id:
+        is_made = records.new_replacement(home.id, rsrc.id, home.t.id)
+        return None if is_made else handler
+    return handler
+
+
 @seam.around(resources.Resource, 'replacement')
 def _replace(
     proceed: seam.Proceed,

@@ -92,10 +92,6 @@ class AttachmentMixin(stored.DataMixin):
             device,
             claim,
             lambda: was_left or self._is_shared(server_id, volume_id),
-            lambda servers: (
-                self.stack.action == self.stack.ROLLBACK
-                and ownership.deletion_pending(self, servers)
-            ),
         )
 
     def _replaces_failed_move(self, row: Any) -> bool:

@@ -84,6 +84,12 @@ def await_volumes(
     api = volumes.VolumeApi(resource.stack.clients)
     deadline = operation.now() + _RELEASE_SECONDS
     for volume_id in volumes_in(properties):
+        # Nothing orders a dropped attachment's detach before the new server.
+        while operation.now() < deadline and any(
+            _is_attachment(row) and row.status == resource.IN_PROGRESS
+            for row in ownership.holders(resource, volume_id)
+        ):
+            yield from operation.pause(2)
         while holder := _holder(api, volume_id, servers):
             if is_being_deleted(holder):
                 deadline = operation.now() + _RELEASE_SECONDS

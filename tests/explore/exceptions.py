@@ -8,9 +8,8 @@ from tests.explore import rules
 def _follows_a_fault(finding, verdict):
     """For rules 3 to 5 alone: no fault excuses a loss."""
     first = min(verdict.result.met)
-    return finding.rule > 2 and finding.line >= max(
-        index for index in (0, *verdict.result.endings) if index < first
-    )
+    begun = (index for index in verdict.begun if index < first)
+    return finding.rule > 2 and finding.line >= max(begun, default=0)
 
 
 def an_engine_without_the_plugin_met_a_fault(finding, verdict):

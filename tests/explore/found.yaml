@@ -142,3 +142,12 @@ a retained resource's lost create is reported:
 - {do: create, parts: {a: {shape: volume, policy: Retain}}, rollback: true}
 - {fault: '504', at: cinder POST /volumes}
 - {fault: maintenance page, at: cinder GET /volumes/detail, seconds: 400}
+
+a new server waits for its volume's detach from another:
+- {do: create, parts: {a: {shape: server, data: attached elsewhere}}, must_finish: true}
+- {do: update, parts: {a: {data: mapped}}}
+- {fault: reset, at: nova DELETE /servers/ID/os-volume_attachments/ID}
+
+a server that is checked twice is prepared for its replace once:
+- {do: create, parts: {a: {shape: server, data: attached, nic: port, metadata: other, deployment: DELETE, wrap: group, hook: pre-delete}}}
+- {do: update, at: nova GET /flavors, parts: {a: {data: mapped}}, rollback: true}

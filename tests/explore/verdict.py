@@ -44,6 +44,12 @@ class Verdict:
         for finding in self._unfinished():
             self._add(finding)
 
+    @property
+    def begun(self):
+        """The index of each operation that Heat did not refuse, and ended."""
+        endings = self.result.endings
+        return [i for i in endings if endings[i].status != 'REFUSED']
+
     def _add(self, finding):
         if name := exceptions.excuse(finding, self):
             self.excused.add(name)
@@ -75,7 +81,7 @@ class Verdict:
 
     def _is_fair(self, stock, index):
         """Whether stock Heat has met the same faults, but for one bad read."""
-        ends = min(x for x in [*self.result.endings, 10**6] if x > index)
+        ends = min(x for x in [*self.begun, 10**6] if x > index)
         met = {each for each in self.result.met if each < ends}
         if any('write' in self.history[each].get('at', '') for each in met):
             return False  # the same number is another step there

@@ -6,7 +6,7 @@ whichever server uses it, and wait for good after an attach that failed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from heat.common import exception
 
@@ -23,7 +23,6 @@ class Attach(machine.Machine):
 
     ``claim`` is told whether an attachment of ours may exist, before it can.
     ``inherits`` says whether one that exists already may be taken over.
-    ``going`` says whether the stack may yet delete all of some servers.
     """
 
     conflict_seconds = 120  # as when the device name is taken
@@ -36,7 +35,6 @@ class Attach(machine.Machine):
         device: str | None,
         claim: Callable[[bool], None] = lambda ours: None,
         inherits: Callable[[], bool] = lambda: False,
-        going: Callable[[Collection[str]], bool] = lambda servers: False,
     ) -> None:
         super().__init__(api, volume_id)
         self.server_id = server_id
@@ -44,7 +42,6 @@ class Attach(machine.Machine):
         self._device = device or None
         self._claim = claim
         self._inherits = inherits
-        self._going = going
         self._maybe_ours = False
         self._seen_unattached = False
 
@@ -81,8 +78,7 @@ class Attach(machine.Machine):
             return reason
         if volume.attachments and not volume.multiattach:
             # Another resource of this update may be about to detach it.
-            is_held = self.lasted('elsewhere')
-            if is_held and not self._going(volume.attachments):
+            if self.lasted('elsewhere'):
                 self._claim(False)
                 raise self.failure(f'it is in use. {self.servers(volume)}')
             return 'it is in use on another server'

@@ -134,7 +134,7 @@ class Neutron(Service):
 
     def _free_address(self, subnet_id):
         taken = {
-            each['ip_address']
+            each.get('ip_address')
             for port in _on(subnet_id, self.find('port'))
             for each in port['fixed_ips']
         }
@@ -148,11 +148,11 @@ class Neutron(Service):
         if kind == 'floatingip' and request.body[kind].get('port_id'):
             self.get(request, 'port', request.body[kind]['port_id'])
         super().update(request, kind, item)
+        subnets = self.find('subnet', network_id=item.get('network_id'))
         for each in item['fixed_ips'] if moves else ():
-            (first, *_) = self.find('subnet', network_id=item['network_id'])
-            fill(each, subnet_id=first['id'], ip_address=None)
-            if not each['ip_address']:
-                each['ip_address'] = self._free_address(each['subnet_id'])
+            for subnet in subnets:
+                if each.setdefault('subnet_id', subnet['id']) == subnet['id']:
+                    fill(each, ip_address=self._free_address(subnet['id']))
 
     def deleting_port(self, request, port):
         if port['device_owner'] == INTERFACE:

@@ -37,9 +37,10 @@ def heat_lost_a_statement_of_its_own(finding, verdict):
 
     What fails is then a matter of which call came during the outage.
     """
-    facts = verdict.result.facts
-    return "one of Heat's own statements failed" in facts and _follows_a_fault(
-        finding, verdict
+    return (
+        "one of Heat's own statements failed" in verdict.result.facts
+        and rules.PLUGINS_STATEMENT not in finding.detail
+        and _follows_a_fault(finding, verdict)
     )
 
 

@@ -11,6 +11,7 @@ import typing
 class Focus(typing.NamedTuple):
     """Each dictionary multiplies the usual weights of the names in it."""
 
+    parts: dict = {}  # by their number
     shapes: dict = {}
     options: dict = {}  # of a new part
     changes: dict = {}  # of an update
@@ -21,6 +22,7 @@ class Focus(typing.NamedTuple):
     other_meets_a_fault: float = 0.55
     overtaking: float = 0.2
     typo: float = 0.2
+    drop: float = 0.08  # of a part, and of a change in going back
     stock_engines: float = 0.06
 
 
@@ -47,6 +49,16 @@ ALL = [
         other_meets_a_fault=0.1,
         overtaking=0.9,
         typo=0.1,
+    ),
+    Focus(  # dropping a part, and putting it back
+        parts={2: 50},
+        shapes={'server': 0.3, 'security': 4, 'network': 2},
+        options={'wrap': 3, 'rule': 2},
+        operations={'update': 10, 'go back': 30},
+        create_meets_a_fault=0,
+        other_meets_a_fault=0.25,
+        overtaking=0.7,
+        drop=0.7,
     ),
     Focus(  # an update while a service or the engine is in trouble
         options={'data': 1.5},

@@ -52,13 +52,14 @@ _FAULTS = {
     'maintenance page': (4, [5, 20, 400, 400]),
     'undone': (2, [15, 145]),
     'guest refuses': (3, None),
+    'server busy': (2, None),
     'no valid host': (1, None),
     'token expires': (2, [3, 6, 12]),
     'database away': (3, [5, 45]),
     'death': (9, None),
     'pause': (3, [30, 260]),
 }
-_AT_NO_POINT = 'guest refuses', 'no valid host', 'token expires'
+_AT_NO_POINT = 'guest refuses', 'server busy', 'no valid host', 'token expires'
 _AT_WRITES_TOO = 'database away', 'death', 'pause'
 _LASTING = 'maintenance page', 'outage', 'own 500'
 _KINDS = {
@@ -87,7 +88,7 @@ class _Writer:
         self._dice = dice
         self._focus = dice.choice(focus.ALL)
         self._mixes = self._chance(self._focus.stock_engines)
-        self._lines, self._parts = [], {}
+        self._lines, self._parts, self._earlier = [], {}, {}
 
     def _chance(self, share):
         return self._dice.random() < share
@@ -98,7 +99,7 @@ class _Writer:
         return self._dice.choices(list(weights), scaled)[0]
 
     def write(self):
-        names = 'abc'[: self._pick({1: 26, 2: 3, 3: 1})]
+        names = 'abc'[: self._pick({1: 26, 2: 3, 3: 1}, self._focus.parts)]
         self._parts = {name: self._part() for name in names}
         if self._chance(0.04):
             part = self._parts['a']
@@ -156,6 +157,8 @@ class _Writer:
                 line['at'] = self._point(last, writes_too=False)
         elif last['do'] == 'mark unhealthy' or last['do'].startswith('break'):
             action = 'update'
+        elif 'typo' in str(self._parts) and self._chance(0.3):
+            action = 'go back' if last['do'] == 'update' else 'update'
         elif was_faulty and last['do'] == 'create' and self._chance(0.25):
             action = 'make lookalike'
         if action == 'abandon':
@@ -164,13 +167,21 @@ class _Writer:
         if action.endswith((' by hand', 'lookalike', 'unhealthy')):
             self._lines.append(self._aimed(line, was_faulty))
             return True
-        if action == 'update':
-            line['parts'] = self._changes()
-            self._parts = template.merged(self._parts, line['parts'])
+        if action in ('update', 'go back'):
+            self._revise(line)
         self._add(line, self._chance(self._focus.other_meets_a_fault))
         if action == 'delete':
             self._add_aftermath()
         return action not in ('delete', 'abandon')
+
+    def _revise(self, line):
+        """A user who goes back may change something on the way."""
+        earlier, self._earlier = self._earlier, self._parts
+        if line['do'] == 'go back':
+            self._parts = earlier or self._parts
+        if line['do'] == 'update' or self._chance(self._focus.drop):
+            line['parts'] = self._changes()
+            self._parts = template.merged(self._parts, line['parts'])
 
     def _add_aftermath(self):
         """What a user may do once a delete has ended, well or not."""
@@ -207,7 +218,7 @@ class _Writer:
             name = dice.choice([*self._parts, None] + [*self._parts] * 5)
             if name is None:
                 changes[dice.choice('bcd')] = self._part()
-            elif self._chance(0.08) and len(self._parts) > 1:
+            elif self._chance(self._focus.drop) and len(self._parts) > 1:
                 changes[name] = None
             else:
                 change = self._change(self._parts[name])

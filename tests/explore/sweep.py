@@ -13,6 +13,8 @@ def _update(part, change, **more):
 _ATTACHED = {'shape': 'server', 'data': 'attached'}
 _ON_A_PORT = {'shape': 'server', 'nic': 'port'}
 _EVERYDAY = _ATTACHED | {'nic': 'port', 'floating': 'direct', 'name': 'plain'}
+_WITH_SNAPSHOT = {'shape': 'server', 'policy': 'Snapshot'}
+_VOLUME = {'shape': 'volume'}
 _NETWORK = {'shape': 'network', 'router': True}
 _BALANCER = {'shape': 'balancer', 'member': 80}
 # The faults meet the last operation of each.
@@ -23,6 +25,13 @@ WORKLOADS = {
     'delete network': [
         {'do': 'create', 'parts': {'a': _NETWORK}},
         {'do': 'delete'},
+    ],
+    'delete with snapshot': [
+        {'do': 'create', 'parts': {'a': _WITH_SNAPSHOT}},
+        {'do': 'delete'},
+    ],
+    'create on stock Heat': [
+        {'do': 'create', 'parts': {'a': _VOLUME}, 'engines': 'stock'}
     ],
     'change balancer': _update(_BALANCER, {'member': 8080}),
     'change volume': _update(_ATTACHED, {'size': 2, 'read_only': True}),
@@ -55,7 +64,7 @@ _AT_NO_POINT = [
     {'fault': 'token expires', 'seconds': 4},
 ]
 # What a user begins at each call, by the operation that is at work.
-_OVERTAKING = {'create': ['delete'], 'update': ['delete', 'cancel']}
+_OVERTAKING = {'create': ['delete'], 'update': ['delete', 'cancel', 'go back']}
 
 
 def histories(workload, points):

@@ -79,6 +79,12 @@ def refs_in(value):
     return {each for each in found if isinstance(each, Ref)}
 
 
+def has_typo(definitions):
+    """Whether a service is sure to refuse one of these resources."""
+    text = str(definitions)
+    return shapes.NO_SUCH_ZONE in text or str(shapes.TOO_BIG) in text
+
+
 def merged(parts, changes):
     """Parts after an update's changes, in which None removes."""
     result = dict(parts)
@@ -106,12 +112,6 @@ class Template:
             if part.get('after') in parts and part['after'] < name:
                 first = self._resources[self._top[name][0]]
                 first['depends_on'] += self._top[part['after']]
-
-    @property
-    def has_typo(self):
-        """Whether a service is sure to refuse one of its resources."""
-        text = str(self.definitions)
-        return shapes.NO_SUCH_ZONE in text or str(shapes.TOO_BIG) in text
 
     def request(self):
         """The arguments of a create or an update."""

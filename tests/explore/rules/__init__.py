@@ -15,6 +15,8 @@ import typing
 CUT_SHORT = 'after an action on it had failed'
 # Of one about a user's copy of a request that only its name could tell.
 EXACT_COPY = "it had Heat's generated name, and all that the request had"
+# Of one about an operation that the plugin's own use of the database failed.
+PLUGINS_STATEMENT = 'at a statement of the plugin'
 # And of one about an object that a replaced resource has after a rollback.
 REPLACED = 'a rollback has replaced its resource'
 

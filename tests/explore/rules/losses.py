@@ -85,7 +85,8 @@ class Losses:
             return key in self._snapshots and {} in self.wanted
         if key in held:
             server = self._server_of(key) if old.kind == 'volume' else key
-            return self._differs(self._owners.get(server), {'image'})
+            owner = self._owners.get(server)
+            return self._differs(owner, {'image'}, self.wanted)
         if (server := self._server_of(key, 'delete_on_termination')) and (
             server not in held and self._owners.get(server)
         ):
@@ -117,8 +118,8 @@ class Losses:
                 return key
         return None
 
-    def _differs(self, path, keys):
-        versions = [each[path] for each in self.wanted if path in each]
+    def _differs(self, path, keys, wanted):
+        versions = [each[path] for each in wanted if path in each]
         return any(
             a.type != b.type or a.properties.get(key) != b.properties.get(key)
             for a, b in itertools.combinations(versions, 2)
@@ -129,13 +130,15 @@ class Losses:
         """Whether what Heat has been told makes it replace a resource."""
         if path in self.unhealthy | self._failed:
             return True
+        # An update that cannot finish is no reason to lose the old object.
+        sound = [each for each in self.wanted if not template.has_typo(each)]
         for version in (each[path] for each in self.wanted if path in each):
             fixed = {
                 key: value
                 for key, value in version.properties.items()
                 if self._replaces(version.type, key)
             }
-            if self._differs(path, fixed) or any(
+            if self._differs(path, fixed, sound) or any(
                 map(self._is_at_stake, template.refs_in(fixed))
             ):
                 return True

@@ -16,10 +16,13 @@ from heat.db import api
 from oslo_db import exception
 
 from tests.cloud import proxy
+from tests.explore import rules
 from tests.explore.simulation.clock import clock
 from tests.fake import wire
 
 _CALL_SECONDS = 0.1
+# For the call at which the database goes, so that there is work to outlast it.
+_SLOW_CALL_SECONDS = 6
 _TEXT_BYTES = 65535
 _ID = re.compile('[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}')
 _PREFIX = re.compile(r'^/v[\d.]+(/ID)?(/lbaas)?(?=/)')
@@ -30,6 +33,7 @@ _ONCE = {
     'cut short': proxy.CUT_SHORT,
     'empty reply': proxy.EMPTY_200,
 }
+_BUSY = proxy.own_error(409, 'The instance is in task_state image_snapshot')
 _DELAYED = {
     'late after reset': proxy.late,
     'late after 504': proxy.late_after_504,
@@ -65,6 +69,7 @@ class Faults:
         self._is_first = True  # of the operations
         self._waiting = []  # lines, each with what to do at its point
         self._lasting = []  # services, each with its fault and its end
+        self._refused = None  # while servers are busy, the forms that met it
         self._database_back_at = 0
         self._is_writing, self._after_write = False, []
         cloud.proxy.inject(None, '', self._at_call, float('inf'))
@@ -81,6 +86,8 @@ class Faults:
                 for server in self._cloud.nova.find('server'):
                     refusals = self._cloud.nova.guest_refusals
                     refusals[server['id']] = line.get('times', 1)
+            elif line['fault'] == 'server busy':
+                self._refused = set()
             elif line['fault'] == 'no valid host':
                 self._cloud.nova.boots_end_in = 'ERROR'
             if 'at' not in line:
@@ -91,7 +98,7 @@ class Faults:
 
     def end(self):
         """Let no new fault begin."""
-        self._waiting, self._after_write = [], []
+        self._waiting, self._after_write, self._refused = [], [], None
         self._cloud.nova.guest_refusals.clear()
         self._cloud.nova.boots_end_in = 'ACTIVE'
 
@@ -131,7 +138,15 @@ class Faults:
             for service, fault, ends in self._lasting
             if service == call.service and clock.now < ends
         ]
-        return next(filter(None, faults), None)
+        return next(filter(None, faults), None) or self._refusal(call)
+
+    def _refusal(self, call):
+        """Nova refuses the first change of each form to a busy server."""
+        form = form_of(call)
+        if self._refused is None or form in self._refused:
+            return None
+        self._refused.add(form)
+        return _BUSY if re.match(r'nova (?!GET)\w+ .*/ID/os-', form) else None
 
     def _apply(self, line, call):
         kind, seconds = line['fault'], line.get('seconds', 0)
@@ -150,6 +165,9 @@ class Faults:
         if kind == 'undone':
             clock.after(seconds, self._undo, call)
             return _ONCE['504']
+        if kind == 'database away' and call:
+            self._stop_database(seconds)
+            return clock.sleep(_SLOW_CALL_SECONDS)
         on_heat = {
             'death': self._cluster.kill,
             'pause': lambda: self._cluster.pause(seconds),
@@ -179,8 +197,9 @@ class Faults:
 
     def at_statement(self, statement):
         if clock.now < self._database_back_at:
-            if not _is_the_plugins_call():
-                self.facts.add("one of Heat's own statements failed")
+            if _is_the_plugins_call():
+                raise exception.DBConnectionError(rules.PLUGINS_STATEMENT)
+            self.facts.add("one of Heat's own statements failed")
             raise exception.DBConnectionError()
         is_write = statement.startswith(('INSERT', 'UPDATE', 'DELETE'))
         if is_write and not (self._is_writing or clock.running.is_timer):

@@ -204,7 +204,7 @@ class Run:
             parts = template.merged(parts, line.get('parts', {}))
             given = template.Template('stack', parts, world.find_id)
         best = 0 if action == 'stop' else 2
-        if given and given.has_typo:
+        if given and template.has_typo(given.definitions):
             best = int(line.get('rollback', False))
         expiry = [x for x in fault_lines if x['fault'] == 'token expires']
         try:

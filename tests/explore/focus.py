@@ -17,6 +17,7 @@ class Focus(typing.NamedTuple):
     changes: dict = {}  # of an update
     operations: dict = {}
     faults: dict = {}
+    steps: dict = {}  # by their number
     # The chances of these.
     create_meets_a_fault: float = 0.3
     other_meets_a_fault: float = 0.55
@@ -32,13 +33,14 @@ ALL = [
     Focus(),
     Focus(  # replacing a server, and failing to
         shapes={'server': 20},
-        options={'root': 4, 'ephemeral': 3, 'delete_on_termination': 3},
+        options={'root': 3, 'ephemeral': 3, 'data': 1.5, 'nic': 1.5},
         changes={'user_data': 4},
         operations={'update': 4, 'break by hand': 12, 'mark unhealthy': 2},
         create_meets_a_fault=0.05,
         other_meets_a_fault=0.2,
         typo=0.6,
-        stock_engines=0.15,
+        stock_engines=0.25,
+        steps={1: 0.3},
     ),
     Focus(  # an update that another operation overtakes
         shapes={'server': 10},
@@ -47,6 +49,7 @@ ALL = [
         operations={'update': 20},
         create_meets_a_fault=0,
         other_meets_a_fault=0.1,
+        steps={1: 0.1},
         overtaking=0.9,
         typo=0.1,
     ),
@@ -57,6 +60,7 @@ ALL = [
         operations={'update': 10, 'go back': 30},
         create_meets_a_fault=0,
         other_meets_a_fault=0.25,
+        steps={1: 0.1},
         overtaking=0.7,
         drop=0.7,
     ),

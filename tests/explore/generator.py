@@ -20,6 +20,7 @@ _COMMON = {
     'hook': (0.1, ['pre-delete', 'pre-delete', 'pre-update', 'pre-create']),
     'after': (0.3, ['a', 'b']),
 }
+_FREQUENT = 'data', 'delete_on_termination', 'nic'  # of the other options
 _OPERATIONS = {
     'update': 26,
     'delete': 12,
@@ -35,6 +36,7 @@ _OPERATIONS = {
     'rename by hand': 1,
     'break by hand': 2,
 }
+_STEPS = {1: 8, 2: 9, 3: 2, 4: 1}  # how many follow the create
 # What may come while another operation is at work.
 _OVERTAKING = {'update': 4, 'go back': 3, 'cancel': 3, 'delete': 3, 'stop': 1}
 # Each fault's weight, and the seconds that it may last.
@@ -109,7 +111,7 @@ class _Writer:
         is_sound = 'typo' not in self._parts['a']
         line |= {'neighbour': True} if is_sound and self._chance(0.03) else {}
         self._add(line, self._chance(self._focus.create_meets_a_fault))
-        for _ in range(self._pick({1: 8, 2: 9, 3: 2, 4: 1})):
+        for _ in range(self._pick(_STEPS, self._focus.steps)):
             if not self._add_next():
                 break
         return self._lines
@@ -119,7 +121,7 @@ class _Writer:
         options = shapes.OPTIONS[shape]
         usual = 2 / (len(options) + 2)
         drawn = {
-            key: (0.45 if key in ('data', 'nic') else usual, values)
+            key: (0.45 if key in _FREQUENT else usual, values)
             for key, values in options.items()
         }
         return {'shape': shape} | {

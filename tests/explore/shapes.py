@@ -25,7 +25,7 @@ OPTIONS = {
     'server': {
         'root': ['volume', 'made by Nova'],
         'ephemeral': [True],
-        'data': ['mapped', 'attached', 'attached', 'attached elsewhere'],
+        'data': ['mapped', 'attached'] * 2 + ['attached elsewhere'],
         'delete_on_termination': [True],
         'nic': ['network', 'subnet', 'port', 'port', 'address', 'two'],
         'floating': ['direct', 'associated'],

@@ -89,7 +89,10 @@ def _swept(pool, names):
         for number, history in enumerate(sweep.histories(workload, each)):
             again = f'--sweep {shlex.quote(name)} --first {number}'
             title = f'sweep of {name}, history {number}'
-            yield worker.Case(title, history, f'{again} --histories 1', True)
+            again += ' --histories 1'
+            yield worker.Case(
+                title, history, again, sweep.must_finish(history)
+            )
 
 
 def _cases(args, pool):

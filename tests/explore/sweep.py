@@ -13,14 +13,16 @@ def _update(part, change, **more):
 _ATTACHED = {'shape': 'server', 'data': 'attached'}
 _ON_A_PORT = {'shape': 'server', 'nic': 'port'}
 _EVERYDAY = _ATTACHED | {'nic': 'port', 'floating': 'direct', 'name': 'plain'}
+_WITH_A_KEY = {'shape': 'server', 'key': True, 'group': True}
 _WITH_SNAPSHOT = {'shape': 'server', 'policy': 'Snapshot'}
 _VOLUME = {'shape': 'volume'}
-_NETWORK = {'shape': 'network', 'router': True}
+_NETWORK = {'shape': 'network', 'router': True, 'pool': True}
 _BALANCER = {'shape': 'balancer', 'member': 80}
 # The faults meet the last operation of each.
 WORKLOADS = {
     'create': [{'do': 'create', 'parts': {'a': _EVERYDAY}}],
     'delete': [{'do': 'create', 'parts': {'a': _EVERYDAY}}, {'do': 'delete'}],
+    'create key pair': [{'do': 'create', 'parts': {'a': _WITH_A_KEY}}],
     'create network': [{'do': 'create', 'parts': {'a': _NETWORK}}],
     'delete network': [
         {'do': 'create', 'parts': {'a': _NETWORK}},
@@ -63,6 +65,12 @@ _AT_NO_POINT = [
     {'fault': 'guest refuses'},
     {'fault': 'token expires', 'seconds': 4},
 ]
+# After each of these, at any POST of a create, a user makes the object by hand.
+_FAIL_A_CREATE = [
+    {'fault': 'own 500', 'seconds': 200},
+    {'fault': 'outage', 'seconds': 400},
+]
+_BY_HAND = {'do': 'make lookalike', 'of': 'what met the fault', 'wait': 900}
 # What a user begins at each call, by the operation that is at work.
 _OVERTAKING = {'create': ['delete'], 'update': ['delete', 'cancel', 'go back']}
 
@@ -75,3 +83,11 @@ def histories(workload, points):
     for line, pattern in _FAULTS + [({'do': x}, _EVERY_CALL) for x in actions]:
         for point in filter(re.compile(pattern).match, points):
             yield [*workload, line | {'at': point}]
+    for line in _FAIL_A_CREATE if len(workload) == 1 else ():
+        for point in filter(re.compile(r'\w+ POST').match, points):
+            yield [*workload, line | {'at': point}, _BY_HAND]
+
+
+def must_finish(history):
+    """Whether the plugin is there, and the fault brief enough for it."""
+    return _BY_HAND not in history and 'engines' not in history[0]

@@ -86,6 +86,7 @@ class Cluster:
         Cluster.current = self
         self.engines = []
         self.timers_rest_until = 0
+        self.queue_seconds = 0  # the longest that a message waits
         self.has_work_for_timers = database.has_unfinished_work
         self._stock, self._plugins = stock, list(plugins)
         self._has_plugin = bool(plugins)
@@ -169,7 +170,10 @@ class Cluster:
         if takers:
             engine = self._dice.choice(takers)
             work = functools.partial(handle, engine.endpoints[topic])
-            engine.spawn(work, _MESSAGE_SECONDS)
+            queued = self.queue_seconds and self._dice.uniform(
+                0, self.queue_seconds
+            )
+            engine.spawn(work, _MESSAGE_SECONDS + queued)
         elif not self._has_exited(server):
             clock.after(1, self.deliver, topic, server, handle)
 

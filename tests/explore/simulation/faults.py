@@ -88,6 +88,8 @@ class Faults:
                     refusals[server['id']] = line.get('times', 1)
             elif line['fault'] == 'server busy':
                 self._refused = set()
+            elif line['fault'] == 'slow queue':
+                self._cluster.queue_seconds = line['seconds']
             elif line['fault'] == 'no valid host':
                 self._cloud.nova.boots_end_in = 'ERROR'
             if 'at' not in line:
@@ -99,6 +101,7 @@ class Faults:
     def end(self):
         """Let no new fault begin."""
         self._waiting, self._after_write, self._refused = [], [], None
+        self._cluster.queue_seconds = 0
         self._cloud.nova.guest_refusals.clear()
         self._cloud.nova.boots_end_in = 'ACTIVE'
 

@@ -61,11 +61,14 @@ _FAULTS = [
     ({'fault': 'pause', 'seconds': 260}, f'{_CHANGES}|{_WRITES}'),
     ({'fault': 'database away', 'seconds': 45}, f'{_CHANGES}|{_WRITES}'),
 ]
+_SLOW_QUEUE = {'fault': 'slow queue', 'seconds': 1}
 _AT_NO_POINT = [
+    _SLOW_QUEUE,
+    {'fault': 'server busy'},
     {'fault': 'guest refuses'},
     {'fault': 'token expires', 'seconds': 4},
 ]
-# After each of these, at any POST of a create, a user makes the object by hand.
+# Each meets every POST of a create, and the user then makes that by hand.
 _FAIL_A_CREATE = [
     {'fault': 'own 500', 'seconds': 200},
     {'fault': 'outage', 'seconds': 400},
@@ -83,6 +86,9 @@ def histories(workload, points):
     for line, pattern in _FAULTS + [({'do': x}, _EVERY_CALL) for x in actions]:
         for point in filter(re.compile(pattern).match, points):
             yield [*workload, line | {'at': point}]
+    for point in points if 'go back' in actions else ():
+        if re.match(_EVERY_CALL, point):
+            yield [*workload, {'do': 'go back', 'at': point}, _SLOW_QUEUE]
     for line in _FAIL_A_CREATE if len(workload) == 1 else ():
         for point in filter(re.compile(r'\w+ POST').match, points):
             yield [*workload, line | {'at': point}, _BY_HAND]

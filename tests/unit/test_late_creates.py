@@ -175,6 +175,29 @@ class Undone(followed.FollowedCase):
         self.assertEqual(({}, []), (self.holdings(), self.leftovers()))
 
 
+class Markers(followed.FollowedCase):
+    def marked_network(self):
+        error = proxy.own_error(500, 'Unexpected API Error')
+        outage = self.fault('neutron PUT', error, case.ALWAYS)
+        net = t.resource('OS::Neutron::Net', name='blue')
+        stack = self.create({'net': net})
+        outage.end()
+        network = self.cloud.neutron.objects['network'][stack['net']]
+        self.assertIn('heat', network['description'])
+        return network
+
+    def test_one_that_could_not_be_removed_goes_later(self):
+        network = self.marked_network()
+        self.follow_up()
+        self.assertEqual('', network['description'])
+
+    def test_what_the_user_has_written_since_stays(self):
+        network = self.marked_network()
+        network['description'] = 'mine'
+        self.follow_up()
+        self.assertEqual('mine', network['description'])
+
+
 class OtherTypes(followed.FollowedCase):
     def by_hand(self):
         fields = {'name': 'mine', 'prefixes': ['10.1.0.0/16'], 'shared': False}

@@ -25,11 +25,16 @@ def an_engine_without_the_plugin_met_a_fault(finding, verdict):
 
 
 def an_engine_without_the_plugin_did_as_stock_heat_does(finding, verdict):
-    """It does so with no fault too, as when two of its updates overlap."""
+    """It does so with no fault too, as when two of its updates overlap.
+
+    Nor does it search for what a dead engine made, when it replaces or
+    deletes that resource.
+    """
+    facts = verdict.result.facts
     kinds = {line.get('engines') for line in verdict.history}
     has_stock = finding.rule > 2 and bool(kinds & {'stock', 'both'})
-    is_calm = 'death' not in verdict.result.facts
-    return has_stock and is_calm and verdict.stock_has(finding)
+    is_its = 'death' not in facts or 'stock Heat ran after the create' in facts
+    return has_stock and is_its and verdict.stock_has(finding)
 
 
 def heat_lost_a_statement_of_its_own(finding, verdict):

@@ -101,7 +101,8 @@ class Verdict:
             if index <= len(self.history) and _rank(ending) < ending.best
         }
         for index, ending in short.items():
-            rank, until = _rank(ending), max(short)
+            rank = _rank(ending)
+            until = None if ending.action == 'delete' else max(short)
             # An operation that Heat's API has refused can be begun again.
             if not self._must_finish or ending.status == 'REFUSED':
                 stock = self.stock(until=until)
@@ -125,6 +126,12 @@ def _rank(ending):
 
 def _true_rank(result, index):
     """Stock Heat has finished nothing if the cloud does not agree."""
-    is_false = any(x.line == index and x.rule > 1 for x in result.findings)
     ending = result.endings.get(index)
-    return 0 if is_false or not ending else _rank(ending)
+    if not ending:
+        return 0
+    # What a delete has left is counted when the history ends.
+    last = 10**6 if ending.status == 'DELETE_COMPLETE' else index
+    is_false = any(
+        x.rule > 1 and index <= x.line <= last for x in result.findings
+    )
+    return 0 if is_false else _rank(ending)

@@ -195,6 +195,9 @@ class _Client:
         )
 
         def handle(endpoint):
+            if not hasattr(endpoint, method):
+                reply(None, oslo_messaging.NoSuchMethod(method))
+                return
             received = contexts.RequestContext.from_dict(values)
             try:
                 result = getattr(endpoint, method)(received, **arguments)

@@ -78,6 +78,8 @@ class Faults:
         """Count from a new operation's start, and await these faults."""
         lines = [line for line in lines if line['fault'] != 'none']
         self._is_first = not self._counts
+        if self._has_stock and not self._is_first:
+            self.facts.add('stock Heat ran after the create')
         self._counts.clear()
         self.points = []
         self._waiting = [(x, self._apply) for x in lines if 'at' in x]
@@ -105,11 +107,15 @@ class Faults:
         self._cloud.nova.guest_refusals.clear()
         self._cloud.nova.boots_end_in = 'ACTIVE'
 
+    @property
+    def _has_stock(self):
+        return any(map(self._cluster.is_stock, self._cluster.living))
+
     def _note(self, line):
         self.met.append(line)
         self.facts.add(line['fault'])
-        has_stock = any(map(self._cluster.is_stock, self._cluster.living))
-        if has_stock and not (line['fault'] == 'death' and self._is_first):
+        died_in_create = line['fault'] == 'death' and self._is_first
+        if self._has_stock and not died_in_create:
             self.facts.add('a fault met stock Heat')
 
     def _count(self, name):

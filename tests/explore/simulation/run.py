@@ -83,6 +83,7 @@ class Run:
         self._pending = None  # the index and action of the last operation
         self._faults_seen = 0
         self._is_abandoned = False
+        self._has_snapshot = False  # begun since the stack was last at rest
         self._neighbours = set()  # what another stack has in Keystone
 
     def _user_of(self, name):
@@ -233,6 +234,7 @@ class Run:
                 return
             index = None
         self._pending = index, action, best
+        self._has_snapshot |= action == 'snapshot'
         if given:
             self._earlier_parts, self._parts = self._parts, parts
             # Where a rollback leads is plain only after a finished operation.
@@ -297,7 +299,8 @@ class Run:
         if not is_at_rest:
             stuck = ', '.join(world.database.stacks_in_progress())
             judge_.note(4, 'the stack', 'does not come to rest', stuck)
-        judge_.at_rest(is_snapshot=action == 'snapshot')
+        judge_.at_rest(self._has_snapshot)
+        self._has_snapshot = False
         if action in ('create', 'update', 'go back', 'cancel'):
             self._judge_completion(status)
 

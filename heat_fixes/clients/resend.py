@@ -57,7 +57,9 @@ def until_settled(
             lost = error
         fault = isinstance(lost, errors.ServiceFault)
         losses = losses.after(fault, operation.now())
-        resend_at = losses.resend_at(settle)
+        # A request that the service has answered cannot land late.
+        rest = min(settle, SETTLE_SECONDS) if fault else settle
+        resend_at = losses.resend_at(rest)
         while (now := operation.now()) < resend_at:
             pause = max(1, (now - began) / 2)
             operation.sleep(min(pause, 5 if fault else 30, resend_at - now))

@@ -31,8 +31,7 @@ def prepare(
     if not (call.action in (*_LISTED, _ATTACH) and _URL.fullmatch(call.url)):
         return None
     try:
-        with operation.without_retries():
-            return Change(api, call, body, post)
+        return Change(api, call, body, post)
     except proof.SEARCH_ERRORS:
         return None
 

@@ -15,7 +15,9 @@ from typing import Any
 import cachetools
 from heat.common import exception
 from heat.engine import check_resource, stack
+from heat.engine.resources import stack_resource
 from heat.rpc import worker_client
+from oslo_db import exception as db_errors
 
 from heat_fixes import compat, opts
 from heat_fixes.clients import operation
@@ -60,7 +62,10 @@ class _Starting(threading.local):
                 if hasattr(each, 'nested')
                 or each.default_client_name == 'heat'
             }
-            self.parents = records.parents(self.stack.id, names)
+            try:
+                self.parents = records.parents(self.stack.id, names)
+            except db_errors.DBError:  # Heat itself reads nothing here
+                return True
         return self.leaf in self.parents
 
 
@@ -113,6 +118,16 @@ def _check(
         if is_update or records.owner_of(rsrc.id):
             raise
         return True, False, None  # which is also true, for Heat before 26
+
+
+@seam.around(stack_resource.StackResource, 'handle_preempt')
+def _preempt(proceed: seam.Proceed, rsrc: Any) -> None:
+    """A nested stack that has just been deleted has no update to cancel.
+
+    Heat 18 to 27 fail the parent if it is checked twice at that moment.
+    """
+    with rsrc.rpc_client().ignore_error_by_name('EntityNotFound'):
+        proceed()
 
 
 @seam.around(worker_client.WorkerClient, 'check_resource')

@@ -21,12 +21,19 @@ def begun_earlier(
 
     ``listed`` gives the object's copies, each with whether it is unfinished.
     """
+    if resource.resumed:
+        return find(resource, listed)
+    # Only a search depends on it, and can do without.
+    with contextlib.suppress(Exception), operation.without_retries():
+        resource.data_set(stored.COPIES_BEFORE, json.dumps([*listed()]))
+    return None
+
+
+def find(
+    resource: stored.DataMixin, listed: Callable[[], dict[str, bool]]
+) -> str | None:
+    """The ID of a copy that has appeared since this delete began, if any."""
     before = resource.data().get(stored.COPIES_BEFORE)
-    if not resource.resumed:
-        # Only a resume depends on it, and can do without.
-        with contextlib.suppress(Exception), operation.without_retries():
-            resource.data_set(stored.COPIES_BEFORE, json.dumps([*listed()]))
-        return None
     with operation.assuming_nothing():
         copies = listed()
     if before is None:  # a finished one may be from long ago

@@ -97,7 +97,14 @@ class ProviderNet(NamesBlockers, provider_net.ProviderNet):
     creates = (kinds.NETWORK,)
 
 
-class VPC(NamesBlockers, vpc.VPC):
+class _HasVpcRouter(NamesBlockers):
+    def handle_delete(self) -> Any:
+        """Heat finds the router by name, so no follow-up could finish this."""
+        with operation.assuming_nothing():
+            return super().handle_delete()
+
+
+class VPC(_HasVpcRouter, vpc.VPC):
     creates = kinds.NETWORK, kinds.ROUTER
 
 
@@ -105,7 +112,7 @@ class Subnet(NamesBlockers, subnet.Subnet):
     creates = (kinds.SUBNET,)
 
 
-class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
+class AwsSubnet(_HasVpcRouter, aws_subnet.Subnet):
     creates = (kinds.SUBNET,)
 
 

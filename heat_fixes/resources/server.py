@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from heat.engine.clients import progress
@@ -11,7 +12,7 @@ from neutronclient.common import exceptions as neutron_errors
 from novaclient import exceptions as nova_errors
 
 from heat_fixes import compat
-from heat_fixes.clients import journal, operation, volumes
+from heat_fixes.clients import journal, operation, resend, volumes
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import Shown
 from heat_fixes.resources import (
@@ -90,23 +91,31 @@ class Server(
         return {key: {'id': value} for key, value in given.items() if value}
 
     def handle_snapshot_delete(self, state: tuple[str, str]) -> Any:
-        """A delete that is resumed waits for the image that it had begun."""
+        """After a resume or a lost reply, wait for the image that is begun."""
         if state[1] == self.FAILED or not self.resource_id:
             return super().handle_snapshot_delete(state)
         if image_id := copies.begun_earlier(self, self._images):
-            return progress.ServerDeleteProgress(
-                self.resource_id, image_id, False
-            )
+            return self._awaiting(image_id)
         if self.resumed and not self._stands():  # so its image was finished
             return self._delete()
+        send = functools.partial(super().handle_snapshot_delete, state)
         try:
-            return super().handle_snapshot_delete(state)
+            return resend.until_settled(
+                send, self._find_image, operation.LATE_SECONDS
+            )
         except nova_errors.NotFound:
             # Heat 18 to 27 fail to delete a server that has gone already.
             with operation.assuming_nothing():
                 if self._stands():
                     raise
             return self._delete()
+
+    def _find_image(self) -> progress.ServerDeleteProgress | None:
+        image_id = copies.find(self, self._images)
+        return self._awaiting(image_id) if image_id else None
+
+    def _awaiting(self, image_id: str) -> progress.ServerDeleteProgress:
+        return progress.ServerDeleteProgress(self.resource_id, image_id, False)
 
     def _images(self) -> dict[str, bool]:
         """The server's snapshots, each with whether it is being made."""

@@ -130,11 +130,25 @@ def a_cancel_landed_on_the_next_nested_update(finding, verdict):
 def the_legacy_engine_does_so_with_no_fault(finding, verdict):
     """It hides from a resource what the rest of its update or delete will do.
 
-    So a server keeps a port whose resource is then deleted, and a guest's
-    login is forgotten after a failed replace.
+    So a server keeps a port whose resource is then deleted. It also forgets a
+    guest's login after a replace that fails, for whatever reason.
     """
     is_legacy = verdict.history[0].get('legacy') and finding.rule > 2
-    return is_legacy and verdict.stock_has(finding, disturbed=False)
+    is_login = finding.subject == 'a user'
+    return is_legacy and (
+        verdict.stock_has(finding, disturbed=False)
+        or (is_login and verdict.stock_has(finding))
+    )
+
+
+def the_legacy_engine_died_at_the_end_of_a_delete(finding, verdict):
+    """The cloud is clean, but Heat lists the stack and refuses its delete."""
+    return (
+        verdict.history[0].get('legacy')
+        and 'death' in verdict.result.facts
+        and finding.problem == 'cannot be deleted'
+        and finding.detail.startswith('Stack DELETE completed')
+    )
 
 
 def the_legacy_engine_deletes_replaced_objects_first(finding, verdict):
@@ -163,6 +177,7 @@ ALL = [
     a_long_pause_ends_what_cannot_be_resumed,
     a_cancel_landed_on_the_next_nested_update,
     the_legacy_engine_does_so_with_no_fault,
+    the_legacy_engine_died_at_the_end_of_a_delete,
     the_legacy_engine_deletes_replaced_objects_first,
     stock_heat_takes_the_users_object_too,
 ]

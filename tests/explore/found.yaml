@@ -151,3 +151,28 @@ a new server waits for its volume's detach from another:
 a server that is checked twice is prepared for its replace once:
 - {do: create, parts: {a: {shape: server, data: attached, nic: port, metadata: other, deployment: DELETE, wrap: group, hook: pre-delete}}}
 - {do: update, at: nova GET /flavors, parts: {a: {data: mapped}}, rollback: true}
+
+a delete finds the image whose reply was lost:
+- {do: create, parts: {a: {shape: server, policy: Snapshot}}, must_finish: true}
+- {do: delete}
+- {fault: late after 504, seconds: 40, at: nova POST /servers/ID/action}
+
+a resize outlasts Nova's errors from before it is sent:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: update, parts: {a: {flavor: small}}}
+- {fault: own 500, seconds: 30, at: nova GET /servers/ID/os-instance-actions}
+
+a pause between leaves needs no database:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: update, parts: {a: {flavor: small}}}
+- {fault: database away, seconds: 45, at: write 9}
+
+a VPC's router is not assumed gone:
+- {do: create, parts: {a: {shape: vpc}}}
+- {do: delete}
+- {fault: maintenance page, at: neutron GET /networks/ID, seconds: 400}
+
+a nested stack is checked twice as it is deleted:
+- {do: create, parts: {a: {shape: security, rule: 443, port: true, wrap: group}, b: {shape: volume, wrap: nested}}}
+- {do: update, parts: {c: {shape: security, rule: remote, wrap: last}, a: {port: null}}}
+- {do: update, at: neutron POST /security-groups, parts: {b: null}}

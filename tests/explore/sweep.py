@@ -95,5 +95,11 @@ def histories(workload, points):
 
 
 def must_finish(history):
-    """Whether the plugin is there, and the fault brief enough for it."""
-    return _BY_HAND not in history and 'engines' not in history[0]
+    """Whether the plugin is there, and the fault brief enough for it.
+
+    An update that overtakes another is no fault, and may meet what that one
+    has made. It is compared with stock Heat in the same history.
+    """
+    actions = {line.get('do') for line in history}
+    is_plain = actions.isdisjoint({'make lookalike', 'go back'})
+    return is_plain and 'engines' not in history[0]

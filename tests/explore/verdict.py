@@ -65,19 +65,29 @@ class Verdict:
     def stock(self, disturbed=True, until=None):
         """Stock Heat's run, which may stop after the line ``until``."""
         history = self.history if disturbed else undisturbed(self.history)
+        return self._stock_run(history, until)
+
+    def _stock_run(self, history, until=None):
         runs = self._stock_runs.setdefault(str(history), {})
         if not (None in runs or until in runs):
             runs[until] = self._run(history, True, until)
         return runs.get(None) or runs[until]
 
     def stock_has(self, finding, disturbed=True):
-        return any(
-            x.key == finding.key and x.line <= finding.line
-            for x in self.stock(disturbed).findings
-        )
+        return _has(self.stock(disturbed), finding)
 
     def _is_stocks_loss(self, finding):
-        return self.stock_has(finding, False) or self.stock_has(finding)
+        if self.stock_has(finding, False) or self.stock_has(finding):
+            return True
+        # Stock Heat may fail at one fault, and so never come to the next.
+        met = self.stock().met
+        rest = [
+            {'fault': 'none'} if index in met else line
+            for index, line in enumerate(self.history)
+        ]
+        return bool(self.result.met - met) and _has(
+            self._stock_run(rest), finding
+        )
 
     def _is_fair(self, stock, index):
         """Whether stock Heat has met the same faults, but for one bad read."""
@@ -114,6 +124,13 @@ class Verdict:
                 subject = f'the {ending.action}'
                 yield Finding(4, index, subject, problem, ending.reason)
                 return
+
+
+def _has(result, finding):
+    return any(
+        x.key == finding.key and x.line <= finding.line
+        for x in result.findings
+    )
 
 
 def _rank(ending):

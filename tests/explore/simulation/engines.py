@@ -126,6 +126,11 @@ class Cluster:
         self.engines.append(engine)
         engine.spawn(lambda: engine.service.start(), after)
 
+    @property
+    def lacks_the_plugin(self):
+        """Whether only stock engines live, in a run that has the plugin."""
+        return self._has_plugin and all(map(self.is_stock, self.living))
+
     def run_on(self, *kinds):
         """Stop and start engines until there is one of each kind given."""
         wanted = [kind == 'stock' or not self._has_plugin for kind in kinds]

@@ -117,6 +117,15 @@ def a_long_pause_ends_what_cannot_be_resumed(finding, verdict):
     return finding.rule == 4 and is_failed and 'pause' in verdict.result.facts
 
 
+def a_create_of_a_type_with_no_journal_is_not_resumed(finding, verdict):
+    """Nothing says whether its request was sent, so it fails and is reported.
+
+    The explorer's only such type is the subnet pool.
+    """
+    is_pools = 'subnetpool: The engine died in a call' in finding.detail
+    return finding.rule == 4 and is_pools
+
+
 def a_cancel_landed_on_the_next_nested_update(finding, verdict):
     """Heat cancels a nested stack's update by a message that names none.
 
@@ -175,6 +184,7 @@ ALL = [
     a_change_landed_minutes_late,
     a_user_repeated_an_unanswered_request,
     a_long_pause_ends_what_cannot_be_resumed,
+    a_create_of_a_type_with_no_journal_is_not_resumed,
     a_cancel_landed_on_the_next_nested_update,
     the_legacy_engine_does_so_with_no_fault,
     the_legacy_engine_died_at_the_end_of_a_delete,

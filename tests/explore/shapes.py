@@ -249,7 +249,9 @@ def network(part):
     if part.get('server'):
         resources['server'] = t.server(networks=[{'subnet': t.ref('subnet')}])
     if part.get('pool'):  # a type that the plugin does not replace
-        resources['pool'] = _neutron('SubnetPool', prefixes=['10.9.0.0/16'])
+        resources['subnetpool'] = _neutron(
+            'SubnetPool', prefixes=['10.9.0.0/16']
+        )
     return resources
 
 

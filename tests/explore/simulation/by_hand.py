@@ -87,9 +87,12 @@ class ByHand:
                     self.claim(object_id)  # it has been taken back
 
     def _make(self, kind, fields):
+        stacks = self._held().keys() - self.own.keys()
         made = self._me.api.post(*_PLACES[kind], **{kind: fields})
         key = made['name' if kind == 'keypair' else 'id']
         self.claim(key)
+        for each in stacks:  # such as a port that a server is made on
+            self.own.pop(each, None)
         clock.sleep(3)
         return key
 

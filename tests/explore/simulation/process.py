@@ -129,8 +129,8 @@ class Simulator:
 
         def resource_id_set(rsrc, object_id):
             path = database.path_of(rsrc.stack.name, rsrc.name)
-            self._world.owners.setdefault(object_id, path)
             set_id(rsrc, object_id)
+            self._world.owners.setdefault(object_id, path)
 
         def state_set(rsrc, action, status, *args, **kwargs):
             if status == 'FAILED' and action != 'CHECK':

@@ -208,6 +208,18 @@ class Servers(_Rest):
         self.me.wait_for_server(server, 'ACTIVE')
         self.refused(409, self.act, server, resume=None)
 
+    def test_a_new_interface_has_the_address_that_was_asked_for(self):
+        api, server = self.me.api, self.me.new_server()
+        network = api.post('neutron', '/networks', network={})['id']
+        subnet = {'network_id': network, 'cidr': '10.7.0.0/24'}
+        api.post('neutron', '/subnets', subnet=subnet | {'ip_version': 4})
+        path = f'/servers/{server}/os-interface'
+        wanted = {'net_id': network, 'fixed_ips': [{'ip_address': '10.7.0.9'}]}
+        made = api.post('nova', path, interfaceAttachment=wanted)
+        (address,) = self.get(f'{path}/{made["port_id"]}')['fixed_ips']
+        self.assertEqual('10.7.0.9', address['ip_address'])
+        self.refused(404, self.get, f'{path}/{network}')
+
     def test_a_resize_and_a_rebuild_are_listed(self):
         server, wanted = (
             self.me.new_server(),

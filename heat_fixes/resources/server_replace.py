@@ -88,8 +88,12 @@ class ReplaceMixin(base.ManagedMixin):
 
     def prepare_for_replace(self) -> None:
         self._data = None  # the lock's last holder has written
-        # Heat makes no replacement for a traversal that has been overtaken.
-        if self.resource_id is not None and not ownership.is_superseded(self):
+        if self.resource_id is None:
+            return
+        if ownership.is_superseded(self):
+            # No new server follows. A rollback is to know that it kept all.
+            handover.Handover(self).save()
+        else:
             self._block_on(self._prepare())
 
     def _prepare(self) -> Task:

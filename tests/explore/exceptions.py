@@ -136,6 +136,12 @@ def a_cancel_landed_on_the_next_nested_update(finding, verdict):
     return finding.rule == 4 and overlaps and is_cancelled
 
 
+def an_operation_began_just_as_another_failed(finding, verdict):
+    """Heat then drops it without a word, and the stack stays FAILED."""
+    was_dropped = 'Heat dropped an operation' in verdict.result.facts
+    return was_dropped and finding.problem.startswith('ends in')
+
+
 def the_legacy_engine_does_so_with_no_fault(finding, verdict):
     """It hides from a resource what the rest of its update or delete will do.
 
@@ -186,6 +192,7 @@ ALL = [
     a_long_pause_ends_what_cannot_be_resumed,
     a_create_of_a_type_with_no_journal_is_not_resumed,
     a_cancel_landed_on_the_next_nested_update,
+    an_operation_began_just_as_another_failed,
     the_legacy_engine_does_so_with_no_fault,
     the_legacy_engine_died_at_the_end_of_a_delete,
     the_legacy_engine_deletes_replaced_objects_first,

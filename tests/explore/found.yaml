@@ -176,3 +176,17 @@ a nested stack is checked twice as it is deleted:
 - {do: create, parts: {a: {shape: security, rule: 443, port: true, wrap: group}, b: {shape: volume, wrap: nested}}}
 - {do: update, parts: {c: {shape: security, rule: remote, wrap: last}, a: {port: null}}}
 - {do: update, at: neutron POST /security-groups, parts: {b: null}}
+
+a worker that waited for a lock keeps the ID that its holder stored:
+- {do: create, parts: {a: {shape: network, server: true, pool: true, name: plain}}}
+- {fault: lost reply, at: neutron POST /subnetpools}
+- {do: update, at: neutron PUT /networks/ID, parts: {a: {name: symbols}}}
+
+a worker that waited for a lock does not delete again:
+- {do: create, parts: {a: {shape: server, name: symbols}}}
+- {do: update, parts: {a: {user_data: d, typo: sibling}}}
+- {do: update, at: nova PUT /servers/ID, parts: {a: {typo: null}}}
+
+a rollback overtakes a replace that has taken no port yet:
+- {do: create, parts: {a: {shape: server, data: attached elsewhere, nic: subnet}}}
+- {do: update, parts: {a: {user_data: b, typo: size}}, rollback: true}

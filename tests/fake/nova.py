@@ -265,12 +265,15 @@ class Nova(ServerActions, Service):
     def _ports(self, server):
         return self.cloud.neutron.find('port', device_id=server['id'])
 
-    def _plug(self, request, server, port_id, network_id):
+    def _plug(self, request, server, port_id, network_id, fixed_ips=None):
         neutron = self.cloud.neutron
         if port_id:
             port = neutron.get(request, 'port', port_id)
         else:
-            port = neutron.create(request, 'port', {'network_id': network_id})
+            fields = {'network_id': network_id}
+            if fixed_ips:
+                fields['fixed_ips'] = fixed_ips
+            port = neutron.create(request, 'port', fields)
             self._own_ports.add(port['id'])
         if port['device_id']:
             raise Refusal(409, f'Port {port_id} is still in use.')
@@ -297,7 +300,14 @@ class Nova(ServerActions, Service):
             raise Refusal(409, 'Cannot attach_interface in this state.')
         given = request.body['interfaceAttachment']
         ends = given.get('port_id'), given.get('net_id')
-        port = self._plug(request, server, *ends)
+        port = self._plug(request, server, *ends, given.get('fixed_ips'))
+        return 200, {'interfaceAttachment': _interface(port)}
+
+    @route('GET /servers/{}/os-interface/{}')
+    def interface(self, request, server_id, port_id):
+        self.get(request, 'server', server_id)
+        neutron = self.cloud.neutron
+        port = neutron.get(request, 'port', port_id, device_id=server_id)
         return 200, {'interfaceAttachment': _interface(port)}
 
     @route('DELETE /servers/{}/os-interface/{}')

@@ -26,10 +26,30 @@ class _Fence:
         self._rsrc = rsrc
         self._held_at = math.inf  # when the lock was last seen to be ours
         self.has_closed = False
+        self._has_asked = False
+        # The row as the worker has loaded it, until the worker first locks it.
+        self._loaded: tuple[object, ...] | None = (
+            *rsrc.state,
+            rsrc.resource_id,
+            rsrc._rsrc_prop_data_id,
+        )
+
+    def refuse_if_stale(self) -> None:
+        """Have the resource loaded anew if another worker has acted on it.
+
+        Heat 18 to 27 ask for a lock again with the row as they had loaded it.
+        That undoes what the holder has stored meanwhile, such as its new
+        object's ID.
+        """
+        is_retry, self._has_asked = self._has_asked, True
+        rsrc, loaded = self._rsrc, self._loaded
+        if is_retry and loaded and records.state_of(rsrc.id) != loaded:
+            raise exception.UpdateInProgress(rsrc.name)
 
     def locked(self, is_ours: bool, asked_at: float) -> None:
         """The engine may have been paused since it ``asked_at``."""
         self._held_at = asked_at if is_ours else math.inf
+        self._loaded = None
 
     def check(self, risky: bool = False) -> None:
         """``risky`` is for a request that must not be sent twice."""
@@ -76,6 +96,8 @@ def _store_with_lock(
     fence, home = getattr(rsrc, '_fence', None), rsrc.stack
     is_noted = rs.get('action') == rsrc.UPDATE or home.action == home.ROLLBACK
     is_taken = fence and lock == rsrc.LOCK_ACQUIRE
+    if fence and is_taken:
+        fence.refuse_if_stale()
     if is_noted and is_taken and not records.lock_holder(rsrc.id):
         # The resource may just have been deleted, which Heat will notice.
         with contextlib.suppress(db_errors.DBReferenceError):

@@ -98,6 +98,18 @@ def lock_holder(resource_id: int) -> str | None:
 
 
 @database.retried
+def state_of(resource_id: int) -> tuple[object, ...] | None:
+    """A resource's action, status, object's ID and properties' ID."""
+    query = sql.select(
+        _Resource.action,
+        _Resource.status,
+        _Resource.physical_resource_id,
+        _Resource.rsrc_prop_data_id,
+    ).where(_Resource.id == resource_id)
+    return next((tuple(row) for row in database.rows(query)), None)
+
+
+@database.retried
 def data_of(resource_id: int, key: str) -> str | None:
     """One value of a resource's data, as it is stored now."""
     data = _models.ResourceData

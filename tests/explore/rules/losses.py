@@ -131,7 +131,8 @@ class Losses:
         if path in self.unhealthy | self._failed:
             return True
         # An update that cannot finish is no reason to lose the old object.
-        sound = [each for each in self.wanted if not template.has_typo(each)]
+        first, *later = self.wanted
+        sound = [first, *(x for x in later if not template.has_typo(x))]
         for version in (each[path] for each in self.wanted if path in each):
             fixed = {
                 key: value

@@ -25,7 +25,7 @@ importlib.import_module('heat.tests.common')
 
 from heat.common import messaging  # noqa: E402
 from heat.common import policy as heat_policy  # noqa: E402
-from heat.engine import resource, resources  # noqa: E402
+from heat.engine import resource, resources, stack  # noqa: E402, stack
 from heat.tests import utils  # noqa: E402
 from keystoneauth1 import loading  # noqa: E402
 from oslo_config import cfg  # noqa: E402
@@ -126,6 +126,7 @@ class Simulator:
     def _watch_resources(self):
         set_id = resource.Resource.resource_id_set
         set_state = resource.Resource.state_set
+        store_stack = stack.Stack.store
 
         def resource_id_set(rsrc, object_id):
             path = database.path_of(rsrc.stack.name, rsrc.name)
@@ -138,6 +139,13 @@ class Simulator:
                 self._world.cut_short.add((path, rsrc.resource_id))
             set_state(rsrc, action, status, *args, **kwargs)
 
+        def store(home, *args, **kwargs):
+            stack_id = store_stack(home, *args, **kwargs)
+            if stack_id is None and home.status_reason.endswith(' started'):
+                self._world.faults.facts.add('Heat dropped an operation')
+            return stack_id
+
+        stack.Stack.store = store
         resource.Resource.state_set = state_set
         resource.Resource.resource_id_set = resource_id_set
 

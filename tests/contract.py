@@ -218,7 +218,7 @@ class Servers(_Rest):
         made = api.post('nova', path, interfaceAttachment=wanted)
         (address,) = self.get(f'{path}/{made["port_id"]}')['fixed_ips']
         self.assertEqual('10.7.0.9', address['ip_address'])
-        self.refused(404, self.get, f'{path}/{network}')
+        self.assertIsNone(self.get(f'{path}/{network}'))
 
     def test_a_resize_and_a_rebuild_are_listed(self):
         server, wanted = (

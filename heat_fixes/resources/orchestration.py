@@ -55,6 +55,12 @@ class RemoteStack(remote_stack.RemoteStack):
         renewal.link(context, self.stack)
         return context
 
+    def _needs_update(self, *args: Any, **kwargs: Any) -> bool:
+        """Heat 18 to 27 send an update to a stack that they have deleted."""
+        if self.state == (self.DELETE, self.COMPLETE):
+            raise resource.UpdateReplace(self)
+        return super()._needs_update(*args, **kwargs)
+
 
 TYPES = {
     'OS::Heat::Stack': RemoteStack,

@@ -117,6 +117,12 @@ def a_long_pause_ends_what_cannot_be_resumed(finding, verdict):
     return finding.rule == 4 and is_failed and 'pause' in verdict.result.facts
 
 
+def an_abandon_is_not_resumed(finding, verdict):
+    """Its stack is marked FAILED, and the user can abandon it again."""
+    is_failed = finding.detail.startswith('Its engine died')
+    return finding.subject == 'the abandon' and is_failed
+
+
 def a_create_of_a_type_with_no_journal_is_not_resumed(finding, verdict):
     """Nothing says whether its request was sent, so it fails and is reported.
 
@@ -190,6 +196,7 @@ ALL = [
     a_change_landed_minutes_late,
     a_user_repeated_an_unanswered_request,
     a_long_pause_ends_what_cannot_be_resumed,
+    an_abandon_is_not_resumed,
     a_create_of_a_type_with_no_journal_is_not_resumed,
     a_cancel_landed_on_the_next_nested_update,
     an_operation_began_just_as_another_failed,

@@ -190,3 +190,8 @@ a worker that waited for a lock does not delete again:
 a rollback overtakes a replace that has taken no port yet:
 - {do: create, parts: {a: {shape: server, data: attached elsewhere, nic: subnet}}}
 - {do: update, parts: {a: {user_data: b, typo: size}}, rollback: true}
+
+a remote stack that a failed update deleted is made again:
+- {do: create, parts: {a: {shape: security}, b: {shape: network, wrap: remote}}, must_finish: true}
+- {do: update, parts: {b: null, a: {typo: sibling}}}
+- {do: go back}

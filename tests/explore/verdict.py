@@ -90,11 +90,14 @@ class Verdict:
         )
 
     def _is_fair(self, stock, index):
-        """Whether stock Heat has met the same faults, but for one bad read."""
+        """Whether stock Heat has met the same, but for one bad read."""
         ends = min(x for x in [*self.begun, 10**6] if x > index)
         met = {each for each in self.result.met if each < ends}
         if any('write' in self.history[each].get('at', '') for each in met):
             return False  # the same number is another step there
+        overlaps = {each for each in self.result.overlaps if each < ends}
+        if overlaps - stock.overlaps:
+            return False  # its operations have not been at work together
         spared = (self.history[each] for each in met - stock.met)
         return all(
             ' GET ' in line.get('at', '')

@@ -94,7 +94,11 @@ class Judge:
         """A leftover with no ID stands for any of its kind that had none."""
         ids = set()
         for each in self._world.database.leftovers():
-            if each['cause'] == 'Assumed gone' and not assumed_too:
+            # A follow-up only watches a volume that may lack its backup.
+            is_watched = each['goal'] == 'confirm' and self._keeps_copies
+            if each['cause'] == 'Assumed gone' and not (
+                assumed_too or is_watched
+            ):
                 continue
             ids.add(each['physical_id'])
             if each['type'] == 'OS::Neutron::RouterInterface':

@@ -117,7 +117,7 @@ class Database:
             'heat_fixes_follow_up%',
         )
         return [
-            data.get('leftover', data)
+            data.get('leftover', data) | {'goal': _goal(data)}
             for data in (json.loads(text) for (text,) in found)
             if data.get('state') != 'closed' and data.get('is_listed', True)
         ]
@@ -127,3 +127,7 @@ class Database:
             'SELECT e.created_at, resource_name, resource_action, '
             'resource_status, resource_status_reason FROM event e ORDER BY id'
         )
+
+
+def _goal(record):
+    return (record.get('follow_up') or {}).get('goal')

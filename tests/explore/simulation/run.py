@@ -40,6 +40,7 @@ class Result(typing.NamedTuple):
     endings: dict  # of the operations, by the index of each
     history: list  # with each point that was met given by its form
     met: set  # the indexes of the faults that have happened
+    overlaps: set  # the indexes of the operations whose points have come
     points: list  # of the last operation that the history has
     facts: set  # see exceptions.py
 
@@ -81,7 +82,7 @@ class Run:
         self._given = self._completed = None  # templates
         self._endings, self._points = {}, []
         self._pending = None  # the index and action of the last operation
-        self._faults_seen = 0
+        self._faults_seen, self._overlaps = 0, set()
         self._is_abandoned = False
         self._has_snapshot = False  # begun since the stack was last at rest
         self._neighbours = set()  # what another stack has in Keystone
@@ -129,6 +130,7 @@ class Run:
                 for i, x in enumerate(history)
                 if id(x) in map(id, world.faults.met)
             },
+            self._overlaps,
             self._points,
             world.faults.facts,
         )
@@ -158,13 +160,14 @@ class Run:
             world.faults.begin(fault_lines)
         due = []
         if after.get('at', 'end') != 'end':
-            world.faults.await_point(after, lambda: due.append(True))
+            world.faults.await_point(after, lambda: due.append(following))
         if is_by_hand:
             self._act_by_hand(line)
         else:
             self._operate(index, line, fault_lines)
         if 'at' in after:
             self._user.wait(self._patience, lambda: due)
+            self._overlaps.update(due)
         else:
             self._settle()
 

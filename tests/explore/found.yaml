@@ -192,6 +192,11 @@ a rollback overtakes a replace that has taken no port yet:
 - {do: update, parts: {a: {user_data: b, typo: size}}, rollback: true}
 
 a remote stack that a failed update deleted is made again:
-- {do: create, parts: {a: {shape: security}, b: {shape: network, wrap: remote}}, must_finish: true}
-- {do: update, parts: {b: null, a: {typo: sibling}}}
-- {do: go back}
+- {do: create, parts: {a: {shape: security, typo: sibling}, b: {shape: network, wrap: remote}}}
+- {do: update, parts: {b: null}}
+- {do: go back, parts: {a: null}, rollback: true}
+
+a rollback puts back a volume that the update left detached:
+- {do: create, parts: {a: {shape: server, data: mapped}}}
+- {do: update, parts: {a: {read_only: true}}, rollback: true}
+- {fault: own 500, at: 'cinder GET /volumes/ID #4', seconds: 68}

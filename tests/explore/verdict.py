@@ -80,9 +80,10 @@ class Verdict:
         if self.stock_has(finding, False) or self.stock_has(finding):
             return True
         # Stock Heat may fail at one fault, and so never come to the next.
+        # Or it may make a call less often, and is then to meet the first.
         met = self.stock().met
         rest = [
-            {'fault': 'none'} if index in met else line
+            {'fault': 'none'} if index in met else _at_the_first(line)
             for index, line in enumerate(self.history)
         ]
         return bool(self.result.met - met) and _has(
@@ -127,6 +128,12 @@ class Verdict:
                 subject = f'the {ending.action}'
                 yield Finding(4, index, subject, problem, ending.reason)
                 return
+
+
+def _at_the_first(line):
+    if 'fault' in line and ' GET ' in line.get('at', ''):
+        return line | {'at': line['at'].partition(' #')[0]}
+    return line
 
 
 def _has(result, finding):

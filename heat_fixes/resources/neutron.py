@@ -115,6 +115,23 @@ class Subnet(NamesBlockers, subnet.Subnet):
 class AwsSubnet(_HasVpcRouter, aws_subnet.Subnet):
     creates = (kinds.SUBNET,)
 
+    def handle_create(self) -> None:
+        """A create that is resumed may have put it on the router already."""
+        try:
+            super().handle_create()
+        except neutron_errors.BadRequest:
+            if not (self.resumed and self._is_on_its_router()):
+                raise
+
+    def _is_on_its_router(self) -> bool:
+        client = self.client()
+        found = vpc.VPC.router_for_vpc(client, self.properties[self.VPC_ID])
+        return bool(found) and any(
+            address['subnet_id'] == self.resource_id
+            for each in client.list_ports(device_id=found['id'])['ports']
+            for address in each['fixed_ips']
+        )
+
 
 def _opens(rule: Any) -> list[str]:
     keys = 'direction', 'protocol', 'port_range_min', 'port_range_max'

@@ -4,6 +4,8 @@ import re
 
 from tests.explore import rules
 
+_OCTAVIAS = '_(balancer|listener|pool|member|monitor|policy|rule)$'
+
 
 def _follows_a_fault(finding, verdict):
     """For rules 3 to 5 alone: no fault excuses a loss."""
@@ -79,6 +81,37 @@ def heat_neither_finishes_nor_undoes_a_failed_action(finding, verdict):
 def a_rollback_keeps_what_it_replaces(finding, verdict):
     """Heat's next operation deletes it, and nothing is deleted earlier."""
     return finding.detail == rules.REPLACED
+
+
+def a_rollback_replaces_an_octavia_object_that_failed(finding, verdict):
+    """Heat does so whatever state it is in, and none of them holds data.
+
+    Stock Heat may keep it by failing its rollback on the same errors.
+    """
+    facts = verdict.result.facts
+    endings = verdict.result.endings.values()
+    return (
+        finding.rule == 1
+        and re.search(_OCTAVIAS, finding.subject)
+        and any(each.startswith('UPDATE of OS::Octavia') for each in facts)
+        and any(each.status.startswith('ROLLBACK') for each in endings)
+    )
+
+
+def stock_heat_cannot_take_a_volume_from_a_replaced_server(finding, verdict):
+    """It fails there, and so keeps the server that it was told to replace.
+
+    The plugin finishes the replace, and fails only at a later typo.
+    """
+    attach = 'CREATE of OS::Cinder::VolumeAttachment'
+    text = str(verdict.history)
+    return (
+        finding.rule == 1
+        and finding.problem == 'was destroyed'
+        and re.search(r"'data': 'mapped'.*'data': 'attached", text)
+        and "'typo': 'sibling'" in text
+        and attach in verdict.stock(False).facts - verdict.result.facts
+    )
 
 
 def a_change_landed_minutes_late(finding, verdict):
@@ -193,6 +226,8 @@ ALL = [
     a_trust_had_no_stack,
     heat_neither_finishes_nor_undoes_a_failed_action,
     a_rollback_keeps_what_it_replaces,
+    a_rollback_replaces_an_octavia_object_that_failed,
+    stock_heat_cannot_take_a_volume_from_a_replaced_server,
     a_change_landed_minutes_late,
     a_user_repeated_an_unanswered_request,
     a_long_pause_ends_what_cannot_be_resumed,

@@ -200,3 +200,17 @@ a rollback puts back a volume that the update left detached:
 - {do: create, parts: {a: {shape: server, data: mapped}}}
 - {do: update, parts: {a: {read_only: true}}, rollback: true}
 - {fault: own 500, at: 'cinder GET /volumes/ID #4', seconds: 68}
+
+a rollback is not held up by a replacement that was dropped:
+- {do: create, parts: {a: {shape: server, nic: subnet}}}
+- {do: update, parts: {a: {key: true}}}
+- {do: update, at: nova GET /flavors/tiny, parts: {a: {typo: zone}}, rollback: true}
+
+a VPC's subnet is on its router once, after a resume:
+- {do: create, parts: {a: {shape: vpc}}, must_finish: true}
+- {fault: death, at: neutron PUT /routers/ID/add_router_interface}
+
+a resource that was deleted and put back is made once:
+- {do: create, parts: {a: {shape: network, wrap: group}, b: {shape: vpc}}}
+- {do: update, parts: {b: null}}
+- {do: go back, at: neutron DELETE /subnets/ID, parts: {a: null}}

@@ -124,14 +124,18 @@ def new_replacement(
     stack_id: str, resource_id: int, template_id: int
 ) -> int | None:
     """The replacement that the stack's traversal has made for a resource."""
+    # By its name, since the old one's cleanup removes the link between them.
+    old = sql.select(_Resource.name).where(_Resource.id == resource_id)
     made = sql.select(_Resource.id).where(
         _Resource.stack_id == stack_id,
-        _Resource.replaces == resource_id,
+        _Resource.name.in_([row.name for row in database.rows(old)]),
+        _Resource.id != resource_id,
         _Resource.current_template_id == template_id,
     )
     for (made_id,) in database.rows(made):
         # What is older than the traversal is in its graph.
-        if all(made_id != requirer[0] for requirer, _ in edges(stack_id)):
+        nodes = (node for edge in edges(stack_id) for node in edge if node)
+        if all(made_id != node[0] for node in nodes):
             return made_id
     return None
 

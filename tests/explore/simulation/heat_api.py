@@ -58,7 +58,7 @@ class HeatApi(Service):
             'args': {'disable_rollback': body['disable_rollback']},
         }
 
-    @route('GET ')
+    @route('GET (?:/v1)?')
     def version(self, request):
         raise Refusal(404, 'The resource could not be found.')
 

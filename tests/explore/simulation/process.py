@@ -137,6 +137,7 @@ class Simulator:
             if status == 'FAILED' and action != 'CHECK':
                 path = database.path_of(rsrc.stack.name, rsrc.name)
                 self._world.cut_short.add((path, rsrc.resource_id))
+                self._world.faults.facts.add(f'{action} of {rsrc.type()}')
             set_state(rsrc, action, status, *args, **kwargs)
 
         def store(home, *args, **kwargs):

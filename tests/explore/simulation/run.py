@@ -42,7 +42,7 @@ class Result(typing.NamedTuple):
     met: set  # the indexes of the faults that have happened
     overlaps: set  # the indexes of the operations whose points have come
     points: list  # of the last operation that the history has
-    facts: set  # see exceptions.py
+    facts: set  # such as each action that failed; see exceptions.py
 
 
 class World:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from cinderclient import exceptions as cinder_errors
@@ -25,6 +25,7 @@ UNREADABLE = 'unreadable'
 # libvirt gives up after 160 s; an older record is a crashed host's.
 _LONGEST_DETACH_SECONDS = 900
 
+_ATTACHED = 'os-extended-volumes:volumes_attached'
 _CLIENT_ERRORS = (cinder_errors.ClientException, nova_errors.ClientException)
 _NOT_FOUND = (cinder_errors.NotFound, nova_errors.NotFound)
 
@@ -45,6 +46,7 @@ class Server(NamedTuple):
     task: str | None = None
     locked: bool = False
     project: str = ''
+    takes_along: Collection[str] = ()  # volumes with delete_on_termination
 
 
 class VolumeApi:
@@ -108,6 +110,11 @@ class VolumeApi:
             fields.get('OS-EXT-STS:task_state'),
             bool(fields.get('locked')),
             fields.get('tenant_id', ''),
+            [
+                each['id']
+                for each in fields.get(_ATTACHED, ())
+                if each.get('delete_on_termination')
+            ],
         )
 
     def is_mapped(self, server_id: str, volume_id: str) -> bool | None:

@@ -10,17 +10,20 @@ https://storyboard.openstack.org/#!/story/1747836.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from heat.common import exception
 from heat.engine import function, resource, translation
 from keystoneauth1 import exceptions
+from neutronclient.common import exceptions as neutron_errors
 from oslo_utils import uuidutils
 
 from heat_fixes import errors
 from heat_fixes.clients import operation
 from heat_fixes.engine.support import seam
+from heat_fixes.resources import ownership
 
+_Name = TypeVar('_Name', bound=str)
 _NO_ANSWER = (
     errors.TokenExpired,
     exceptions.ConnectionError,
@@ -32,6 +35,10 @@ class _Unanswered(str):
     """A name that stands where its ID should, as its lookup got no answer."""
 
     error: Exception
+
+
+class _Shared(str):
+    """A name that stands where its ID should, as several objects have it."""
 
 
 class _NotCompared(exception.ResourceFailure):
@@ -64,6 +71,8 @@ def _resolve(
                 raise
             name = _Unanswered(name)
             name.error = error
+        elif isinstance(error, neutron_errors.NeutronClientNoUniqueMatch):
+            name = _Shared(name)
     if current.may_assume_gone:
         # The service has answered: the name has gone, is shared or is hidden.
         # Heat then goes on with it, and no later delete could do better.
@@ -83,20 +92,39 @@ def _compare(
     try:
         return proceed()
     finally:
-        for name in (*_unanswered(before_props), *_unanswered(after_props)):
+        for name in _names(_Unanswered, before_props, after_props):
             error = errors.Blocked(
                 f'The lookup of "{errors.sanitize(name, 60)}" got no answer, '
                 'so nothing was changed. Update again. '
                 f'{errors.sanitize(name.error)}'
             )
             raise _NotCompared(error, rsrc, rsrc.UPDATE)
+        for shared in _names(_Shared, after_props):
+            _refuse_if_replaced(rsrc, shared)
 
 
-def _unanswered(props: Any) -> Iterator[_Unanswered]:
-    rules = getattr(props, 'translation', None)
-    for value in rules.resolved_translations.values() if rules else ():
-        names = value if isinstance(value, list) else [value]
-        yield from (each for each in names if isinstance(each, _Unanswered))
+def _refuse_if_replaced(rsrc: Any, name: str) -> None:
+    """Otherwise the resource would stay on the old object, and go with it."""
+    namesakes = [
+        row
+        for row in ownership.find(rsrc)
+        if row.physical_resource_id
+        and (row.properties_data or {}).get('name') == name
+    ]
+    if namesakes[1:]:
+        error = errors.Blocked(
+            f'The stack has several objects named '
+            f'"{errors.sanitize(name, 60)}". Refer to the one by its ID.'
+        )
+        raise _NotCompared(error, rsrc, rsrc.UPDATE)
+
+
+def _names(kind: type[_Name], *all_props: Any) -> Iterator[_Name]:
+    for props in all_props:
+        rules = getattr(props, 'translation', None)
+        for value in rules.resolved_translations.values() if rules else ():
+            names = value if isinstance(value, list) else [value]
+            yield from (each for each in names if isinstance(each, kind))
 
 
 @seam.around(resource.Resource, '_action_recorder')

@@ -87,9 +87,6 @@ class ManagedMixin(stored.DataMixin):
                         book.put(entry._replace(id=self.resource_id), False)
             self._unmark_hastily(book)
             book.close()
-        if self.state == (self.DELETE, self.FAILED):
-            # Heat 18 to 27 would call it deleted, and forget its object.
-            self.action = self.UPDATE
         super()._persist_update_no_change(*args, **kwargs)
 
     def delete(self) -> Task:

@@ -105,7 +105,7 @@ class UpdateMixin(base.ManagedMixin):
         return super().calculate_networks(old_nets, new_nets, ifaces, *args)
 
     def _dropped_ports(self, old_nets: Any, new_nets: Any) -> set[str]:
-        """The server's ports whose resources this update is to delete.
+        """The server's ports whose resources this update deletes or replaces.
 
         Heat 18 to 27 let such a port stand for an entry that names only its
         network. The server then loses that network with the port's resource.
@@ -115,5 +115,8 @@ class UpdateMixin(base.ManagedMixin):
             for nets in (old_nets, new_nets)
         )
         return {
-            x for x in old - new if x and ownership.will_be_deleted(self, x)
+            x
+            for x in old - new - {None}
+            if ownership.will_be_deleted(self, x)
+            or any(row.replaced_by for row in ownership.holders(self, x))
         }

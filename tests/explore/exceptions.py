@@ -98,19 +98,32 @@ def a_rollback_replaces_an_octavia_object_that_failed(finding, verdict):
     )
 
 
-def stock_heat_cannot_take_a_volume_from_a_replaced_server(finding, verdict):
-    """It fails there, and so keeps the server that it was told to replace.
+def stock_heat_fails_an_attach_before_a_replace_ends(finding, verdict):
+    """So it keeps the server that it was told to replace.
 
     The plugin finishes the replace, and fails only at a later typo.
     """
     attach = 'CREATE of OS::Cinder::VolumeAttachment'
-    text = str(verdict.history)
     return (
-        finding.rule == 1
+        finding.subject.endswith(('_server', '_server/disk'))
         and finding.problem == 'was destroyed'
-        and re.search(r"'data': 'mapped'.*'data': 'attached", text)
-        and "'typo': 'sibling'" in text
+        and "'typo': 'sibling'" in str(verdict.history)
         and attach in verdict.stock(False).facts - verdict.result.facts
+    )
+
+
+def a_late_copy_landed_after_its_twin_was_deleted(finding, verdict):
+    """None is searched for where the service refuses a second copy.
+
+    That holds for a group's own rules and for a guest's login.
+    """
+    faults = (verdict.history[index] for index in verdict.result.met)
+    paths = {'a user': '/users', 'a security_group_rule': '-rules'}
+    is_extra = finding.rule > 2 and finding.subject in paths
+    return is_extra and any(
+        line['fault'].startswith('late')
+        and re.search(f' POST .*{paths[finding.subject]}', line['at'])
+        for line in faults
     )
 
 
@@ -227,7 +240,8 @@ ALL = [
     heat_neither_finishes_nor_undoes_a_failed_action,
     a_rollback_keeps_what_it_replaces,
     a_rollback_replaces_an_octavia_object_that_failed,
-    stock_heat_cannot_take_a_volume_from_a_replaced_server,
+    stock_heat_fails_an_attach_before_a_replace_ends,
+    a_late_copy_landed_after_its_twin_was_deleted,
     a_change_landed_minutes_late,
     a_user_repeated_an_unanswered_request,
     a_long_pause_ends_what_cannot_be_resumed,

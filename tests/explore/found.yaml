@@ -214,3 +214,29 @@ a resource that was deleted and put back is made once:
 - {do: create, parts: {a: {shape: network, wrap: group}, b: {shape: vpc}}}
 - {do: update, parts: {b: null}}
 - {do: go back, at: neutron DELETE /subnets/ID, parts: {a: null}}
+
+a nested subnet does not go with the network that its name once meant:
+- {do: create, parts: {a: {shape: network, provider: true, refer: by name, wrap: last, name: plain}}}
+- {do: update, parts: {a: {provider: null}}}
+
+a failed delete of any type keeps its object:
+- {do: create, parts: {}}
+- {do: update, parts: {b: {shape: network, pool: true}}}
+- {do: cancel, at: neutron POST /networks}
+- {fault: own 500, at: neutron DELETE /subnetpools/ID, seconds: 68}
+- {do: update, parts: {}}
+
+a replaced port does not stand for its network:
+- {do: create, parts: {a: {shape: server, nic: two}}}
+- {do: mark unhealthy, of: a_port}
+- {do: update, parts: {}}
+
+an attach does not wait while its volume goes with a server:
+- {do: create, parts: {a: {shape: server, data: mapped, delete_on_termination: true}}}
+- {do: update, parts: {a: {data: attached elsewhere, typo: sibling}}}
+
+a legacy delete that fails remembers the replaced server:
+- {do: create, parts: {a: {shape: server, deployment: structured, wrap: last}}, legacy: true}
+- {do: update, parts: {a: {typo: zone}}}
+- {do: delete}
+- {fault: outage, at: 'keystone POST /auth/tokens #2', seconds: 400}

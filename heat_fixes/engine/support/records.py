@@ -130,6 +130,7 @@ def new_replacement(
         _Resource.stack_id == stack_id,
         _Resource.name.in_([row.name for row in database.rows(old)]),
         _Resource.id != resource_id,
+        _Resource.action != 'DELETE',  # as one that was dropped unmade
         _Resource.current_template_id == template_id,
     )
     for (made_id,) in database.rows(made):

@@ -101,8 +101,19 @@ class Attach(machine.Machine):
                 self._claim(False)
         if answer.outcome is Outcome.NOT_FOUND:
             raise self.failure(answer.detail)
+        if answer.outcome is Outcome.INVALID and not self._maybe_ours:
+            self._refuse_if_it_goes_with_a_server()
         self.note(answer)
         return answer.detail or 'the volume is attaching'
+
+    def _refuse_if_it_goes_with_a_server(self) -> None:
+        """A wait would give the update time to delete that server."""
+        volume = self.api.volume(self.volume_id)
+        if volume.status != 'in-use':
+            return
+        for server_id in volume.attachments.keys() - {self.server_id}:
+            if self.volume_id in self.api.server(server_id).takes_along:
+                raise self.failure(f'it is in use. {self.servers(volume)}')
 
     def _is_reserved_for_shelved_server(self) -> bool:
         """Such a volume goes no further until the server is unshelved."""

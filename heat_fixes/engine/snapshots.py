@@ -61,8 +61,8 @@ def _delete(
         LOG.exception('Left the copies of snapshot %s', snapshot_obj.id)
         return
     for name in resources.keys() & saved.keys():
-        rsrc, why = resources[name], 'Its resource is retained'
-        if rsrc.t.deletion_policy() != rsrc.t.RETAIN:
+        rsrc = resources[name]
+        if not (why := snapshot_copies.why_kept(rsrc)):
             try:
                 task = scheduler.TaskRunner(rsrc.delete_snapshot, saved[name])
                 task(timeout=max(ends - operation.now(), 1))

@@ -19,6 +19,18 @@ from heat_fixes.resources.machines.reconciler import Task
 KINDS = {'snapshot_image_id': glance.IMAGE, 'backup_id': cinder.BACKUP}
 
 
+def why_kept(rsrc: Any) -> str:
+    """Why the copies of a resource outlive its stack, or '' if they do not.
+
+    Heat makes no last copy of a failed resource whose policy is Snapshot, so
+    an earlier copy may be all that remains of its data.
+    """
+    return {
+        rsrc.t.RETAIN: 'Its resource is retained',
+        rsrc.t.SNAPSHOT: 'The deletion policy of its resource is Snapshot',
+    }.get(rsrc.t.deletion_policy(), '')
+
+
 class CopiesMixin(stored.DataMixin):
     _was_being_copied = False
 
@@ -50,10 +62,8 @@ class CopiesMixin(stored.DataMixin):
         self._record_lost_copy()
         # An older copy may be one that an abandon has kept.
         self._was_being_copied = self.action == self.SNAPSHOT
-        is_kept = self.t.deletion_policy() == self.t.RETAIN
-        if is_kept and self.status != self.COMPLETE:
+        if (why := why_kept(self)) and self.status != self.COMPLETE:
             for key, copy_id in self._going_with_stack().items():
-                why = 'Its resource is retained'
                 leftovers.record(self, record.LEFT, copy_id, why, KINDS[key])
         yield from super().delete()
 
@@ -65,7 +75,8 @@ class CopiesMixin(stored.DataMixin):
         return self._copies() if root.action == root.DELETE else {}
 
     def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
-        copies = self._going_with_stack() if action == self.DELETE else {}
+        takes_copies = action == self.DELETE and not why_kept(self)
+        copies = self._going_with_stack() if takes_copies else {}
         for key, copy_id in copies.items():
             leftovers.record(
                 self,

@@ -240,3 +240,8 @@ a legacy delete that fails remembers the replaced server:
 - {do: update, parts: {a: {typo: zone}}}
 - {do: delete}
 - {fault: outage, at: 'keystone POST /auth/tokens #2', seconds: 400}
+
+an unfinished snapshot's image is all that remains of its server:
+- {do: create, parts: {a: {shape: server, data: attached elsewhere, policy: Snapshot}}}
+- {do: snapshot}
+- {fault: death, at: 'nova POST /servers/ID/action #2'}

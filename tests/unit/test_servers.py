@@ -117,6 +117,13 @@ class StackSnapshots(case.StackCase):
         (image,) = self.images()
         self.assertIn(image['id'], stack.events('Left behind')[0])
 
+    def test_the_only_image_of_a_failed_server_is_kept(self):
+        stack = self.snapshot(deletion_policy='Snapshot')
+        stack.mark_unhealthy('server')
+        self.completes(stack.delete())
+        (image,) = self.images()
+        self.assertIn(image['id'], stack.events('Left behind')[0])
+
 
 class Instances(case.StackCase):
     def instance(self, **more):

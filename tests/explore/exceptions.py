@@ -115,10 +115,15 @@ def stock_heat_fails_an_attach_before_a_replace_ends(finding, verdict):
 def a_late_copy_landed_after_its_twin_was_deleted(finding, verdict):
     """None is searched for where the service refuses a second copy.
 
-    That holds for a group's own rules and for a guest's login.
+    That holds for a group's own rules, a guest's login and the project that
+    holds such logins. Stock Heat leaves each of them too.
     """
     faults = (verdict.history[index] for index in verdict.result.met)
-    paths = {'a user': '/users', 'a security_group_rule': '-rules'}
+    paths = {
+        'a project': '/projects',
+        'a security_group_rule': '-rules',
+        'a user': '/users',
+    }
     is_extra = finding.rule > 2 and finding.subject in paths
     return is_extra and any(
         line['fault'].startswith('late')

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import requests
 
 from heat_fixes import errors
-from heat_fixes.clients import operation, proof, replies, resend
+from heat_fixes.clients import operation, proof, replies, resend, retry
 from heat_fixes.kinds import nova
 from heat_fixes.kinds.kind import UUID, Cloud, Shown
 
@@ -31,7 +31,9 @@ def prepare(
     if not (call.action in (*_LISTED, _ATTACH) and _URL.fullmatch(call.url)):
         return None
     try:
-        return Change(api, call, body, post)
+        # Stock Heat makes no such read, so the change does not wait long.
+        with operation.briefly_retrying(retry.FAULT_SECONDS):
+            return Change(api, call, body, post)
     except proof.SEARCH_ERRORS:
         return None
 

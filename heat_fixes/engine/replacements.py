@@ -9,7 +9,6 @@ from typing import Any
 
 from heat.common import exception
 from heat.engine import resource, worker
-from heat.engine import stack as stacks
 from heat.objects import resource as resources
 
 from heat_fixes.engine.support import records, seam
@@ -67,19 +66,3 @@ def _drop(proceed: seam.Proceed, service: Any, rsrc: Any) -> None:
     """
     if rsrc.action == rsrc.INIT:
         proceed()
-
-
-@seam.around(stacks.Stack, '_delete_backup_stack')
-def _delete_replaced(proceed: seam.Proceed, home: Any, stack: Any) -> None:
-    """A legacy delete swaps a failed replacement's ID with the old object's.
-
-    Heat 18 to 27 do so in memory, and forget the old object if they then fail.
-    """
-    members = [*home.resources.values(), *stack.resources.values()]
-    before = [each.resource_id for each in members]
-    try:
-        proceed()
-    finally:
-        for each, old_id in zip(members, before):
-            if each.resource_id != old_id:
-                each.resource_id_set(each.resource_id)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
@@ -11,7 +12,7 @@ from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 from novaclient import exceptions as nova_errors
 
-from heat_fixes import compat
+from heat_fixes import compat, errors
 from heat_fixes.clients import journal, operation, resend, volumes
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import Shown
@@ -98,7 +99,14 @@ class Server(
             return self._awaiting(image_id)
         if self.resumed and not self._stands():  # so its image was finished
             return self._delete()
-        send = functools.partial(super().handle_snapshot_delete, state)
+        ask = functools.partial(super().handle_snapshot_delete, state)
+
+        def send() -> Any:
+            try:
+                return ask()
+            except errors.ConnectionReset:  # resent at once, as in stock Heat
+                return self._find_image() or ask()
+
         try:
             return resend.until_settled(
                 send, self._find_image, operation.LATE_SECONDS
@@ -111,8 +119,14 @@ class Server(
             return self._delete()
 
     def _find_image(self) -> progress.ServerDeleteProgress | None:
-        image_id = copies.find(self, self._images)
-        return self._awaiting(image_id) if image_id else None
+        """None too if Glance fails, since two images are better than none.
+
+        Were this delete to fail, Heat's next would ask for no image.
+        """
+        with contextlib.suppress(Exception), operation.without_retries():
+            if image_id := copies.find(self, self._images):
+                return self._awaiting(image_id)
+        return None
 
     def _awaiting(self, image_id: str) -> progress.ServerDeleteProgress:
         return progress.ServerDeleteProgress(self.resource_id, image_id, False)

@@ -19,9 +19,11 @@ from heat_fixes.clients import database
 
 # The snapshots or backups that existed before a delete made its own, as JSON.
 COPIES_BEFORE = 'heat_fixes_copies_before_1'
+# The servers and devices that a volume is taken from for an update, as JSON.
+DETACHED_FROM = 'heat_fixes_detached_from_1'
 # Present on a resource that is waiting for the rest of its stack.
 WAITING = 'heat_fixes_waiting'
-_FOR_ONE_ACTION = COPIES_BEFORE, WAITING
+_FOR_ONE_ACTION = COPIES_BEFORE, DETACHED_FROM, WAITING
 
 # This lasts until the resource is deleted, or an update keeps it.
 
@@ -36,9 +38,6 @@ COPYING = 'heat_fixes_copying'
 CREATING = 'heat_fixes_creating'
 # Keystone may hold a user whose ID we lack. Until Heat has stored the ID.
 CREATING_USER = 'heat_fixes_creating_user'
-# The servers and devices that a volume is taken from for an update, as JSON.
-# Until it is back, or the next update has tried to put it back.
-DETACHED_FROM = 'heat_fixes_detached_from_1'
 # What a server has given up for its replacement, as JSON. Until it is back.
 HANDOVER = 'heat_fixes_handover_1'
 # An attachment's new server. Until Heat has stored the new properties.

@@ -11,8 +11,6 @@ import functools
 import json
 from typing import Any, NamedTuple
 
-from heat.common import exception
-
 from heat_fixes.clients import operation, resend, volumes
 from heat_fixes.resources import stored
 from heat_fixes.resources.machines import attach, detach
@@ -30,18 +28,6 @@ class _Steps(NamedTuple):
 
 
 class UpdateMixin(stored.DataMixin):
-    _follows_failure = False  # of an update that left the volume detached
-
-    def _needs_update(self, *args: Any, **kwargs: Any) -> bool:
-        """Heat would call a volume that a rollback goes back to unchanged."""
-        has_failed = self.state == (self.UPDATE, self.FAILED)
-        self._follows_failure = has_failed and (
-            stored.DETACHED_FROM in self.data()
-        )
-        if not (self._follows_failure or self.status == self.IN_PROGRESS):
-            stored.clear(self, stored.DETACHED_FROM)  # an older engine's
-        return super()._needs_update(*args, **kwargs) or self._follows_failure
-
     def _detach_attach_progress(self, vol: Any) -> tuple[Any, Any]:
         api = volumes.VolumeApi(self.stack.clients)
         places = {
@@ -57,10 +43,9 @@ class UpdateMixin(stored.DataMixin):
         return detaches, self._attaches(places)
 
     def _owed(self) -> dict[str, str | None]:
-        """The attachments that an unfinished update was to put back."""
+        """The attachments that an engine which has died was to put back."""
         listed = self.data().get(stored.DETACHED_FROM, '{}')
-        is_owed = self.resumed or self._follows_failure
-        return json.loads(listed) if is_owed else {}
+        return json.loads(listed) if self.resumed else {}
 
     def _attaches(self, places: dict[str, str | None]) -> list[attach.Attach]:
         api = volumes.VolumeApi(self.stack.clients)
@@ -76,20 +61,12 @@ class UpdateMixin(stored.DataMixin):
         back, owed = steps.attach or [], self._owed()
         for each in back:
             owed.pop(each.server_id, None)
-        if self._follows_failure:
-            return self._update(steps, back, self._attaches(owed))
-        return self._update(steps, [*back, *self._attaches(owed)], [])
+        return self._update(steps, [*back, *self._attaches(owed)])
 
     def check_update_complete(self, update: Task) -> bool:
         return bool(next(update, True))
 
-    def _update(
-        self,
-        steps: _Steps,
-        back: list[attach.Attach],
-        overdue: list[attach.Attach],
-    ) -> Task:
-        """An ``overdue`` attach may fail, since its server may have gone."""
+    def _update(self, steps: _Steps, back: list[attach.Attach]) -> Task:
         detached = 0
         try:
             for each in steps.detach or ():
@@ -107,17 +84,9 @@ class UpdateMixin(stored.DataMixin):
             with contextlib.suppress(Exception):
                 for each in back[:detached]:
                     yield from each.run()
-                if detached == len(back) and not overdue:
-                    stored.clear(self, stored.DETACHED_FROM)
             raise
         for each in back:
             yield from each.run()
-        for each in overdue:
-            try:
-                yield from each.run()
-            except exception.HeatException as error:
-                operation.current().report(str(error))
-        stored.clear(self, stored.DETACHED_FROM)
 
     def _extend_volume(self, new_size: int) -> bool:
         def look() -> bool | None:

@@ -78,6 +78,15 @@ def heat_neither_finishes_nor_undoes_a_failed_action(finding, verdict):
     return finding.detail == rules.CUT_SHORT and is_of_a_value
 
 
+def a_volume_could_not_be_attached_again(finding, verdict):
+    """Its update had detached it, and failed. It stays so, as in stock Heat.
+
+    A later operation cannot know whether the user still wants it there.
+    """
+    has_failed = 'UPDATE of OS::Cinder::Volume' in verdict.result.facts
+    return finding.problem == 'lacks an attachment' and has_failed
+
+
 def a_rollback_keeps_what_it_replaces(finding, verdict):
     """Heat's next operation deletes it, and nothing is deleted earlier."""
     return finding.detail == rules.REPLACED
@@ -231,6 +240,21 @@ def the_legacy_engine_deletes_replaced_objects_first(finding, verdict):
     )
 
 
+def the_legacy_engine_forgets_what_a_failed_replace_kept(finding, verdict):
+    """It does so if the delete fails too, having swapped two IDs in memory.
+
+    To store them is worse: the next delete swaps them back, and then deletes
+    the old object whatever its deletion policy.
+    """
+    statuses = {each.status for each in verdict.result.endings.values()}
+    return (
+        verdict.history[0].get('legacy')
+        and finding.problem.startswith('is left')
+        and {'UPDATE_FAILED', 'DELETE_FAILED'} <= statuses
+        and verdict.stock_has(finding)
+    )
+
+
 def stock_heat_takes_the_users_object_too(finding, verdict):
     """Heat finds a VPC's router by name, and owns all of a group's rules."""
     kinds = 'a router of the user', 'a security_group_rule of the user'
@@ -243,6 +267,7 @@ ALL = [
     heat_lost_a_statement_of_its_own,
     a_trust_had_no_stack,
     heat_neither_finishes_nor_undoes_a_failed_action,
+    a_volume_could_not_be_attached_again,
     a_rollback_keeps_what_it_replaces,
     a_rollback_replaces_an_octavia_object_that_failed,
     stock_heat_fails_an_attach_before_a_replace_ends,
@@ -257,6 +282,7 @@ ALL = [
     the_legacy_engine_does_so_with_no_fault,
     the_legacy_engine_died_at_the_end_of_a_delete,
     the_legacy_engine_deletes_replaced_objects_first,
+    the_legacy_engine_forgets_what_a_failed_replace_kept,
     stock_heat_takes_the_users_object_too,
 ]
 

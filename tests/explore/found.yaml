@@ -196,11 +196,6 @@ a remote stack that a failed update deleted is made again:
 - {do: update, parts: {b: null}}
 - {do: go back, parts: {a: null}, rollback: true}
 
-a rollback puts back a volume that the update left detached:
-- {do: create, parts: {a: {shape: server, data: mapped}}}
-- {do: update, parts: {a: {read_only: true}}, rollback: true}
-- {fault: own 500, at: 'cinder GET /volumes/ID #4', seconds: 68}
-
 a rollback is not held up by a replacement that was dropped:
 - {do: create, parts: {a: {shape: server, nic: subnet}}}
 - {do: update, parts: {a: {key: true}}}
@@ -235,13 +230,19 @@ an attach does not wait while its volume goes with a server:
 - {do: create, parts: {a: {shape: server, data: mapped, delete_on_termination: true}}}
 - {do: update, parts: {a: {data: attached elsewhere, typo: sibling}}}
 
-a legacy delete that fails remembers the replaced server:
-- {do: create, parts: {a: {shape: server, deployment: structured, wrap: last}}, legacy: true}
-- {do: update, parts: {a: {typo: zone}}}
-- {do: delete}
-- {fault: outage, at: 'keystone POST /auth/tokens #2', seconds: 400}
-
 an unfinished snapshot's image is all that remains of its server:
 - {do: create, parts: {a: {shape: server, data: attached elsewhere, policy: Snapshot}}}
 - {do: snapshot}
 - {fault: death, at: 'nova POST /servers/ID/action #2'}
+
+a server's last image is asked for again while Glance is in trouble:
+- {do: create, parts: {a: {shape: server, policy: Snapshot}}}
+- {do: delete}
+- {fault: own 500, at: glance GET /images, seconds: 100}
+- {fault: reset, at: nova POST /servers/ID/action}
+
+a second legacy delete erases no server that lacks its image:
+- {do: create, parts: {a: {shape: server, policy: Snapshot}}, legacy: true}
+- {do: update, parts: {a: {user_data: b, typo: sibling}}}
+- {do: delete}
+- {fault: own 500, at: nova DELETE /servers/ID, seconds: 400}

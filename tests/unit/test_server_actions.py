@@ -58,6 +58,14 @@ class LostChanges(case.StackCase):
         self.completes(self.update(t.server(image=self.image('new'))))
         self.assertEqual([self.server_id], self.cloud.nova.rebuilt)
 
+    def test_a_list_of_actions_that_stays_down_holds_up_no_change(self):
+        down = proxy.own_error(503, 'Service Unavailable')
+        self.fault('nova GET .*/os-instance-actions', down, case.ALWAYS)
+        began = self.clock.now
+        self.completes(self.update(t.server(image=self.image('new'))))
+        self.assertEqual([self.server_id], self.cloud.nova.rebuilt)
+        self.assertLess(self.clock.now - began, 120)
+
 
 class Ports(case.StackCase):
     def test_a_port_that_stays_in_the_template_stays_on_its_server(self):

@@ -39,6 +39,24 @@ def an_engine_without_the_plugin_did_as_stock_heat_does(finding, verdict):
     return has_stock and is_its and verdict.stock_has(finding)
 
 
+def an_engine_without_the_plugin_met_a_port_made_anew(finding, verdict):
+    """It cannot free the address of a port that a rollback has made anew.
+
+    Stock Heat fails that rollback, and so has no such port. The next update
+    by an engine with the plugin finishes the replace.
+    """
+    kinds = {line.get('engines') for line in verdict.history}
+    return (
+        bool(kinds & {'stock', 'both'})
+        and 'fixed IP address is already in use' in finding.detail
+        and any(
+            each.status == 'ROLLBACK_COMPLETE'
+            and verdict.stock().endings.get(index, each).status != each.status
+            for index, each in verdict.result.endings.items()
+        )
+    )
+
+
 def heat_lost_a_statement_of_its_own(finding, verdict):
     """Heat repeats few of its database calls, and the plugin adds no retry.
 
@@ -264,6 +282,7 @@ def stock_heat_takes_the_users_object_too(finding, verdict):
 ALL = [
     an_engine_without_the_plugin_met_a_fault,
     an_engine_without_the_plugin_did_as_stock_heat_does,
+    an_engine_without_the_plugin_met_a_port_made_anew,
     heat_lost_a_statement_of_its_own,
     a_trust_had_no_stack,
     heat_neither_finishes_nor_undoes_a_failed_action,

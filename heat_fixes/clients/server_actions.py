@@ -31,7 +31,8 @@ def prepare(
     if not (call.action in (*_LISTED, _ATTACH) and _URL.fullmatch(call.url)):
         return None
     try:
-        # Stock Heat makes no such read, so the change does not wait long.
+        # Change first reads what the server has now. Stock Heat does not, so
+        # an outage of that read must not hold up the call for long.
         with operation.briefly_retrying(retry.FAULT_SECONDS):
             return Change(api, call, body, post)
     except proof.SEARCH_ERRORS:

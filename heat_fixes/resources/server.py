@@ -119,9 +119,10 @@ class Server(
             return self._delete()
 
     def _find_image(self) -> progress.ServerDeleteProgress | None:
-        """None too if Glance fails, since two images are better than none.
+        """The image that this delete has begun, if Glance shows one.
 
-        Were this delete to fail, Heat's next would ask for no image.
+        An error counts as no image, at the risk of a second one. Otherwise the
+        delete would fail, and Heat deletes a FAILED server with no image.
         """
         with contextlib.suppress(Exception), operation.without_retries():
             if image_id := copies.find(self, self._images):

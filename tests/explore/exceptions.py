@@ -14,6 +14,11 @@ def _follows_a_fault(finding, verdict):
     return finding.rule > 2 and finding.line >= max(begun, default=0)
 
 
+def _has_a_stock_engine(verdict):
+    kinds = {line.get('engines') for line in verdict.history}
+    return bool(kinds & {'stock', 'both'})
+
+
 def an_engine_without_the_plugin_met_a_fault(finding, verdict):
     """Such an engine has stock Heat's faults.
 
@@ -33,8 +38,7 @@ def an_engine_without_the_plugin_did_as_stock_heat_does(finding, verdict):
     deletes that resource.
     """
     facts = verdict.result.facts
-    kinds = {line.get('engines') for line in verdict.history}
-    has_stock = finding.rule > 2 and bool(kinds & {'stock', 'both'})
+    has_stock = finding.rule > 2 and _has_a_stock_engine(verdict)
     is_its = 'death' not in facts or 'stock Heat ran after the create' in facts
     return has_stock and is_its and verdict.stock_has(finding)
 
@@ -45,9 +49,8 @@ def an_engine_without_the_plugin_met_a_port_made_anew(finding, verdict):
     Stock Heat fails that rollback, and so has no such port. The next update
     by an engine with the plugin finishes the replace.
     """
-    kinds = {line.get('engines') for line in verdict.history}
     return (
-        bool(kinds & {'stock', 'both'})
+        _has_a_stock_engine(verdict)
         and 'fixed IP address is already in use' in finding.detail
         and any(
             each.status == 'ROLLBACK_COMPLETE'
@@ -97,12 +100,17 @@ def heat_neither_finishes_nor_undoes_a_failed_action(finding, verdict):
 
 
 def a_volume_could_not_be_attached_again(finding, verdict):
-    """Its update had detached it, and failed. It stays so, as in stock Heat.
+    """A fault failed its update and its reattach, so it stays detached.
 
-    A later operation cannot know whether the user still wants it there.
+    Stock Heat leaves it so too. A later operation cannot know whether the user
+    still wants it on that server.
     """
-    has_failed = 'UPDATE of OS::Cinder::Volume' in verdict.result.facts
-    return finding.problem == 'lacks an attachment' and has_failed
+    return (
+        finding.problem == 'lacks an attachment'
+        and 'UPDATE of OS::Cinder::Volume' in verdict.result.facts
+        and bool(verdict.result.met)
+        and _follows_a_fault(finding, verdict)
+    )
 
 
 def a_rollback_keeps_what_it_replaces(finding, verdict):
@@ -259,10 +267,11 @@ def the_legacy_engine_deletes_replaced_objects_first(finding, verdict):
 
 
 def the_legacy_engine_forgets_what_a_failed_replace_kept(finding, verdict):
-    """It does so if the delete fails too, having swapped two IDs in memory.
+    """Its delete swaps the IDs of the old and the new object in memory only.
 
-    To store them is worse: the next delete swaps them back, and then deletes
-    the old object whatever its deletion policy.
+    So a delete that fails forgets the old object. To store the swap is worse:
+    the next delete swaps the IDs back, and then deletes the old object
+    whatever its deletion policy.
     """
     statuses = {each.status for each in verdict.result.endings.values()}
     return (

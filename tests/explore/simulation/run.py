@@ -235,7 +235,8 @@ class Run:
             # An engine that died or was slow may have begun it all the same.
             if 'Timeout' not in name:
                 return
-            self._judge.line, index = index, None
+            self._judge.line = index  # to which its findings belong
+            index = None  # so that its ending stays REFUSED
         self._pending = index, action, best
         self._has_snapshot |= action == 'snapshot'
         if given:

@@ -59,7 +59,7 @@ class LostChanges(case.StackCase):
         self.assertEqual([self.server_id], self.cloud.nova.rebuilt)
 
     def test_a_list_of_actions_that_stays_down_holds_up_no_change(self):
-        down = proxy.own_error(503, 'Service Unavailable')
+        down = proxy.page(503)
         self.fault('nova GET .*/os-instance-actions', down, case.ALWAYS)
         began = self.clock.now
         self.completes(self.update(t.server(image=self.image('new'))))

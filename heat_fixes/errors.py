@@ -3,8 +3,6 @@
 from heat.common import exception
 from keystoneauth1 import exceptions as keystoneauth
 
-from heat_fixes.diagnosis import sanitize as sanitize
-
 
 class BadConfiguration(exception.Error):
     """The engine must not start as it is configured."""

@@ -7,7 +7,8 @@ from oslo_log import log as logging
 
 import heat_fixes
 from heat_fixes import engine, errors, opts, resources, spelling
-from heat_fixes.clients import backend, services
+from heat_fixes.clients import backend
+from heat_fixes.clients.http import services
 
 LOG = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from heat_fixes.clients import resend
+from heat_fixes.clients.recovery import resend
 
 
 class Outcome(enum.Enum):

@@ -9,7 +9,8 @@ from oslo_log import log as logging
 from oslo_utils import importutils
 
 from heat_fixes import errors
-from heat_fixes.clients import cinder, nova, session, timeouts
+from heat_fixes.clients import cinder, nova, timeouts
+from heat_fixes.clients.http import session
 
 LOG = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from heat_fixes.clients import operation
+from heat_fixes import action_context
 
 
 def discover(plugin: Any, ask: Callable[[], str], fallback: str) -> str:
@@ -12,12 +12,12 @@ def discover(plugin: Any, ask: Callable[[], str], fallback: str) -> str:
     The made-up 404 for that document says nothing about the object, whose
     DELETE must still be sent.
     """
-    with operation.assumptions_made() as assumed:
+    with action_context.assumptions_made() as assumed:
         try:
             return ask()
         except Exception as error:
             if not (assumed() and plugin.is_not_found(error)):
                 raise
-        operation.withdraw(assumed())
+        action_context.withdraw(assumed())
     plugin.max_microversion = fallback
     return fallback

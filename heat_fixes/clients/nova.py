@@ -10,6 +10,7 @@ from oslo_config import cfg
 
 from heat_fixes import errors
 from heat_fixes.clients import microversions
+from heat_fixes.text import sanitize
 
 
 class NovaClientPlugin(nova.NovaClientPlugin):
@@ -46,7 +47,7 @@ class NovaClientPlugin(nova.NovaClientPlugin):
         steps = ', '.join(each['event'] for each in failed) or last.message
         if not why and 'migrate' in steps:
             why = f'{steps} failed, most often for "No valid host was found"'
-        why = errors.sanitize(why or f'{steps} failed')
+        why = sanitize(why or f'{steps} failed')
         raise errors.Blocked(
             f'Nova could not {name} server {server_id}: {why}'
         )

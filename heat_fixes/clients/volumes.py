@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from cinderclient import exceptions as cinder_errors
 from novaclient import exceptions as nova_errors
 
-from heat_fixes import errors
-from heat_fixes.clients import operation
+from heat_fixes import action_context, clock, errors
 from heat_fixes.clients.answers import Answer, Outcome
-from heat_fixes.kinds.kind import seconds_at
+from heat_fixes.kinds.kind import to_epoch
+from heat_fixes.text import sanitize
 
 # Beside the services' own states: a real 404, and one that was only assumed.
 GONE = 'gone'
@@ -62,7 +62,7 @@ class VolumeApi:
         return self._clients.client('nova')
 
     def now(self) -> float:
-        return operation.now()
+        return clock.now()
 
     def volume(self, volume_id: str) -> Volume:
         found = _read(lambda: self._cinder.volumes.get(volume_id))
@@ -94,7 +94,7 @@ class VolumeApi:
     def snapshots(self, volume_id: str) -> list[Any]:
         query = {'volume_id': volume_id}
         listing = self._cinder.volume_snapshots.list
-        with operation.assuming_nothing():
+        with action_context.assuming_nothing():
             # Even an administrator is shown only one project's unasked.
             return listing(search_opts=query) or listing(
                 search_opts={**query, 'all_tenants': 1}
@@ -127,7 +127,7 @@ class VolumeApi:
     def detach_result(self, server_id: str, request_id: str) -> str:
         """'Error', 'Success', 'Running', or '' if Nova does not show it."""
         # Policy or an old microversion may hide this, and we can do without.
-        with contextlib.suppress(Exception), operation.assuming_nothing():
+        with contextlib.suppress(Exception), action_context.assuming_nothing():
             action = self._nova.instance_action.get(server_id, request_id)
             for event in action.to_dict().get('events', ()):
                 return event['result'] or 'Running'
@@ -142,7 +142,7 @@ class VolumeApi:
         return self._is_running(server_id, 'attach_volume', 'detach_volume')
 
     def _is_running(self, server_id: str, *actions: str) -> bool:
-        with contextlib.suppress(Exception), operation.assuming_nothing():
+        with contextlib.suppress(Exception), action_context.assuming_nothing():
             return any(
                 self.detach_result(server_id, each.request_id) == 'Running'
                 for each in self._nova.instance_action.list(server_id)[:5]
@@ -160,7 +160,7 @@ class VolumeApi:
         """
         with (
             contextlib.suppress(*_CLIENT_ERRORS),
-            operation.assuming_nothing(),
+            action_context.assuming_nothing(),
         ):
             with contextlib.suppress(nova_errors.NotFound):
                 actions = self._nova.instance_action.list(server_id)
@@ -219,7 +219,7 @@ class VolumeApi:
 
 
 def _read(get: Callable[[], Any]) -> Any:
-    with operation.assumptions_made() as assumed:
+    with action_context.assumptions_made() as assumed:
         try:
             return get()
         except _NOT_FOUND:
@@ -227,7 +227,10 @@ def _read(get: Callable[[], Any]) -> Any:
 
 
 def ask(service: str, send: Callable[[], Any]) -> Answer:
-    with operation.assumptions_made() as assumed, operation.looking_itself():
+    with (
+        action_context.assumptions_made() as assumed,
+        action_context.without_blind_resend(),
+    ):
         try:
             request_ids = getattr(send(), 'request_ids', None)
         except errors.OutcomeUnknown as error:
@@ -239,7 +242,7 @@ def ask(service: str, send: Callable[[], Any]) -> Answer:
                 404: Outcome.GIVEN_UP if assumed() else Outcome.NOT_FOUND,
                 409: Outcome.CONFLICT,
             }.get(int(error.code), Outcome.FAILED)
-            said = errors.sanitize(error.message)
+            said = sanitize(error.message)
             detail = f'{service} answered HTTP {error.code} ({said})'
             return Answer(outcome, detail)
     known = isinstance(request_ids, list) and request_ids
@@ -247,4 +250,4 @@ def ask(service: str, send: Callable[[], Any]) -> Answer:
 
 
 def _age(timestamp: str | None) -> float:
-    return time.time() - seconds_at(timestamp) if timestamp else 0
+    return time.time() - to_epoch(timestamp) if timestamp else 0

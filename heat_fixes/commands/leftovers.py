@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sqlalchemy as sql
 
-from heat_fixes import compat
-from heat_fixes.clients import database
+from heat_fixes import compat, database
 from heat_fixes.follow_ups import record, store
 from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import catalog, nova, survey
@@ -20,7 +19,7 @@ class NotOpen(Exception):
 
 def listed(project_id: str | None, closed_too: bool) -> list[dict[str, str]]:
     return [
-        each.shown()
+        each.as_row()
         for each in _everything(project_id)
         if each.is_open or (closed_too and each.state == record.CLOSED)
     ]
@@ -38,7 +37,7 @@ def dismiss(given_id: str, project_id: str | None) -> list[dict[str, str]]:
         raise NotOpen(f'no open leftover has the ID {given_id}')
     for each in closed:
         store.put(each)
-    return [each.shown() for each in closed]
+    return [each.as_row() for each in closed]
 
 
 def _everything(project_id: str | None) -> list[Record]:

@@ -17,12 +17,12 @@ from oslo_config import cfg
 from oslo_db import exception as db_errors
 from oslo_utils import timeutils
 
-from heat_fixes import compat
-from heat_fixes.clients import database
+from heat_fixes import compat, database
 from heat_fixes.commands import leftovers
-from heat_fixes.diagnosis import printable, sanitize
-from heat_fixes.engine.support import records, stalls
+from heat_fixes.engine import db
+from heat_fixes.engine.hangs import stalls
 from heat_fixes.follow_ups import record
+from heat_fixes.text import printable, sanitize
 
 _FOUND, _UNKNOWN = 1, 2  # exit statuses
 
@@ -73,7 +73,7 @@ def stacks(args: argparse.Namespace) -> list[_Row]:
         unfinished[row.root_stack_id].append(row)
     live = {
         each.id
-        for each in records.engines_seen_since(now - datetime.timedelta(1))
+        for each in db.engines_seen_since(now - datetime.timedelta(1))
         if not each.deleted_at
         and (now - each.seen).total_seconds()
         < stalls.silence_allowed(each.report_interval)

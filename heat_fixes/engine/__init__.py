@@ -5,7 +5,7 @@ import importlib
 from oslo_log import log as logging
 
 from heat_fixes import opts
-from heat_fixes.engine.support import seam
+from heat_fixes.engine import patch
 
 LOG = logging.getLogger(__name__)
 
@@ -33,10 +33,22 @@ def install() -> list[str]:
 
 def _install(name: str) -> None:
     try:
-        seams = seam.declared_in(importlib.import_module(f'{__name__}.{name}'))
+        seams = patch.declared_in(importlib.import_module(_module(name)))
     except (AttributeError, ImportError) as error:
         why_off[name] = f'this Heat lacks what it needs ({error})'
         LOG.warning('heat_fixes: the %s guard is off: %s', name, why_off[name])
         return
     for each in seams:
         each.install()
+
+
+def _module(name: str) -> str:
+    import glob
+
+    return (
+        __name__
+        + '.'
+        + glob.glob(f'{__path__[0]}/*/{name}.py')[0].split('/')[-2]
+        + '.'
+        + name
+    )

@@ -17,14 +17,15 @@ from heat.common import context as contexts
 from heat.common import exception
 from heat.engine import stack as stacks
 
-from heat_fixes import errors
-from heat_fixes.clients import cloud, operation, proof, replies
-from heat_fixes.diagnosis import sanitize
-from heat_fixes.follow_ups import news, record, store
+from heat_fixes import action_context, clock, errors
+from heat_fixes.action_context import ActionContext
+from heat_fixes.clients import cloud
+from heat_fixes.clients.http import classify
+from heat_fixes.clients.recovery import proof
+from heat_fixes.follow_ups import notices, record, store
 from heat_fixes.follow_ups.record import FollowUp, Record
-from heat_fixes.kinds.kind import (
-    Shown,
-)
+from heat_fixes.kinds.kind import ApiObject
+from heat_fixes.text import sanitize
 
 _REPLY_SECONDS = 60
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 10, 3600
@@ -33,15 +34,15 @@ _UNANSWERED = *proof.SEARCH_ERRORS, errors.OutcomeUnknown, errors.TokenExpired
 
 
 @contextlib.contextmanager
-def briefly() -> Iterator[None]:
+def single_try() -> Iterator[None]:
     """Try each call of a block once, and all within a minute."""
-    scope = operation.Scope()
-    scope.reply_by = operation.now() + _REPLY_SECONDS
-    with operation.running(scope), operation.without_retries():
+    scope = ActionContext()
+    scope.reply_by = clock.now() + _REPLY_SECONDS
+    with action_context.entered(scope), action_context.without_retries():
         yield
 
 
-class Services:
+class ServiceHealth:
     """Which services have answered in one round, and which have not.
 
     A service that fails its first request is asked nothing more in that round.
@@ -64,7 +65,7 @@ class Batch:
     """Each follow-up is known by its record's ID, which is called its key."""
 
     def __init__(
-        self, context: Any, records: Iterable[Record], services: Services
+        self, context: Any, records: Iterable[Record], services: ServiceHealth
     ) -> None:
         self.context, self._services = context, services
         self.records = {each.id: each for each in records}
@@ -75,7 +76,9 @@ class Batch:
         self.templates = functools.cache(
             functools.partial(_templates, self.admin, leftover)
         )
-        self.shown: dict[str, Shown] = {}  # each object that has been read
+        self.objects: dict[
+            str, ApiObject
+        ] = {}  # each object that has been read
         self.offsets: dict[str, float] = {}  # of each service's clock
         self.unjudged: set[str] = set()  # a call about these got no answer
 
@@ -104,7 +107,7 @@ class Batch:
     def end(self, ended: Record) -> None:
         self.write(ended)
         if ended.is_listed:
-            news.report_outcome(ended)
+            notices.report_outcome(ended)
 
     def keep(self, key: str, why: str) -> None:
         kept = self.records[key].following(goal=record.KEEP)
@@ -125,7 +128,7 @@ class Batch:
         """Make the calls about one follow-up, and note how they went."""
         plan = self.plan(key)
         try:
-            with briefly():
+            with single_try():
                 yield
             self._services.up.add(plan.service)
         except _Skipped:
@@ -161,7 +164,7 @@ def _is_refusal(error: Exception) -> bool:
     return (
         reply is not None
         and reply.status_code in (400, 403)
-        and replies.is_from_service(reply)
+        and classify.is_from_service(reply)
     )
 
 

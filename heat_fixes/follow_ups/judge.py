@@ -11,11 +11,7 @@ from heat_fixes.follow_ups import record, store, taken_back
 from heat_fixes.follow_ups.batch import Batch
 from heat_fixes.follow_ups.record import FollowUp
 from heat_fixes.kinds import nova
-from heat_fixes.kinds.kind import (
-    Shown,
-    ids_in,
-    is_going,
-)
+from heat_fixes.kinds.kind import ApiObject, ids_in, is_deleting
 
 _BELONGS = 'it belongs with one that is kept'
 
@@ -36,7 +32,7 @@ def judge_all(batch: Batch) -> dict[str, set[str]]:
                     kept.append(key)
         going, own = batch.having(record.DELETE), _own(batch)
         for key in going:
-            if key in batch.shown and key not in batch.unjudged:
+            if key in batch.objects and key not in batch.unjudged:
                 with batch.asking(key):
                     if why := _why_keep(batch, key, own):
                         batch.keep(key, why)
@@ -47,7 +43,7 @@ def judge_all(batch: Batch) -> dict[str, set[str]]:
 def _keep_with_the_spared(batch: Batch) -> None:
     """A follow-up that was cancelled or dismissed is not in the batch."""
     spared, named = set(), set()
-    for each in store.of_stack(batch.root_id) if batch.shown else ():
+    for each in store.of_stack(batch.root_id) if batch.objects else ():
         is_cancelled = each.goal == record.KEEP and each.state == record.OPEN
         if each.follow_up and (
             is_cancelled or each.outcome == record.DISMISSED
@@ -55,12 +51,12 @@ def _keep_with_the_spared(batch: Batch) -> None:
             spared.add(each.object_id)
             named |= _names(each.follow_up, None)
     for key in batch.having(record.DELETE):
-        names = _names(batch.plan(key), batch.shown.get(key))
+        names = _names(batch.plan(key), batch.objects.get(key))
         if batch.records[key].object_id in named or names & spared:
             batch.keep(key, _BELONGS)
 
 
-def _names(plan: FollowUp, shown: Shown | None) -> set[str]:
+def _names(plan: FollowUp, shown: ApiObject | None) -> set[str]:
     """The IDs that an object, or the resource that it was, refers to."""
     return ids_in([plan.path, plan.related, shown])
 
@@ -73,7 +69,7 @@ def _relations(batch: Batch) -> dict[str, set[str]]:
         by_object[batch.records[key].object_id].add(key)
     related = collections.defaultdict(set)
     for key in keys:
-        for each in _names(batch.plan(key), batch.shown.get(key)):
+        for each in _names(batch.plan(key), batch.objects.get(key)):
             for other in by_object[each] - {key}:
                 related[key].add(other)
                 related[other].add(key)
@@ -81,10 +77,10 @@ def _relations(batch: Batch) -> dict[str, set[str]]:
 
 
 def _why_keep(batch: Batch, key: str, own: dict[str, set[str]]) -> str | None:
-    plan, shown = batch.plan(key), batch.shown[key]
+    plan, shown = batch.plan(key), batch.objects[key]
     kind, object_id = plan.kind, batch.records[key].object_id
     offset = batch.offsets[plan.service]
-    if is_going(shown) and shown.get('status') != 'SOFT_DELETED':
+    if is_deleting(shown) and shown.get('status') != 'SOFT_DELETED':
         return None
     if kind.key == nova.ATTACHMENT.key:
         since = plan.began + offset

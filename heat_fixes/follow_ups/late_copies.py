@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import requests
 from heat.common import context as contexts
 
-from heat_fixes.clients import journal, proof
+from heat_fixes.clients.recovery import journal, proof
 from heat_fixes.follow_ups import record, store
 from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import catalog
-from heat_fixes.kinds.kind import Cloud, Kind, Shown
+from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 
 PROVEN = 'a request whose reply was lost has made it'
 DOUBTFUL = (
@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
     entry: journal.Entry
     late_seconds: float
-    networks: Shown | None = None  # see kinds/nova.py
+    networks: ApiObject | None = None  # see kinds/nova.py
 
     def stored(self) -> dict[str, Any]:
         return self._asdict() | {'entry': self.entry._asdict()}
@@ -77,7 +77,7 @@ def search(
 
 
 def _found(
-    watched: Record, kind: Kind, shown: Shown, is_proven: bool
+    watched: Record, kind: Kind, shown: ApiObject, is_proven: bool
 ) -> Record:
     object_id = shown['id']
     leftover = watched.leftover._replace(

@@ -13,9 +13,9 @@ from heat_fixes.kinds.kind import Kind
 
 # The causes. Each starts its events, which are searched for by it.
 ASSUMED_GONE = 'Assumed gone'
-LEFT = 'Left behind'
+LEFT_BEHIND = 'Left behind'
 RETAINED = 'Retained'
-TWIN = 'Possibly left'
+POSSIBLY_LEFT = 'Possibly left'
 
 # The states.
 FOLLOWED = 'followed'  # an engine looks again, on the stack's trust
@@ -151,7 +151,7 @@ class Record(NamedTuple):
             return self.closed(outcome)
         return self._replace(state=OPEN, outcome=outcome, is_listed=True)
 
-    def shown(self) -> dict[str, str]:
+    def as_row(self) -> dict[str, str]:
         """A row of ``heat-fixes leftovers``, and a notification's payload."""
         # One that is only watched is as much the operator's as any.
         state = (

@@ -10,9 +10,10 @@ from typing import Any
 
 from oslo_log import log as logging
 
-from heat_fixes.clients import operation, trusts
-from heat_fixes.follow_ups import news, record, store, trust, visit
-from heat_fixes.follow_ups.batch import Batch, Services, briefly
+from heat_fixes import waits
+from heat_fixes.clients.auth import trusts
+from heat_fixes.follow_ups import notices, record, store, trust, visit
+from heat_fixes.follow_ups.batch import Batch, ServiceHealth, single_try
 from heat_fixes.follow_ups.record import FollowUp, Record
 
 LOG = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def run(engine: Any) -> bool:
     stacks = collections.defaultdict(list)
     for each in store.followed():
         stacks[each.leftover.stack_id].append(each)
-    busy, services = store.busy_stacks(), Services()
+    busy, services = store.busy_stacks(), ServiceHealth()
     for records in _in_turn(stacks.values()):
         root_id = records[0].leftover.stack_id
         try:
@@ -85,10 +86,10 @@ def _give_up(each: Record, outcome: str) -> None:
     ended = each.given_up(outcome)
     is_news = each.needs_trust and each.goal != record.KEEP
     if store.change(ended) and is_news:
-        news.report_outcome(ended)
+        notices.report_outcome(ended)
 
 
-def _is_due(records: list[Record], services: Services) -> bool:
+def _is_due(records: list[Record], services: ServiceHealth) -> bool:
     return _KEYSTONE not in services.down and any(
         plan.due <= time.time() and plan.service not in services.down
         for plan in _plans(records)
@@ -96,12 +97,12 @@ def _is_due(records: list[Record], services: Services) -> bool:
 
 
 def _visit_on_trust(
-    engine: Any, records: list[Record], services: Services
+    engine: Any, records: list[Record], services: ServiceHealth
 ) -> None:
     # The latest operation has made all of the stack's follow-ups its own.
     plan = max(_plans(records), key=lambda each: each.began)
     try:
-        with briefly():
+        with single_try():
             root_id = records[0].leftover.stack_id
             context = trust.log_in(root_id, plan.user, plan.roles)
     except trust.Refused as why:
@@ -121,7 +122,7 @@ def release_trusts() -> None:
     needed = {each.leftover.stack_id for each in records if each.needs_trust}
     for root_id in kept.keys() - needed:
         stop_watching(store.of_stack(root_id))
-        with contextlib.suppress(*trust.UNANSWERED), briefly():
+        with contextlib.suppress(*trust.UNANSWERED), single_try():
             trust.release(root_id, kept[root_id])
 
 
@@ -173,6 +174,6 @@ def try_as_caller(engine: Any, context: Any, root_id: str) -> None:
         ]
         if not records:
             return
-        if not visit.run(engine, Batch(context, records, Services())):
+        if not visit.run(engine, Batch(context, records, ServiceHealth())):
             return
-        operation.sleep(_LOOK_SECONDS)
+        waits.sleep(_LOOK_SECONDS)

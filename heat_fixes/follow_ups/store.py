@@ -16,8 +16,7 @@ from typing import Any
 import sqlalchemy as sql
 from oslo_db import exception as db_errors
 
-from heat_fixes import compat
-from heat_fixes.clients import database
+from heat_fixes import compat, database
 from heat_fixes.follow_ups import record
 from heat_fixes.follow_ups.record import Record
 

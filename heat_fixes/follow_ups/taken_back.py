@@ -11,10 +11,10 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from heat_fixes.clients import proof
+from heat_fixes.clients.recovery import proof
 from heat_fixes.follow_ups.record import FollowUp
 from heat_fixes.kinds import cinder, markers, neutron, nova, octavia, survey
-from heat_fixes.kinds.kind import Cloud, Kind, Shown, seconds_at
+from heat_fixes.kinds.kind import ApiObject, Cloud, Kind, to_epoch
 
 # What the delete of a stack itself has Nova record for a server.
 _OWN_ACTIONS = 'create', 'delete', 'detach_interface', 'detach_volume'
@@ -33,7 +33,7 @@ _SOURCES = 'snapshot_id', 'source_volid', 'volume_image_metadata'
 def used(
     api: Cloud,
     plan: FollowUp,
-    shown: Shown,
+    shown: ApiObject,
     offset: float,
     own: Collection[str],
 ) -> str | None:
@@ -66,24 +66,26 @@ def used(
     )
 
 
-def digest(shown: Shown) -> str:
+def digest(shown: ApiObject) -> str:
     """Stands for those of an object's fields that only a user changes."""
     fields = [shown.get(key) for key in _USERS_FIELDS]
     text = json.dumps(fields, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _changed(kind: Kind, shown: Shown, since: float) -> str | None:
+def _changed(kind: Kind, shown: ApiObject, since: float) -> str | None:
     """``since`` is by the service's clock, which shows whole seconds."""
     key = 'updated' if kind.key == nova.SERVER.key else 'updated_at'
     if key not in shown and not kind.key:  # a kind that has no row
         return 'its service does not show whether it has been used'
-    if shown.get(key) and seconds_at(shown[key]) >= int(since):
+    if shown.get(key) and to_epoch(shown[key]) >= int(since):
         return 'it has changed since Heat set out to delete it'
     return None
 
 
-def _has_new_metadata(kind: Kind, shown: Shown, plan: FollowUp) -> str | None:
+def _has_new_metadata(
+    kind: Kind, shown: ApiObject, plan: FollowUp
+) -> str | None:
     """Cinder does not count a change of a volume's metadata as an update."""
     if kind.key == cinder.VOLUME.key and plan.metadata_keys is not None:
         known = {*plan.metadata_keys, *_CINDERS_KEYS, markers.METADATA_KEY}
@@ -92,21 +94,21 @@ def _has_new_metadata(kind: Kind, shown: Shown, plan: FollowUp) -> str | None:
     return None
 
 
-def _reassigned(shown: Shown, plan: FollowUp) -> str | None:
+def _reassigned(shown: ApiObject, plan: FollowUp) -> str | None:
     """For an object that the rest of the stack's delete may have changed."""
     if plan.name and shown.get('name') not in (None, '', plan.name):
         return 'it has been renamed'
     return _has_other_port(shown, plan.related)
 
 
-def _has_other_port(shown: Shown, given: Collection[str]) -> str | None:
+def _has_other_port(shown: ApiObject, given: Collection[str]) -> str | None:
     is_address = 'floating_ip_address' in shown
     if is_address and shown.get('port_id') not in (None, *given):
         return 'it has been given a port'
     return None
 
 
-def _takes_along(api: Cloud, server: Shown, since: float) -> str | None:
+def _takes_along(api: Cloud, server: ApiObject, since: float) -> str | None:
     """Whether a server's delete would take a volume that has been changed."""
     for each in server.get('os-extended-volumes:volumes_attached', ()):
         if each.get('delete_on_termination', True):
@@ -119,7 +121,7 @@ def _takes_along(api: Cloud, server: Shown, since: float) -> str | None:
 def acted_on(api: Cloud, server_id: str, since: float) -> str | None:
     """Whether Nova shows a user's action on a server."""
     for each in nova.actions(api, server_id):
-        is_recent = seconds_at(each['start_time']) >= int(since)
+        is_recent = to_epoch(each['start_time']) >= int(since)
         if is_recent and each['action'] not in _OWN_ACTIONS:
             return f'Nova shows a {each["action"]} of server {server_id}'
     return None
@@ -137,7 +139,7 @@ def _reconnected(api: Cloud, server_id: str, since: float) -> str | None:
 
 
 def _in_use(
-    api: Cloud, kind: Kind, shown: Shown, own: Collection[str]
+    api: Cloud, kind: Kind, shown: ApiObject, own: Collection[str]
 ) -> str | None:
     """Whether it has an attachment or a child that is not among ``own``."""
     users: set[Any] = set()
@@ -158,7 +160,7 @@ def _in_use(
 
 
 def copy_used(
-    api: Cloud, kind: Kind, shown: Shown, given: Collection[str]
+    api: Cloud, kind: Kind, shown: ApiObject, given: Collection[str]
 ) -> str | None:
     """For an object that Heat was never given, and that builds by itself.
 

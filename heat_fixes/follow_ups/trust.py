@@ -18,10 +18,11 @@ from heat.common import exception
 from heat.objects import user_creds
 from keystoneauth1 import access, exceptions
 
-from heat_fixes import compat, errors, opts
-from heat_fixes.clients import database, operation, renewal, session, trusts
-from heat_fixes.diagnosis import sanitize, shell_line
-from heat_fixes.follow_ups import news, record, store
+from heat_fixes import action_context, clock, compat, database, errors, opts
+from heat_fixes.clients.auth import renewal, trusts
+from heat_fixes.clients.http import session
+from heat_fixes.follow_ups import notices, record, store
+from heat_fixes.text import sanitize, shell_line
 
 # With the stack's ID, in the column ``username``, which a trust leaves empty.
 KEPT = 'heat_fixes_kept_1:'
@@ -44,7 +45,7 @@ class _Gone(Refused):
 
 
 @cachetools.cached(
-    cachetools.TTLCache(256, 60, operation.now),
+    cachetools.TTLCache(256, 60, clock.now),
     lambda context, root: (context.request_id, root.id),
     threading.Lock(),
 )
@@ -67,7 +68,7 @@ def refusal(context: Any, root: Any) -> str | None:
     ):
         return f"the caller's token may not be renewed, because {why}"
     # If Keystone is away too, each look checks the trust and its roles.
-    with contextlib.suppress(*UNANSWERED), operation.without_retries():
+    with contextlib.suppress(*UNANSWERED), action_context.without_retries():
         try:
             log_in(root.id, trusts.user_of(context), context.roles)
         except Refused as why:
@@ -212,10 +213,10 @@ def _record(root_id: str, stored: Any, why: str) -> None:
         root_id,
         'trust',
         record.timestamp(),
-        record.LEFT,
+        record.LEFT_BEHIND,
         f'{why}.',
         shell_line('trust', 'delete', stored.trust_id),
     )
     if names:  # or the stack has been purged, and only the news remains
         store.put(record.Record(record_id, leftover))
-    news.announce(record.Record(record_id, leftover))
+    notices.announce(record.Record(record_id, leftover))

@@ -10,11 +10,10 @@ import oslo_messaging
 from heat.common import exception
 from heat.engine import stack as stacks
 
-from heat_fixes.diagnosis import sanitize
 from heat_fixes.follow_ups import (
     judge,
     late_copies,
-    news,
+    notices,
     record,
     store,
     taken_back,
@@ -22,12 +21,13 @@ from heat_fixes.follow_ups import (
 from heat_fixes.follow_ups.batch import Batch, Overtaken
 from heat_fixes.kinds import cinder, markers, nova, octavia
 from heat_fixes.kinds.kind import (
-    Shown,
+    ApiObject,
     clock_offset,
     is_deleted,
-    is_going,
+    is_deleting,
     unwrap,
 )
+from heat_fixes.text import sanitize
 
 
 def run(engine: Any, batch: Batch) -> bool:
@@ -43,7 +43,7 @@ def run(engine: Any, batch: Batch) -> bool:
         related = judge.judge_all(batch)
         for key in batch.having(record.DELETE):
             is_judged = batch.unjudged.isdisjoint([key, *related[key]])
-            if is_judged and key in batch.shown:
+            if is_judged and key in batch.objects:
                 with batch.asking(key):
                     is_deleting |= _delete(batch, key, related[key])
         for key in batch.having(record.SEARCH, *record.ABOUT_ONE_OBJECT):
@@ -60,7 +60,7 @@ def _search(batch: Batch, key: str) -> None:
     for each in found:  # first, so that a death in between loses none
         if store.get(each.id) is None:
             store.put(each)
-            news.announce(each)
+            notices.announce(each)
             batch.records[each.id] = each
     if searched != batch.records[key]:
         batch.write(searched)
@@ -76,7 +76,7 @@ def _look(engine: Any, batch: Batch, key: str) -> None:
     if reply.status_code != 404:
         reply.raise_for_status()
     if reply.ok and not is_deleted(shown := unwrap(reply.json())):
-        batch.shown[key] = shown
+        batch.objects[key] = shown
         batch.offsets[plan.service] = clock_offset(reply)
         batch.records[key] = each = each.following(was_seen=True)
         is_old = time.time() > plan.began + record.REQUEST_SECONDS
@@ -93,7 +93,7 @@ def _look(engine: Any, batch: Batch, key: str) -> None:
         batch.end(each.closed('It has gone'))
 
 
-def _unmark(batch: Batch, key: str, shown: Shown) -> None:
+def _unmark(batch: Batch, key: str, shown: ApiObject) -> None:
     """Unless an update or the user has changed that field since."""
     plan = batch.plan(key)
     kind = plan.kind
@@ -111,7 +111,7 @@ def _mark_unhealthy(engine: Any, batch: Batch, key: str) -> None:
         batch.admin, batch.plan(key).home_id, load_template=False
     )
     why = (
-        f'{news.subject(each.leftover)} has vanished. It was found after '
+        f'{notices.subject(each.leftover)} has vanished. It was found after '
         'a lost reply, and its service may have undone it. Update the '
         'stack to make it again'
     )
@@ -129,21 +129,21 @@ def _mark_unhealthy(engine: Any, batch: Batch, key: str) -> None:
             return  # until the next look
     ended = each.closed('It has vanished, and the stack is unhealthy')
     batch.write(ended)
-    news.report_outcome(ended)
+    notices.report_outcome(ended)
 
 
 def _delete(batch: Batch, key: str, related: set[str]) -> bool:
     """Return whether the object is now on its way."""
     batch.skip_if_down(key)
-    plan, shown = batch.plan(key), batch.shown[key]
-    if is_going(shown) and shown.get('status') != 'SOFT_DELETED':
+    plan, shown = batch.plan(key), batch.objects[key]
+    if is_deleting(shown) and shown.get('status') != 'SOFT_DELETED':
         return True
     is_detach = plan.kind.key == nova.ATTACHMENT.key
     if is_detach and not _may_detach(batch, key):
         return False
     for other in related:
-        if other in batch.shown:
-            digest = taken_back.digest(batch.shown[other])
+        if other in batch.objects:
+            digest = taken_back.digest(batch.objects[other])
             batch.note(other, disturbed_at=time.time(), digest=digest)
     batch.note(key, is_detach_sent=is_detach)
     # Every descendant has just been judged to be the stack's to delete.

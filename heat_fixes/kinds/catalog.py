@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from heat_fixes.diagnosis import shell_line
 from heat_fixes.kinds import cinder, glance, neutron, nova, octavia
 from heat_fixes.kinds.kind import UUID, Kind, ids_in
+from heat_fixes.text import shell_line
 
 # The services whose objects any caller can read without a microversion.
 FOLLOWED_SERVICES = (

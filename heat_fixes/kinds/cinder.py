@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
-from heat_fixes.diagnosis import Blocker, shell_line
-from heat_fixes.kinds.kind import Cloud, Kind, Shown
+from heat_fixes.kinds.blockers import Blocker
+from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
+from heat_fixes.text import shell_line
 
 
-def _volumes(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+def _volumes(
+    cloud: Cloud, kind: Kind, match: ApiObject
+) -> Iterator[ApiObject]:
     return cloud.details(kind, name=match['name'].strip())
 
 
@@ -23,7 +26,7 @@ def _users(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
             yield snapshot_blocker(each)
 
 
-def snapshot_blocker(shown: Shown) -> Blocker:
+def snapshot_blocker(shown: ApiObject) -> Blocker:
     project = shown.get('os-extended-snapshot-attributes:project_id', '')
     owner, name = project and f'project {project}', shown.get('name') or ''
     step = shell_line('volume', 'snapshot', 'delete', shown['id'])

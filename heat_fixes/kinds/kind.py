@@ -10,9 +10,9 @@ import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from heat_fixes.diagnosis import Blocker
+from heat_fixes.kinds.blockers import Blocker
 
-Shown = dict[str, Any]  # an object as its service shows it
+ApiObject = dict[str, Any]  # an object as its service shows it
 
 UUID = '[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}'
 _GOING = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'
@@ -23,16 +23,16 @@ class IncompleteList(Exception):
     """A service has answered a search without some of its objects."""
 
 
-def is_going(shown: Shown) -> bool:
+def is_deleting(shown: ApiObject) -> bool:
     return any(shown.get(key) in _GOING for key in _STATES)
 
 
-def is_deleted(shown: Shown) -> bool:
+def is_deleted(shown: ApiObject) -> bool:
     """Nova and Octavia go on showing a deleted object for a while."""
     return any(shown.get(key) == 'DELETED' for key in _STATES)
 
 
-def unwrap(body: Shown) -> Shown:
+def unwrap(body: ApiObject) -> ApiObject:
     """The object in a reply. Glance and Designate put no key around it."""
     return body if 'id' in body else next(iter(body.values()))
 
@@ -42,7 +42,7 @@ def ids_in(value: object) -> set[str]:
     return set(re.findall(UUID, str(value)))
 
 
-def seconds_at(timestamp: str) -> float:
+def to_epoch(timestamp: str) -> float:
     """A service's time, which is in UTC, in seconds since the epoch."""
     moment = datetime.datetime.fromisoformat(timestamp[:19])
     return moment.replace(tzinfo=datetime.timezone.utc).timestamp()
@@ -70,7 +70,9 @@ class Kind(NamedTuple):
     # The fields of a request that an object with a generated name must show.
     compared: tuple[str, ...] = ()
     # Given those fields; it may find more than they match.
-    search: Callable[[Cloud, Kind, Shown], Iterable[Shown]] | None = None
+    search: Callable[[Cloud, Kind, ApiObject], Iterable[ApiObject]] | None = (
+        None
+    )
     made_by: str = ''  # the method and path, if not a POST to the collection
     microversion: str = ''
 
@@ -93,14 +95,16 @@ class Cloud(NamedTuple):
     where: Callable[[str], dict[str, Any]]
     foreign: bool = False
 
-    def get(self, kind: Kind, object_id: str, **query: Any) -> Shown | None:
+    def get(
+        self, kind: Kind, object_id: str, **query: Any
+    ) -> ApiObject | None:
         reply = self.request('GET', kind, object_id, params=query)
         if reply.status_code == 404:
             return None
         reply.raise_for_status()
         return unwrap(reply.json())
 
-    def delete(self, kind: Kind, shown: Shown, **query: Any) -> Any:
+    def delete(self, kind: Kind, shown: ApiObject, **query: Any) -> Any:
         """Ask for an object's delete, and return the reply.
 
         Where Nova deletes softly, the server keeps its ports and volumes
@@ -111,7 +115,7 @@ class Cloud(NamedTuple):
         actions = kind._replace(path=f'{kind.path}/{shown["id"]}/action')
         return self.request('POST', actions, json={'forceDelete': None})
 
-    def list(self, kind: Kind, /, **filters: Any) -> Iterator[Shown]:
+    def list(self, kind: Kind, /, **filters: Any) -> Iterator[ApiObject]:
         while True:
             reply = self.request('GET', kind, params=filters)
             reply.raise_for_status()
@@ -124,7 +128,7 @@ class Cloud(NamedTuple):
             # Not the link itself, which may name a host behind the gateway.
             filters['marker'] = body[plural][-1]['id']
 
-    def details(self, kind: Kind, /, **filters: Any) -> Iterator[Shown]:
+    def details(self, kind: Kind, /, **filters: Any) -> Iterator[ApiObject]:
         """Nova and Cinder list briefly, and one project, unless asked."""
         if self.foreign:
             filters['all_tenants'] = 1

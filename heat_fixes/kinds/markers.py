@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import netaddr
 
-from heat_fixes.kinds.kind import Cloud, Kind, Shown
+from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 
 METADATA_KEY = 'heat_fixes_resource'
 RESTORE_PREFIX = 'heat-restore-'
@@ -18,17 +18,17 @@ _ICMP = '1', '58', 'icmp', 'icmpv6', 'ipv6-icmp'
 
 
 class Identity(NamedTuple):
-    match: Shown  # what the object will show
-    marker: Shown = {}  # the part of that which the request must be given
+    match: ApiObject  # what the object will show
+    marker: ApiObject = {}  # the part of that which the request must be given
     is_unique: bool = True  # or else someone else's object may match too
 
 
 def identify(
-    kind: Kind, fields: Shown, token: str, generated: str, user_id: str
+    kind: Kind, fields: ApiObject, token: str, generated: str, user_id: str
 ) -> Identity:
     """``token`` and the ``generated`` name are the resource's alone."""
     name = {'name': fields['name']} if fields.get('name') else {}
-    marker: Shown
+    marker: ApiObject
     if kind.marker == 'metadata':  # under any name, as old engines seek it
         marker = {'metadata': {METADATA_KEY: token}}
     elif kind.marker == 'name':
@@ -52,7 +52,11 @@ def identify(
 
 
 def remove(
-    cloud: Cloud, kind: Kind, object_id: str, given: Shown, keeps_port: bool
+    cloud: Cloud,
+    kind: Kind,
+    object_id: str,
+    given: ApiObject,
+    keeps_port: bool,
 ) -> Any:
     """Ask for a marker's removal, and return the reply.
 
@@ -73,7 +77,7 @@ def remove(
     return cloud.request('PUT', kind, object_id, json={kind.key: fields})
 
 
-def _as_shown(kind: Kind, fields: Shown, user_id: str) -> Shown:
+def _as_shown(kind: Kind, fields: ApiObject, user_id: str) -> ApiObject:
     """The compared fields of a request, as its object will show them."""
     known = {'user_id': user_id, **fields}
     for key in ('flavor', 'image'):  # which Nova takes as flavorRef
@@ -82,13 +86,13 @@ def _as_shown(kind: Kind, fields: Shown, user_id: str) -> Shown:
     return {key: known[key] for key in kind.compared if known.get(key)}
 
 
-def agrees(shown: Shown, match: Shown) -> bool:
+def agrees(shown: ApiObject, match: ApiObject) -> bool:
     """Whether an object matches, in those of the fields that it shows."""
     shows = {k: v for k, v in match.items() if _field(shown, k) is not None}
     return matches(shown, shows)
 
 
-def matches(shown: Shown, match: Shown) -> bool:
+def matches(shown: ApiObject, match: ApiObject) -> bool:
     return all(
         matches(shown.get(key) or {}, wanted)
         if isinstance(wanted, dict)
@@ -97,7 +101,7 @@ def matches(shown: Shown, match: Shown) -> bool:
     )
 
 
-def _field(shown: Shown, key: str) -> Any:
+def _field(shown: ApiObject, key: str) -> Any:
     """Octavia takes a ``pool_id``, and shows ``pools``."""
     listed = key.endswith('_id') and shown.get(f'{key[:-3]}s')
     return listed[0]['id'] if listed else shown.get(key)

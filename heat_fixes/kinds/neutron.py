@@ -9,9 +9,10 @@ from typing import Any
 
 import netaddr
 
-from heat_fixes.diagnosis import Blocker, shell_line
 from heat_fixes.kinds import octavia
-from heat_fixes.kinds.kind import Cloud, Kind, Shown
+from heat_fixes.kinds.blockers import Blocker
+from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
+from heat_fixes.text import shell_line
 
 # The owners of the ports that Neutron removes with a network or subnet.
 _HARMLESS = (
@@ -41,7 +42,7 @@ def ports(
             yield _holder(cloud, port)
 
 
-def _holder(cloud: Cloud, port: Shown) -> Blocker:
+def _holder(cloud: Cloud, port: ApiObject) -> Blocker:
     """What a person would remove to be rid of a port."""
     port_id, role, device = port['id'], port['device_owner'], port['device_id']
     project = port['tenant_id']  # a router's gateway has none
@@ -88,7 +89,9 @@ def _holder(cloud: Cloud, port: Shown) -> Blocker:
         state = 'has lost' if status == 404 else 'is down and had'
         return plain._replace(
             owner=f'{whose}held by Octavia, which {state} balancer {device}',
-            unasked='' if status == 404 else octavia.BALANCER.service,
+            unreachable_service=''
+            if status == 404
+            else octavia.BALANCER.service,
         )
     return plain
 
@@ -127,11 +130,11 @@ def _ends(interface_id: str) -> tuple[str, str]:
     return parts[0], parts[-1]
 
 
-def _subnets(port: Shown) -> list[str]:
+def _subnets(port: ApiObject) -> list[str]:
     return [address['subnet_id'] for address in port['fixed_ips']]
 
 
-def interface_ports(cloud: Cloud, interface_id: str) -> list[Shown]:
+def interface_ports(cloud: Cloud, interface_id: str) -> list[ApiObject]:
     router_id, end = _ends(interface_id)
     found = cloud.list(PORT, device_id=router_id)
     return [port for port in found if end in {port['id'], *_subnets(port)}]
@@ -165,7 +168,9 @@ def _interface_users(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
             yield Blocker('route', to, owner, next_step=step, goes_with=keys)
 
 
-def _interfaces(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+def _interfaces(
+    cloud: Cloud, kind: Kind, match: ApiObject
+) -> Iterator[ApiObject]:
     """Each with the physical ID that Heat would give it."""
     key = 'subnet_id' if match['subnet_id'] else 'port_id'
     interface_id = f'{match["parent"]}:{key}={match[key]}'

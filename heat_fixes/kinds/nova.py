@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 
 from heat_fixes.kinds import neutron
-from heat_fixes.kinds.kind import Cloud, IncompleteList, Kind, Shown
+from heat_fixes.kinds.kind import ApiObject, Cloud, IncompleteList, Kind
 
 
-def _servers(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+def _servers(
+    cloud: Cloud, kind: Kind, match: ApiObject
+) -> Iterator[ApiObject]:
     # Nova reads the name as a regular expression, in its database's dialect.
     # A plain run of it is cheap in any, and the caller compares the whole.
     runs = re.findall(r'[\w-]+', match['name'], flags=re.ASCII)
@@ -35,7 +37,7 @@ def _check_cells(cloud: Cloud, kind: Kind) -> None:
         raise IncompleteList('a cell of Nova is down, so its list has gaps')
 
 
-def is_on(cloud: Cloud, server: Shown, networks: Shown | None) -> bool:
+def is_on(cloud: Cloud, server: ApiObject, networks: ApiObject | None) -> bool:
     """Whether a server is on the networks that a request has asked for.
 
     ``networks`` has their ``count``, and the ``ids`` of those networks or of
@@ -51,7 +53,7 @@ def is_on(cloud: Cloud, server: Shown, networks: Shown | None) -> bool:
     )
 
 
-def actions(cloud: Cloud, server_id: str) -> list[Shown]:
+def actions(cloud: Cloud, server_id: str) -> list[ApiObject]:
     """What has been done to a server, the newest first."""
     reply = cloud.request('GET', _ACTIONS.under(server_id))
     if reply.status_code == 404:  # it has not been scheduled yet
@@ -60,12 +62,14 @@ def actions(cloud: Cloud, server_id: str) -> list[Shown]:
     return reply.json()['instanceActions']
 
 
-def _key_pairs(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+def _key_pairs(
+    cloud: Cloud, kind: Kind, match: ApiObject
+) -> Iterator[ApiObject]:
     if shown := cloud.get(kind, match['name'], user_id=match['user_id']):
         yield {**shown, 'id': shown['name']}
 
 
-def _groups(cloud: Cloud, kind: Kind, match: Shown) -> Iterator[Shown]:
+def _groups(cloud: Cloud, kind: Kind, match: ApiObject) -> Iterator[ApiObject]:
     return cloud.list(kind, **({'all_projects': 1} if cloud.foreign else {}))
 
 

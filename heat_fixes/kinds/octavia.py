@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from heat_fixes.diagnosis import Blocker, shell_line
+from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.kinds.kind import Cloud, Kind
+from heat_fixes.text import shell_line
 
 
 def descendants(

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from heat_fixes.diagnosis import Blocker
 from heat_fixes.kinds import cinder, neutron, nova, octavia
+from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.kinds.kind import Cloud, Kind
 
 BY_TYPE = {
@@ -38,7 +38,7 @@ BY_TYPE = {
 }
 
 
-class Member(NamedTuple):
+class StackResource(NamedTuple):
     """A resource of the stack, at any depth."""
 
     path: str
@@ -47,12 +47,12 @@ class Member(NamedTuple):
     is_kept: bool = False  # so that nothing can be in its way
 
 
-class Held(NamedTuple):
+class Blocked(NamedTuple):
     blocker: Blocker
-    member: Member
+    member: StackResource
 
 
-def own_keys(members: Iterable[Member]) -> set[str]:
+def own_keys(members: Iterable[StackResource]) -> set[str]:
     # An attachment has its volume's ID, and a set of routes its router's.
     prefixes = {'VolumeAttachment': 'attachment:', 'ExtraRouteSet': 'routes:'}
     return {
@@ -72,12 +72,12 @@ def outside(blockers: Iterable[Blocker], own: set[str]) -> Iterator[Blocker]:
 def survey(
     cloud: Cloud,
     project_id: str,
-    members: Sequence[Member],
+    members: Sequence[StackResource],
     failed: Callable[[Kind, Exception], None],
-) -> list[Held]:
+) -> list[Blocked]:
     """Each blocker once. A service that has ``failed`` is not asked again."""
     own, down = own_keys(members), set()
-    found: dict[tuple[str, str], Held] = {}
+    found: dict[tuple[str, str], Blocked] = {}
 
     @functools.cache  # one call, however many ports there are
     def port_holders() -> dict[str, list[Blocker]]:
@@ -100,8 +100,11 @@ def survey(
             continue
         for each in outside(blockers, own):
             key = each.kind, each.owner * (each.kind == 'route') + each.id
-            found.setdefault(key, Held(each, member))
-            if each.unasked and each.unasked not in down:
-                down.add(each.unasked)
+            found.setdefault(key, Blocked(each, member))
+            if (
+                each.unreachable_service
+                and each.unreachable_service not in down
+            ):
+                down.add(each.unreachable_service)
                 failed(octavia.BALANCER, ConnectionError('it gave no answer'))
     return list(found.values())

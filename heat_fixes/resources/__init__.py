@@ -2,7 +2,7 @@
 
 import importlib
 
-_MODULES = 'attachment neutron nova octavia orchestration server volume'
+_MODULES = 'cinder.attachment cinder.volume neutron nova.keypair nova.server nova.server_group octavia.types orchestration'
 
 
 def replacements() -> dict[str, type]:

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from heat_fixes.clients import cloud, operation, services
+from heat_fixes.action_context import ActionContext
+from heat_fixes.clients import cloud
+from heat_fixes.clients.http import services
 from heat_fixes.follow_ups import record
 from heat_fixes.kinds import catalog
 from heat_fixes.kinds.kind import Kind
@@ -19,7 +21,7 @@ from heat_fixes.resources import leftovers
 def record_all(
     resource: Any,
     physical_id: str | None,
-    scope: operation.Scope,
+    scope: ActionContext,
     is_done: bool,
 ) -> None:
     """``physical_id`` is the one that the resource had before the delete.

@@ -12,15 +12,16 @@ from heat.engine import stack
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from heat_fixes import errors
-from heat_fixes.clients import cloud, operation
-from heat_fixes.diagnosis import Blocker, Diagnosis, command, listed, sanitize
-from heat_fixes.follow_ups import news, record
+from heat_fixes import action_context, clock, errors, waits
+from heat_fixes.clients import cloud
+from heat_fixes.follow_ups import notices, record
 from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import survey
+from heat_fixes.kinds.blockers import Blocker, Diagnosis, listed
 from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import leftovers, ownership
-from heat_fixes.resources.machines.reconciler import Task
+from heat_fixes.text import command, sanitize
+from heat_fixes.waits import Task
 
 LOG = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def explained(resource: Any, delete: Callable[[], Task]) -> Task:
 
     A leftover of the stack's own is waited for while it is being deleted.
     """
-    deadline = operation.now() + _LEFTOVER_SECONDS
+    deadline = clock.now() + _LEFTOVER_SECONDS
     while True:
         try:
             yield from delete()
@@ -66,12 +67,14 @@ def explained(resource: Any, delete: Callable[[], Task]) -> Task:
         except (errors.Blocked, errors.InUse) as error:
             said = str(error)
             own = _own_leftover(resource, said)
-            if not (own and _is_going(own) and operation.now() < deadline):
+            if not (own and _is_going(own) and clock.now() < deadline):
                 lead = _lead(own) if own else ''
                 error.message = lead + said + _elsewhere(resource, said)
                 raise
-        operation.current().waiting(f'for the delete of {own.object_id}')
-        yield from operation.pause(5)
+        action_context.current().report_wait(
+            f'for the delete of {own.object_id}'
+        )
+        yield from waits.pause(5)
 
 
 def _own_leftover(resource: Any, said: str) -> Record | None:
@@ -91,8 +94,8 @@ def _is_going(own: Record) -> bool:
 
 def _lead(own: Record) -> str:
     return (
-        f"{news.subject(own.leftover)} is in the way. It is the stack's own "
-        f'leftover, assumed gone: {news.next_step(own)}. Then delete the '
+        f"{notices.subject(own.leftover)} is in the way. It is the stack's own "
+        f'leftover, assumed gone: {notices.next_step(own)}. Then delete the '
         'stack again. '
     )
 
@@ -114,18 +117,18 @@ def _elsewhere(resource: Any, said: str) -> str:
     lambda resource: resource.context.request_id,
     threading.Lock(),
 )
-def _survey(resource: Any) -> list[survey.Held]:
-    with contextlib.suppress(Exception), operation.without_retries():
+def _survey(resource: Any) -> list[survey.Blocked]:
+    with contextlib.suppress(Exception), action_context.without_retries():
         return _held_in_the_stack(resource)
     return []
 
 
-def _held_in_the_stack(resource: Any) -> list[survey.Held]:
+def _held_in_the_stack(resource: Any) -> list[survey.Blocked]:
     root = stack.Stack.load(resource.context, resource.stack.root_stack_id())
     if root.action != root.DELETE:
         return []
     members = [
-        survey.Member(
+        survey.StackResource(
             each.name,
             each.type(),
             each.resource_id,
@@ -141,7 +144,7 @@ def _held_in_the_stack(resource: Any) -> list[survey.Held]:
 def _look(find: Callable[[], Iterable[Blocker]], see: str) -> Diagnosis:
     """Look once, with the caller's rights, and never raise."""
     try:
-        with operation.without_retries():
+        with action_context.without_retries():
             return Diagnosis(tuple(find()), see)
     except Exception as error:
         LOG.warning('Could not look for blockers: %s', sanitize(error))

@@ -20,7 +20,7 @@ def leave(resource: Any, kind: Kind | None, parent_id: str) -> None:
         store.put(each.following(parent_id=parent_id))
     leftovers.record(
         resource,
-        record.LEFT,
+        record.LEFT_BEHIND,
         resource.resource_id,
         f'It can only go with {parent_id}, whose delete has not come',
         kind,

@@ -11,14 +11,15 @@ from heat.engine import event, stack
 from heat.engine import resource as resources
 from oslo_utils import uuidutils
 
-from heat_fixes.clients import database, operation, trusts
-from heat_fixes.diagnosis import shell_line
-from heat_fixes.follow_ups import news, store, trust
+from heat_fixes import database, resource_data
+from heat_fixes.action_context import ActionContext
+from heat_fixes.clients.auth import trusts
+from heat_fixes.follow_ups import notices, store, trust
 from heat_fixes.follow_ups import record as records
 from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import catalog, cinder, nova, survey
 from heat_fixes.kinds.kind import Kind, ids_in
-from heat_fixes.resources import stored
+from heat_fixes.text import shell_line
 
 # A follow-up's row holds 65,535 bytes.
 _MOST_RELATED = 200
@@ -100,7 +101,7 @@ def _followed(
         sight=list(context.roles),
         user=trusts.user_of(context),
         roles=list(context.roles),
-        related=sorted(ids_given(resource))[:_MOST_RELATED],
+        related=sorted(referenced_ids(resource))[:_MOST_RELATED],
         home_id=resource.stack.id,
         due=now + 5,  # by when the resource has let go of its object
         **plan,
@@ -127,20 +128,20 @@ def as_given(resource: Any) -> dict[str, Any]:
     return fields
 
 
-def ids_given(resource: Any) -> set[str]:
+def referenced_ids(resource: Any) -> set[str]:
     """The IDs in a resource's properties, and that of its own object."""
     return ids_in([resource.resource_id, resource._stored_properties_data])
 
 
 def _announce(resource: Any, root: Any, new: Record) -> None:
-    message = news.first_message(new.leftover)
-    operation.Scope(resource).report(message)
+    message = notices.event_text(new.leftover)
+    ActionContext(resource).report(message)
     if resource.stack.owner_id:
         # Once a nested stack is deleted, its root no longer lists its events.
         about = new.object_id, None, None, resource.name, resource.type()
         state = resource.action, resource.IN_PROGRESS
         event.Event(resource.context, root, *state, message, *about).store()
-    news.notify(resource.context, 'leftover', new.shown())
+    notices.notify(resource.context, 'leftover', new.as_row())
 
 
 @database.retried
@@ -186,7 +187,9 @@ def kind_of(resource: Any) -> Kind | None:
     if not getattr(resource, 'creates', None):
         return None
     kind = resource.creates[0]
-    given = _given(resource) | {'stored': resource.data().get(stored.PARENT)}
+    given = _given(resource) | {
+        'stored': resource.data().get(resource_data.PARENT)
+    }
     # Never a name, which may lead elsewhere, or pass for an option.
     keys = 'stored', 'pool', 'l7policy'
     parents = filter(uuidutils.is_uuid_like, map(given.get, keys))
@@ -198,6 +201,6 @@ def removal(resource: Any, physical_id: str) -> str:
     kind = kind_of(resource)
     if kind is None and physical_id and hasattr(resource, 'nested'):
         return shell_line('stack', 'delete', physical_id)
-    owner = resource.data().get(stored.KEY_OWNER)
+    owner = resource.data().get(resource_data.KEY_OWNER)
     kind = kind or survey.BY_TYPE.get(resource.type())
     return catalog.removal(kind, physical_id, owner) if kind else ''

@@ -23,14 +23,17 @@ from heat.engine.resources.openstack.neutron import (
 )
 from neutronclient.common import exceptions as neutron_errors
 
-from heat_fixes import errors
-from heat_fixes.clients import cloud, operation, proof, resend
-from heat_fixes.diagnosis import Blocker
+from heat_fixes import action_context, errors
+from heat_fixes.clients import cloud
+from heat_fixes.clients.recovery import proof, resend
 from heat_fixes.kinds import neutron as kinds
-from heat_fixes.resources import base, blockers, ownership, siblings
+from heat_fixes.kinds.blockers import Blocker
+from heat_fixes.resources import blockers, ownership, siblings
+from heat_fixes.resources.recovery import journaled
+from heat_fixes.text import sanitize
 
 
-class NamesBlockers(siblings.AwaitsSiblings, base.ManagedMixin):
+class NamesBlockers(siblings.AwaitsSiblings, journaled.JournaledResource):
     """Says what is in the way when Neutron refuses a delete."""
 
     _blockers: tuple[Blocker, ...] = ()  # of the last refusal
@@ -54,8 +57,8 @@ class NamesBlockers(siblings.AwaitsSiblings, base.ManagedMixin):
             self._blockers = found.blockers or ()
             raise errors.InUse(
                 message=f'{found.lead()}. Neutron cannot delete '
-                f'{kind.name} {errors.sanitize(self.resource_id)}. '
-                f'{found.reason()} Neutron said "{errors.sanitize(error)}"'
+                f'{kind.name} {sanitize(self.resource_id)}. '
+                f'{found.reason()} Neutron said "{sanitize(error)}"'
             ) from error
 
     def _awaited(self, error: Exception) -> str | None:
@@ -100,7 +103,7 @@ class ProviderNet(NamesBlockers, provider_net.ProviderNet):
 class _HasVpcRouter(NamesBlockers):
     def handle_delete(self) -> Any:
         """Heat finds the router by name, so no follow-up could finish this."""
-        with operation.assuming_nothing():
+        with action_context.assuming_nothing():
             return super().handle_delete()
 
 
@@ -158,7 +161,7 @@ class SecurityGroup(_SecurityGroup, security_group.SecurityGroup):
                     return
             delete(rule_id)
 
-        with operation.changed(
+        with action_context.replaced(
             client, delete_security_group_rule=delete_unless_held
         ):
             return super().handle_update(json_snippet, tmpl_diff, prop_diff)
@@ -169,7 +172,7 @@ class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):
 
 
 class SecurityGroupRule(
-    base.ManagedMixin, security_group_rule.SecurityGroupRule
+    journaled.JournaledResource, security_group_rule.SecurityGroupRule
 ):
     creates = (kinds.SECURITY_GROUP_RULE,)
 
@@ -196,7 +199,7 @@ class Port(NamesBlockers, port.Port):
 
 
 class FloatingIP(
-    siblings.AwaitsRouter, base.ManagedMixin, floatingip.FloatingIP
+    siblings.AwaitsRouter, journaled.JournaledResource, floatingip.FloatingIP
 ):
     creates = (kinds.FLOATING_IP,)
 
@@ -207,7 +210,7 @@ class FloatingIPAssociation(
     pass
 
 
-class Trunk(base.ManagedMixin, trunk.Trunk):
+class Trunk(journaled.JournaledResource, trunk.Trunk):
     creates = (kinds.TRUNK,)
 
 

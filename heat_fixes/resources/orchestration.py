@@ -11,8 +11,9 @@ from heat.engine.resources.openstack.heat import (
     structured_config,
 )
 
-from heat_fixes.clients import operation, renewal
-from heat_fixes.diagnosis import sanitize
+from heat_fixes import action_context
+from heat_fixes.clients.auth import renewal
+from heat_fixes.text import sanitize
 
 
 class _SaysWhatItAwaits(resource.Resource):
@@ -22,7 +23,7 @@ class _SaysWhatItAwaits(resource.Resource):
         done = super()._check_complete()
         if not done:
             server = sanitize(self.properties[self.SERVER], 64)
-            operation.current().waiting(
+            action_context.current().report_wait(
                 f'for server {server} to run the {self.action} of deployment '
                 f'{self.resource_id} and signal. If it is stopped, start it'
             )

@@ -14,14 +14,13 @@ from heat.engine import resource as engine_resource
 from heat.objects import resource as resources
 from heat.objects import stack as stacks
 
-from heat_fixes.clients import database, operation
-from heat_fixes.resources import stored
+from heat_fixes import clock, database, resource_data
 
 _DELETE_HOOKS = environment.HOOK_PRE_DELETE, environment.HOOK_POST_DELETE
 
 # By stack operation, so that each of many who wait does not read all the rest.
 _working: cachetools.TTLCache[object, bool]
-_working = cachetools.TTLCache(256, 5, operation.now)
+_working = cachetools.TTLCache(256, 5, clock.now)
 _lock = threading.Lock()
 
 
@@ -62,7 +61,7 @@ def load(resource: Any, row: Any) -> Any:
 def is_kept(resource: Any) -> bool:
     # Heat gives an external resource the policy Retain.
     by_policy = resource.t.deletion_policy() == resource.t.RETAIN
-    return by_policy or stored.RETAIN in resource.data()
+    return by_policy or resource_data.RETAIN in resource.data()
 
 
 @database.retried
@@ -106,13 +105,13 @@ class Idleness:
 
     def __init__(self, resource: Any) -> None:
         self._resource = resource
-        self._busy_at = operation.now()
+        self._busy_at = clock.now()
 
     def seconds(self) -> float:
         """Since anything but those who wait was last seen at work."""
         if _others_are_at_work(self._resource):
-            self._busy_at = operation.now()
-        return operation.now() - self._busy_at
+            self._busy_at = clock.now()
+        return clock.now() - self._busy_at
 
 
 def deletion_pending(volume: Any, server_ids: Collection[str]) -> bool:
@@ -128,8 +127,8 @@ def deletion_pending(volume: Any, server_ids: Collection[str]) -> bool:
 
 
 def _others_are_at_work(waiter: Any) -> bool:
-    if stored.WAITING not in waiter.data():
-        waiter.data_set(stored.WAITING, 'true')
+    if resource_data.WAITING not in waiter.data():
+        waiter.data_set(resource_data.WAITING, 'true')
     key = waiter.context.request_id
     with _lock:
         working = _working.get(key)
@@ -138,7 +137,7 @@ def _others_are_at_work(waiter: Any) -> bool:
         stack_ids = {waiter.stack.id, *(row.stack_id for row in rows)}
         working = any(
             row.physical_resource_id not in stack_ids
-            and not data(row, stored.WAITING)
+            and not data(row, resource_data.WAITING)
             for row in rows
         )
         working = working or any(  # a hook holds its resource at rest

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from heat_fixes.clients import operation
-from heat_fixes.resources import ownership, stored
+from heat_fixes import waits
+from heat_fixes.action_context import ActionContext
+from heat_fixes.resources import ownership
+from heat_fixes.resources.base import PluginResource
 
 _PAUSE_SECONDS = 4
 # Between two resources, the stack's work is only a message.
 _IDLE_SECONDS = 10
 
 
-class AwaitsSiblings(stored.DataMixin):
+class AwaitsSiblings(PluginResource):
     """Tries a refused action again while the rest of the stack is at work."""
 
     def _awaited(self, error: Exception) -> str | None:
@@ -23,7 +25,7 @@ class AwaitsSiblings(stored.DataMixin):
     def action_handler_task(
         self, *args: Any, **kwargs: Any
     ) -> Generator[Any, None, None]:
-        scope, idleness = operation.Scope(self), ownership.Idleness(self)
+        scope, idleness = ActionContext(self), ownership.Idleness(self)
         while True:
             try:
                 yield from super().action_handler_task(*args, **kwargs)
@@ -32,8 +34,8 @@ class AwaitsSiblings(stored.DataMixin):
                 awaited = self._awaited(error)
                 if not awaited or idleness.seconds() >= _IDLE_SECONDS:
                     raise
-            scope.waiting(awaited)
-            yield from operation.pause(_PAUSE_SECONDS)
+            scope.report_wait(awaited)
+            yield from waits.pause(_PAUSE_SECONDS)
 
 
 class AwaitsRouter(AwaitsSiblings):

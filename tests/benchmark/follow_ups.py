@@ -16,7 +16,7 @@ def main():
     from heat.engine import resources
     from oslo_config import cfg
 
-    from heat_fixes.clients import database
+    from heat_fixes import database
     from heat_fixes.follow_ups import rounds, store, trust
 
     cfg.CONF(['--config-file', 'heat.conf'], project='heat')

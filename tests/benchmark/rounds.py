@@ -33,8 +33,8 @@ def main():
     from oslo_config import cfg
     from oslo_utils import timeutils
 
-    from heat_fixes.engine import watchdog
-    from heat_fixes.engine.support import records
+    from heat_fixes.engine import db
+    from heat_fixes.engine.hangs import watchdog
 
     cfg.CONF(['--config-file', 'heat.conf'], project='heat')
     models = compat.database('models')
@@ -75,7 +75,7 @@ def main():
                 [
                     {'entity_id': e, 'stack_id': s, 'traversal_id': s, **point}
                     for s in ids
-                    for e in (records.CALLER, s, *map(str, range(20)))
+                    for e in (db.CALLER, s, *map(str, range(20)))
                 ],
             )
 

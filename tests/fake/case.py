@@ -7,8 +7,7 @@ from heat.tests import common
 from keystoneauth1 import loading
 from oslo_config import cfg
 
-from heat_fixes import compat, opts
-from heat_fixes.clients import operation
+from heat_fixes import clock, compat, opts
 from heat_fixes.follow_ups import record, rounds
 from tests import heat_case
 from tests.cloud.proxy import Lasting
@@ -39,7 +38,7 @@ class StackCase(common.HeatTestCase):
         self.patchobject(pool, '_recycle', new=-1)
         self.cloud = self.useFixture(Cloud())
         self.clock = self.cloud.clock
-        self.patchobject(operation, 'time', new=self.clock)
+        self.patchobject(clock, 'time', new=self.clock)
         self._configure_heat()
         self.engine = self.useFixture(Engine(self.clock))
         self.me = Tenant(self.cloud)

@@ -3,8 +3,9 @@
 from heat.common import context as contexts
 
 from heat_fixes import compat
-from heat_fixes.engine import watchdog
-from heat_fixes.engine.support import activity, exits, peers
+from heat_fixes.engine import activity
+from heat_fixes.engine.hangs import peers, watchdog
+from heat_fixes.liveness import exit_locks
 from tests.fake import case, wire
 
 
@@ -13,8 +14,10 @@ class WatchedCase(case.StackCase):
         super().setUp()
         self.patchobject(watchdog, '_memory', new=watchdog._Memory())
         self.patchobject(watchdog, 'time', new=self.clock)
-        self.patchobject(peers, '_pulses', new=peers._Pulses())
-        self.patchobject(exits, 'has_exited', side_effect=self._has_exited)
+        self.patchobject(peers, '_tracker', new=peers.HeartbeatTracker())
+        self.patchobject(
+            exit_locks, 'has_exited', side_effect=self._has_exited
+        )
         start = self.engine._start
         self.engine._start = lambda: (start(), self._register())
         self._register()

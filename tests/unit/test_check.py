@@ -18,8 +18,10 @@ from oslo_config import cfg
 from oslo_upgradecheck import upgradecheck
 
 import heat_fixes
-from heat_fixes import cli, compat, errors, loader, opts, spelling
-from heat_fixes.clients import backend, session
+from heat_fixes import compat, errors, loader, opts, spelling
+from heat_fixes.clients import backend
+from heat_fixes.clients.http import session
+from heat_fixes.commands import cli
 from tests.unit import test_engine, test_loader
 
 SUCCESS, WARNING, FAILURE = range(3)

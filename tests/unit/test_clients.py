@@ -10,7 +10,10 @@ from keystoneauth1 import exceptions
 from novaclient import exceptions as nova_exceptions
 from oslo_config import cfg
 
-from heat_fixes.clients import backend, cinder, nova, operation, session
+from heat_fixes import action_context
+from heat_fixes.action_context import ActionContext
+from heat_fixes.clients import backend, cinder, nova
+from heat_fixes.clients.http import session
 from tests.unit import test_engine
 
 
@@ -55,15 +58,15 @@ class Microversions(test_engine.EngineCase):
         if not hasattr(stock, 'get_max_microversion'):
             self.skipTest('this Heat does not ask')
         self.patchobject(stock, 'get_max_microversion', side_effect=answer)
-        self.context, self.scope = utils.dummy_context(), operation.Scope()
+        self.context, self.scope = utils.dummy_context(), ActionContext()
         self.scope.assume('earlier', 'why')
         self.plugin = self.context.clients.client_plugin(name)
-        with operation.running(self.scope):
+        with action_context.entered(self.scope):
             return self.plugin.get_max_microversion()
 
     def assuming(self, error):
         def answer():
-            operation.current().assume('/', 'unreadable')
+            action_context.current().assume('/', 'unreadable')
             raise error
 
         return answer

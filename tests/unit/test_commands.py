@@ -15,10 +15,10 @@ from keystoneauth1.identity import v3
 from osc_lib import exceptions
 from oslo_config import cfg
 
-from heat_fixes import cli, diagnosis
-from heat_fixes.clients import database
-from heat_fixes.commands import client, reports
-from heat_fixes.engine.support import records
+from heat_fixes import database
+from heat_fixes.commands import cli, osc, reports
+from heat_fixes.engine import db
+from heat_fixes.kinds import blockers
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case, watched
@@ -46,7 +46,7 @@ class Blocked(watched.WatchedCase):
         return json.loads(out.read()) if '--json' in words else out.read()
 
     def mark(self, retain=True, api=None):
-        hook = {'unset_hook': diagnosis.RETAIN_HOOKS[retain]}
+        hook = {'unset_hook': blockers.RETAIN_HOOKS[retain]}
         self.stack.signal('0', api, **hook)
 
     def sent(self, what):
@@ -140,7 +140,7 @@ class Reports(Blocked):
         )
         self.completes(stack.delete())
         (recorded,) = self.report('leftovers', '--json')
-        database.write(records.sql.delete(records._Point.__table__))
+        database.write(db.sql.delete(db._Point.__table__))
         (parsed,) = self.report('leftovers', '--json')
         for key in ('type', 'physical_id', 'stack_id', 'cause', 'command'):
             self.assertEqual(recorded[key], parsed[key])
@@ -162,7 +162,7 @@ class Reports(Blocked):
             'command': f'openstack volume delete {volume}',
         }
         database.write(
-            records.sql.insert(records._Point.__table__).values(
+            db.sql.insert(db._Point.__table__).values(
                 entity_id='heat_fixes_leftover_1',
                 traversal_id='any',
                 is_update=False,
@@ -224,8 +224,7 @@ class Client(Blocked):
 
     def blockers(self):
         return [
-            (row[1], row[3])
-            for row in self.command(client.ListBlockers, 's')[1]
+            (row[1], row[3]) for row in self.command(osc.ListBlockers, 's')[1]
         ]
 
     def test_a_nested_resources_path(self):
@@ -255,13 +254,13 @@ class Client(Blocked):
 
     def test_retain_can_be_undone(self):
         self.fails(self.stack.delete())
-        self.command(client.RetainResource, '--undo', 's', '0')
+        self.command(osc.RetainResource, '--undo', 's', '0')
         sent = self.heat.resources.signal.call_args
-        self.assertIn(diagnosis.RETAIN_HOOKS[False], str(sent))
+        self.assertIn(blockers.RETAIN_HOOKS[False], str(sent))
 
     def test_retain_says_what_is_wrong(self):
         def said(name):
-            arguments = client.RetainResource, 's', name
+            arguments = osc.RetainResource, 's', name
             return str(
                 self.assertRaises(
                     exceptions.CommandError, self.command, *arguments

@@ -2,9 +2,9 @@
 
 import json
 
-from heat_fixes.clients import journal, nova
+from heat_fixes import resource_data
+from heat_fixes.clients import nova
 from heat_fixes.kinds import markers, neutron, octavia
-from heat_fixes.resources import stored
 from tests import lost_creates
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
@@ -223,8 +223,8 @@ class Deaths(case.StackCase):
         for name, made in (('server', t.server()), ('volume', t.volume())):
             self.die_in(rf'\w+ POST .*/{name}s$')
             stack = self.ends(self.start({name: made}), 'IN_PROGRESS')
-            self.assertEqual('true', stack.data(name)[stored.CREATING])
-            stack.forget(name, journal.KEY)
+            self.assertEqual('true', stack.data(name)[resource_data.CREATING])
+            stack.forget(name, resource_data.JOURNAL)
             self.deletes_cleanly(stack)
 
     def test_the_stored_format(self):

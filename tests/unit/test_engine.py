@@ -13,13 +13,9 @@ from heat.objects import stack as stack_rows
 from heat.tests import common, utils
 from oslo_config import cfg
 
-from heat_fixes import compat, engine, opts
-from heat_fixes.clients import operation
-from heat_fixes.engine.support import (
-    exits,
-    seam,
-    traversal,
-)
+from heat_fixes import action_context, clock, compat, engine, opts, waits
+from heat_fixes.engine import patch, traversal
+from heat_fixes.liveness import exit_locks
 from tests import heat_case
 
 TEMPLATE = """
@@ -58,7 +54,11 @@ class Installing(EngineCase):
     def test_changed_arguments_count_as_moved(self):
         owner = type('Heat', (), {'method': lambda self, renamed: None})
         self.assertRaises(
-            AttributeError, seam.Seam, owner, 'method', lambda o, s, name: None
+            AttributeError,
+            patch.Patch,
+            owner,
+            'method',
+            lambda o, s, name: None,
         )
 
     def test_a_wrapper_gets_the_arguments_that_it_names(self):
@@ -66,7 +66,7 @@ class Installing(EngineCase):
             return last, only_later, proceed()
 
         owner = type('Heat', (), {'method': lambda self, one, last=3: one})
-        seam.Seam(owner, 'method', wrapper).install()
+        patch.Patch(owner, 'method', wrapper).install()
         self.assertEqual((3, 'absent', 1), owner().method(1))
         self.assertEqual((2, 'absent', 1), owner().method(1, 2))
         self.assertEqual((2, 'absent', 1), owner().method(last=2, one=1))
@@ -85,7 +85,7 @@ class Operations(EngineCase):
     def test_each_assumption_is_recorded_even_if_the_delete_fails(self):
         def handle_delete():
             for port in 'aab':
-                operation.current().assume(port, f'no word of {port}')
+                action_context.current().assume(port, f'no word of {port}')
             raise KeyError
 
         home = utils.parse_stack(template_format.parse(TEMPLATE))
@@ -101,7 +101,7 @@ class Operations(EngineCase):
 class Handlers(EngineCase):
     def test_each_ends_before_its_caller_stops_waiting(self):
         def look(*args, **kwargs):
-            raise KeyError(operation.current().reply_by - operation.now())
+            raise KeyError(action_context.current().reply_by - clock.now())
 
         host = service.EngineService('host', 'topic')
         self.patchobject(host, '_get_stack', side_effect=look)
@@ -158,7 +158,7 @@ class Cancellation(EngineCase):
     def test_a_legacy_cancel_ends_a_retry_and_reaches_heat_as_itself(self):
         def retrying():
             with contextlib.suppress(Exception):
-                operation.sleep(0.01)
+                waits.sleep(0.01)
             yield
 
         cancel = mock.Mock(side_effect=stack.ForcedCancel)
@@ -181,16 +181,16 @@ class Frontier(EngineCase):
 class Exits(EngineCase):
     def test_a_process_has_exited_only_once_it_has(self):
         self.useFixture(fixtures.NestedTempfile())
-        home = str(exits._path('').parent)
+        home = str(exit_locks._path('').parent)
         code = (
             f'import tempfile; tempfile.tempdir = {home!r}\n'
             'from heat_fixes.engine.support import exits\n'
             'exits.announce("e"); print(flush=True); input()'
         )
-        self.assertFalse(exits.has_exited('e'))
+        self.assertFalse(exit_locks.has_exited('e'))
         pipes = {'stdin': subprocess.PIPE, 'stdout': subprocess.PIPE}
         with subprocess.Popen([sys.executable, '-c', code], **pipes) as child:
             child.stdout.readline()
-            self.assertFalse(exits.has_exited('e'))
+            self.assertFalse(exit_locks.has_exited('e'))
             child.kill()
-        self.assertTrue(exits.has_exited('e'))
+        self.assertTrue(exit_locks.has_exited('e'))

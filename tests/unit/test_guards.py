@@ -26,10 +26,12 @@ from heat.tests import utils
 from keystoneauth1 import exceptions
 from oslo_config import cfg
 
-from heat_fixes import compat, errors
-from heat_fixes.clients import operation
-from heat_fixes.engine import pacing, worker_pool
-from heat_fixes.engine.support import activity, exits, records
+from heat_fixes import action_context, clock, compat, errors, waits
+from heat_fixes.action_context import ActionContext
+from heat_fixes.engine import activity, db
+from heat_fixes.engine.hangs import worker_pool
+from heat_fixes.engine.performance import pacing
+from heat_fixes.liveness import exit_locks
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -80,10 +82,10 @@ class Cancellation(case.StackCase):
 class Interrupts(test_engine.EngineCase):
     def setUp(self):
         super().setUp()
-        self.time = self.patchobject(operation, 'time')
+        self.time = self.patchobject(clock, 'time')
 
     def retrying(self):
-        operation.sleep(3)
+        waits.sleep(3)
         yield
 
     def test_a_wait_that_no_one_cancels_runs_its_course(self):
@@ -103,15 +105,15 @@ class Interrupts(test_engine.EngineCase):
 
 class Lookups(test_engine.EngineCase):
     def look_up(self, value, error, deleting=True):
-        self.scope, self.hasty = operation.Scope(deleting=deleting), []
+        self.scope, self.hasty = ActionContext(deleting=deleting), []
 
         def find(name):
-            self.hasty.append(operation.current().is_hasty)
+            self.hasty.append(action_context.current().retries_exhausted)
             if isinstance(error, Exception):
                 raise error
             return error(name)
 
-        with operation.running(self.scope):
+        with action_context.entered(self.scope):
             return translation.resolve_and_find(
                 value, mock.Mock(find=find), 'find', None, True
             )
@@ -131,7 +133,7 @@ class Lookups(test_engine.EngineCase):
 
     def test_so_does_any_error_after_a_request_was_given_up(self):
         def give_up(name):
-            operation.current().unanswered += 1
+            action_context.current().unanswered += 1
             raise KeyError(name)
 
         self.assertRaises(KeyError, self.look_up, 'a', give_up)
@@ -177,17 +179,20 @@ class Requests(test_engine.EngineCase):
         return error.args[0]
 
     def limits(self):
-        return operation.current().retry_until, operation.current().reply_by
+        return (
+            action_context.current().retry_until,
+            action_context.current().reply_by,
+        )
 
     def test_a_query_retries_for_less_long_than_a_change(self):
-        self.patchobject(operation, 'now', return_value=0)
+        self.patchobject(clock, 'now', return_value=0)
         self.assertEqual((15, 54), self.handle('show_stack', self.limits))
         self.assertEqual((42, 54), self.handle('delete_stack', self.limits))
 
     def test_one_within_another_gets_no_more_time(self):
-        outer = operation.Scope()
+        outer = ActionContext()
         outer.retry_until, outer.reply_by = -2, -1
-        with operation.running(outer):
+        with action_context.entered(outer):
             self.assertEqual((-2, -1), self.handle('show_stack', self.limits))
 
     def test_half_of_the_handlers_may_wait(self):
@@ -195,15 +200,15 @@ class Requests(test_engine.EngineCase):
 
         def one_more(seconds):
             waiting.append(seconds)
-            operation.sleep(1)
+            waits.sleep(1)
 
         def fill():
             waiting.clear()
-            self.assertRaises(errors.ServiceUnreachable, operation.sleep, 1)
+            self.assertRaises(errors.ServiceUnreachable, waits.sleep, 1)
             return len(waiting)
 
-        self.patchobject(operation, 'time').sleep = one_more
-        self.patchobject(operation, 'now', return_value=0)
+        self.patchobject(clock, 'time').sleep = one_more
+        self.patchobject(clock, 'now', return_value=0)
         for _ in range(2):  # since each gives its seat back
             self.assertEqual(32, self.handle('show_stack', fill))
 
@@ -234,16 +239,16 @@ class WorkerErrors(case.StackCase):
 
     def test_without_a_database_it_is_left_to_the_watchdog(self):
         self.break_the_worker()
-        self.patchobject(records, 'claim_failure', side_effect=KeyError)
+        self.patchobject(db, 'claim_failure', side_effect=KeyError)
         home = self.start({'thing': t.nothing()})
         self.assertEqual('CREATE_IN_PROGRESS', home.wait())
         self.assertIn('the watchdog will', self.LOG.output)
 
     def test_a_snapshots_node_is_no_resource(self):
         home = self.create({'thing': t.nothing()})
-        (row,) = records.resources([home.id], locked_only=False)
-        self.assertEqual([(home.id, 'thing')], records.owner_of(row.id))
-        self.assertEqual([], records.owner_of(f'{row.id}e0-snapshot'))
+        (row,) = db.resources([home.id], locked_only=False)
+        self.assertEqual([(home.id, 'thing')], db.owner_of(row.id))
+        self.assertEqual([], db.owner_of(f'{row.id}e0-snapshot'))
 
 
 class Pacing(test_engine.EngineCase):
@@ -335,8 +340,8 @@ class Activity(case.StackCase):
         never_create(self)
         home = self.start({'slow': t.pause()})
         self.clock.sleep(2)
-        (row,) = records.resources([home.id], locked_only=True)
-        traversal = records.stacks_in_progress()[0].traversal
+        (row,) = db.resources([home.id], locked_only=True)
+        traversal = db.stacks_in_progress()[0].traversal
         self.patchobject(activity, 'threads', new=2)
         self.assertTrue(activity.may_have(traversal))
         self.assertTrue(activity.may_have(traversal, [str(row.id)]))
@@ -362,19 +367,19 @@ class ExitFiles(test_engine.EngineCase):
         ages = {'old': 25, 'recent': 23, 'refreshed': 25}
         for name, hours in ages.items():
             self.left(name, hours)
-        exits.refresh('refreshed')
-        exits.refresh('unknown')
-        exits.announce('me')
+        exit_locks.refresh('refreshed')
+        exit_locks.refresh('unknown')
+        exit_locks.announce('me')
         self.assertEqual(
             ['recent', 'refreshed'],
-            list(filter(exits.has_exited, [*ages, 'unknown', 'me'])),
+            list(filter(exit_locks.has_exited, [*ages, 'unknown', 'me'])),
         )
 
     def test_a_link_or_another_users_file_proves_nothing(self):
         (self.home / 'heat-fixes-engine-link').symlink_to(self.left('gone'))
-        self.assertFalse(exits.has_exited('link'))
+        self.assertFalse(exit_locks.has_exited('link'))
         self.patchobject(os, 'geteuid', return_value=os.geteuid() + 1)
-        self.assertFalse(exits.has_exited('gone'))
+        self.assertFalse(exit_locks.has_exited('gone'))
 
 
 class _Seats:

@@ -2,8 +2,7 @@
 
 from heat.engine import notification
 
-from heat_fixes import compat
-from heat_fixes.clients import database
+from heat_fixes import compat, database
 from heat_fixes.commands import leftovers
 from heat_fixes.follow_ups import store, trust
 from tests.cloud import proxy

@@ -5,9 +5,9 @@ from unittest import mock
 
 from heat.engine import resource
 
-from heat_fixes.clients import journal
+from heat_fixes import resource_data
+from heat_fixes.clients.recovery import journal
 from heat_fixes.follow_ups import record
-from heat_fixes.resources import stored
 from tests import lost_creates
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
@@ -263,7 +263,8 @@ class KilledStockHeat(followed.FollowedCase):
         ):
             stack = self.ends(self.start({'it': definition}), 'IN_PROGRESS')
         self.assertFalse(
-            {journal.KEY, stored.CREATING} & stack.data('it').keys()
+            {resource_data.JOURNAL, resource_data.CREATING}
+            & stack.data('it').keys()
         )
         self.clock.sleep(3600)
         self.me.api = stack.api = self.me.log_in()

@@ -8,8 +8,11 @@ from heat.tests import common, utils
 from oslo_config import cfg
 
 import heat_fixes.resources
-from heat_fixes import diagnosis, errors, loader, opts
-from heat_fixes.clients import backend, session
+from heat_fixes import errors, loader, opts
+from heat_fixes.clients import backend
+from heat_fixes.clients.http import session
+from heat_fixes.kinds import blockers
+from heat_fixes.text import command
 from tests import heat_case
 
 
@@ -90,7 +93,7 @@ class Loader(common.HeatTestCase):
 
     def test_outside_text_is_inert(self):
         hostile = 'a"; $(x) `y`\n\x1b[2J<b>' + 'z' * 999
-        text = str(diagnosis.Blocker('port', hostile, hostile))
-        text += diagnosis.command('port', 'show', hostile)[1:-1]
+        text = str(blockers.Blocker('port', hostile, hostile))
+        text += command('port', 'show', hostile)[1:-1]
         self.assertNotRegex(text, '[$`\n\x1b<";]')
         self.assertLess(len(text), 400)

@@ -1,6 +1,6 @@
 """A name lookup that got no answer never decides that a value has changed."""
 
-from heat_fixes.engine import kept_values
+from heat_fixes.engine.updates import kept_values
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from heat_fixes import errors
 from heat_fixes.clients import volumes
-from heat_fixes.resources.machines import attach, detach, volume_delete
+from heat_fixes.resources.cinder import attach, delete, detach
 from tests import contract
 from tests.model import VOLUME, Model
 
@@ -164,7 +164,7 @@ class MachineCase(unittest.TestCase):
         return self.drive(attach.Attach(self.cloud, 'a', VOLUME, None), **how)
 
     def delete(self, *args, **how):
-        machine = volume_delete.VolumeDelete(self.cloud, VOLUME, *args)
+        machine = delete.VolumeDelete(self.cloud, VOLUME, *args)
         return self.drive(machine, **how)
 
 
@@ -345,7 +345,7 @@ class Delete(MachineCase):
     def test_snapshots_that_are_being_deleted_are_waited_for(self):
         going = types.SimpleNamespace(id='s', status='deleting')
         self.cloud.shown_snapshots = [going]
-        machine = volume_delete.VolumeDelete(self.cloud, VOLUME)
+        machine = delete.VolumeDelete(self.cloud, VOLUME)
         self.assertFalse(self.drive(machine, 100))
         self.cloud.shown_snapshots = []
         self.assertTrue(self.drive(machine))

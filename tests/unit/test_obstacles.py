@@ -1,6 +1,6 @@
 """A delete finishes what the stack owns, and names all that it cannot."""
 
-from heat_fixes.resources import stored
+from heat_fixes import resource_data
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case, nova, octavia
@@ -218,11 +218,11 @@ class KeyPairs(case.StackCase):
         self.assertEqual({admin.user}, self.with_a_namesake(admin))
 
     def test_an_older_stack_knows_its_key_by_its_content(self):
-        self.stack.forget('key', stored.KEY_OWNER)
+        self.stack.forget('key', resource_data.KEY_OWNER)
         self.assertEqual(2, len(self.with_a_namesake(self.me.add_user('c'))))
 
     def test_and_deletes_it_for_its_owner(self):
-        self.stack.forget('key', stored.KEY_OWNER)
+        self.stack.forget('key', resource_data.KEY_OWNER)
         self.deletes_cleanly(self.stack)
 
     def test_a_replacement_of_the_same_name_is_kept(self):

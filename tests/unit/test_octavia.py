@@ -1,7 +1,7 @@
 """Octavia's types: which 409s are waited out, and whose child is deleted."""
 
-from heat_fixes.clients import renewal
-from heat_fixes.resources import stored
+from heat_fixes import resource_data
+from heat_fixes.clients.auth import renewal
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case, wire
@@ -130,7 +130,7 @@ class NamedParents(OctaviaCase):
     def create_without_the_pools_id(self):
         """As a stack that stock Heat made."""
         stack = self.create({'member': t.member('web')})
-        stack.forget('member', stored.PARENT)
+        stack.forget('member', resource_data.PARENT)
         return stack
 
     def rename(self):

@@ -11,8 +11,9 @@ from heat.objects import stack as stacks
 from keystoneauth1 import access, exceptions, fixture
 from oslo_utils import timeutils
 
-from heat_fixes import errors
-from heat_fixes.clients import operation, renewal, trusts
+from heat_fixes import action_context, clock, errors
+from heat_fixes.action_context import ActionContext
+from heat_fixes.clients.auth import renewal, trusts
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -62,7 +63,7 @@ class Switching(unittest.TestCase):
         auth = renewal.RenewingAuth(
             mock.Mock(auth_ref=caller, auth_url=''), self.context
         )
-        auth._trust = mock.Mock(vouched_for=set(), auth_url='')
+        auth._trust = mock.Mock(revocation_checked=set(), auth_url='')
         auth._trust.get_access.return_value = token('trust', 3600, 'member')
         return auth
 
@@ -79,7 +80,7 @@ class Switching(unittest.TestCase):
     def test_a_404_under_a_narrower_trust_is_no_proof(self):
         auth = self.auth(-5, 'admin')
         self.assertEqual('trust', self.token_for(auth))
-        with operation.running(operation.Scope(deleting=True)):
+        with action_context.entered(ActionContext(deleting=True)):
             auth.check_reply('GET', '/seen', 200)
             auth.check_reply('GET', '/seen', 404)
             with self.assertRaisesRegex(errors.TokenExpired, 'fewer roles'):
@@ -87,7 +88,7 @@ class Switching(unittest.TestCase):
 
     def test_nor_for_what_only_the_caller_has_seen(self):
         auth = self.auth(-5, 'admin')
-        with operation.running(operation.Scope(deleting=True)):
+        with action_context.entered(ActionContext(deleting=True)):
             auth.check_reply('GET', '/a', 200)
             self.token_for(auth)
             self.assertRaises(
@@ -171,9 +172,9 @@ class Switching(unittest.TestCase):
 class TrustLogins(unittest.TestCase):
     def setUp(self):
         self.now = 100
-        clock = mock.patch.object(operation, 'now', lambda: self.now)
-        clock.start()
-        self.addCleanup(clock.stop)
+        patcher = mock.patch.object(clock, 'now', lambda: self.now)
+        patcher.start()
+        self.addCleanup(patcher.stop)
         self.login = mock.Mock(auth_url='')
         self.auth = trusts.TrustAuth(self.login)
         self.login.get_auth_ref.side_effect = [
@@ -192,7 +193,7 @@ class TrustLogins(unittest.TestCase):
         self.assertEqual('trust', self.auth.get_token(None))
 
     def test_but_not_that_of_a_caller_who_could_not_wait(self):
-        with operation.without_retries():
+        with action_context.without_retries():
             self.fails()
         self.assertEqual('trust', self.auth.get_token(None))
 

@@ -6,7 +6,7 @@ import random
 from heat.engine import check_resource
 from heat.engine.resources.openstack.nova import server as stock
 
-from heat_fixes.resources.server_replace import ReplaceMixin
+from heat_fixes.resources.nova.replace import ReplaceMixin
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.fake import case, nova, watched, wire

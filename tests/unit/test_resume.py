@@ -9,9 +9,11 @@ from heat.engine import stack as stacks
 from heat.rpc import worker_client
 from keystoneauth1 import access
 
+from heat_fixes import database
 from heat_fixes import engine as guards
-from heat_fixes.clients import database
-from heat_fixes.engine.support import callers, peers, records, takeover
+from heat_fixes.engine import db
+from heat_fixes.engine.hangs import peers
+from heat_fixes.engine.resume import saved_context, takeover
 from heat_fixes.follow_ups import store
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
@@ -35,7 +37,7 @@ class Resume(watched.WatchedCase):
     def is_right(self, stack):
         self.completes(stack)
         self.assertEqual([], audit.problems(self.me, stack))
-        points = database.rows(records.sql.select(records._Point.entity_id))
+        points = database.rows(db.sql.select(db._Point.entity_id))
         # What is adopted after a death is watched for an hour.
         self.assertEqual(set(), {each for (each,) in points} - set(WATCHED))
         self.assertFalse(any(x.is_open for x in store.of_stack(stack.id)))
@@ -212,7 +214,7 @@ class Refusals(watched.WatchedCase):
     def only_fails(self, stack, *words):
         self.ends(self.fails(stack, *words), 'CREATE_FAILED')
         self.assertEqual(1, len(self.me.calls('neutron (POST|DELETE)')))
-        self.assertEqual([], database.rows(records.sql.select(records._Point)))
+        self.assertEqual([], database.rows(db.sql.select(db._Point)))
 
     def test_a_revoked_token(self):
         stack = self.interrupted()
@@ -225,7 +227,7 @@ class Refusals(watched.WatchedCase):
         self.completes(stack)
 
     def test_an_operation_that_began_without_the_plugin(self):
-        self.patchobject(callers, 'remember')
+        self.patchobject(saved_context, 'remember')
         self.only_fails(self.interrupted(), 'engine died')
 
     def test_the_guard_is_off(self):
@@ -245,8 +247,8 @@ class Refusals(watched.WatchedCase):
 
     def test_one_of_the_racers_wins(self):
         self.interrupted()
-        (row,) = records.stacks_in_progress()
-        wins = [callers.claim(row.traversal, 0) for _ in range(2)]
+        (row,) = db.stacks_in_progress()
+        wins = [saved_context.claim(row.traversal, 0) for _ in range(2)]
         self.assertEqual([True, False], wins)
 
     def test_the_token_is_stored_only_encrypted(self):
@@ -255,11 +257,11 @@ class Refusals(watched.WatchedCase):
         stack.wait(5)
         self.engine.die()
         self.patrol(stack, 60)
-        points = database.rows(records.sql.select(records._Point))
+        points = database.rows(db.sql.select(db._Point))
         (secret,) = (
             point.input_data['caller']
             for point in points
-            if point.entity_id == records.CALLER
+            if point.entity_id == db.CALLER
         )
         self.assertNotIn(self.me.api.token, str(points))
         loaded = stacks.Stack.load(contexts.get_admin_context(), stack.id)

@@ -11,10 +11,9 @@ from heat.objects import resource as resources
 from heat.objects import sync_point
 from oslo_config import cfg
 
-from heat_fixes import compat
-from heat_fixes.clients import database
-from heat_fixes.engine import watchdog
-from heat_fixes.engine.support import records
+from heat_fixes import compat, database
+from heat_fixes.engine import db
+from heat_fixes.engine.hangs import watchdog
 from tests.cloud import proxy, tenant
 from tests.cloud import templates as t
 from tests.fake import watched, wire
@@ -141,7 +140,7 @@ class Endings(watched.WatchedCase):
         compat.database('api').reset_stack_status(admin, stack.id)
         self.comes_to(stack, 'CREATE_FAILED')
         self.assertEqual(1, self.holdings()['networks'])
-        self.assertEqual([], records.idle_callers())
+        self.assertEqual([], db.idle_callers())
 
     def test_a_death_at_each_of_the_last_steps_of_a_delete(self):
         self.die_in('keystone DELETE .*/trusts')
@@ -162,7 +161,7 @@ class Callers(watched.WatchedCase):
         return self.ends(self.start(NET), 'IN_PROGRESS')
 
     def record(self):
-        points = database.rows(records.sql.select(records._Point))
+        points = database.rows(db.sql.select(db._Point))
         found = (each for each in points if 'caller' in each.entity_id)
         return next(found, None)
 
@@ -203,7 +202,7 @@ class Callers(watched.WatchedCase):
         self.patchobject(resource.Resource, 'create', new=create)
         stack = self.ends(self.start(NET), 'IN_PROGRESS')
         traversal = self.record().traversal_id
-        records.forget_caller(traversal)
+        db.forget_caller(traversal)
         caller = json.dumps({'context': seen[0], 'converge': False})
         method, secret = crypt.encrypt(caller)
         row = {

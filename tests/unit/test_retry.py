@@ -2,8 +2,8 @@
 
 import unittest
 
-from heat_fixes.clients import retry
-from heat_fixes.clients.replies import Verdict
+from heat_fixes.clients.http import retry
+from heat_fixes.clients.http.classify import Verdict
 
 
 class Decisions(unittest.TestCase):

@@ -17,8 +17,11 @@ from keystoneauth1 import exceptions, token_endpoint
 from keystoneauth1 import session as keystoneauth
 from oslo_config import cfg
 
-from heat_fixes import errors, opts
-from heat_fixes.clients import operation, outages, replies, session
+import heat_fixes.clock
+from heat_fixes import action_context, errors, opts
+from heat_fixes.action_context import ActionContext
+from heat_fixes.clients.http import classify, outages, session
+from heat_fixes.clients.http.request import Request
 from tests import heat_case
 
 OK = 200, {'thing': {'status': 'available'}}
@@ -43,9 +46,11 @@ class Script(requests.adapters.BaseAdapter):
     """
 
     def __init__(self, replies, probed=None):
-        self.replies = itertools.chain(replies, itertools.repeat(replies[-1]))
+        self.replies = itertools.chain(
+            classify, itertools.repeat(classify[-1])
+        )
         self.probed = probed
-        self.last = replies[0]
+        self.last = classify[0]
         self.sent = []
         self.probes = self.closed = 0
 
@@ -82,7 +87,9 @@ class SessionCase(testtools.TestCase):
         clock = types.SimpleNamespace(
             monotonic=lambda: self.now, sleep=self.pause
         )
-        self.useFixture(fixtures.MockPatchObject(operation, 'time', clock))
+        self.useFixture(
+            fixtures.MockPatchObject(heat_fixes.clock, 'time', clock)
+        )
         self.useFixture(fixtures.FakeLogger())
         self.addCleanup(cfg.CONF.reset)
         self.addCleanup(session._versions.clear)
@@ -100,7 +107,7 @@ class SessionCase(testtools.TestCase):
             token_endpoint.Token('http://127.0.0.1/v2', 'secret'),
             connect_retries=2,
         )
-        self.script = Script(replies, self.probed)
+        self.script = Script(classify, self.probed)
         if not self.remember_outages:
             outages._outages.clear()
         plain.session.mount('http://', self.script)
@@ -119,8 +126,8 @@ class SessionCase(testtools.TestCase):
         )
 
     def deleting(self):
-        current = operation.Scope(deleting=True)
-        scope = operation.running(current)
+        current = ActionContext(deleting=True)
+        scope = action_context.entered(current)
         scope.__enter__()
         self.addCleanup(scope.__exit__, None, None, None)
         return current
@@ -191,7 +198,7 @@ class Retries(SessionCase):
         self.assertAlmostEqual(300, self.now, delta=20)
 
     def test_a_hasty_call_is_made_once_outside_an_operation_too(self):
-        with operation.without_retries():
+        with action_context.without_retries():
             self.assertEqual(503, self.call('GET /a', (503, '')).status_code)
         self.assertEqual(1, len(self.script.sent))
 
@@ -238,7 +245,7 @@ class Retries(SessionCase):
         def cancel():
             raise KeyError('cancelled')
 
-        with operation.interruptible(cancel):
+        with action_context.interruptible(cancel):
             self.assertRaises(KeyError, self.call, 'GET /a/1', REFUSED)
         self.assertLess(self.now, 2)
 
@@ -415,9 +422,9 @@ class Outages(SessionCase):
         )
 
     def known_to_be_down(self):
-        brief = operation.Scope()
+        brief = ActionContext()
         brief.retry_until = self.now + 5
-        with operation.running(brief):
+        with action_context.entered(brief):
             self.call('GET /a/1', (503, ''))
 
     def test_a_probe_that_can_never_pass_holds_a_change_only_briefly(self):
@@ -458,9 +465,9 @@ class Outages(SessionCase):
         self.assertEqual(0, self.script.probes)
 
     def test_no_request_outlasts_a_caller_who_waits(self):
-        current = operation.Scope()
+        current = ActionContext()
         current.retry_until, current.reply_by = 40, 50
-        with operation.running(current):
+        with action_context.entered(current):
             self.call('GET /a/1', (503, ''))
             self.assertAlmostEqual(40, self.now, delta=1.5)
             self.assertAlmostEqual(50, self.now + self.script.timeout)
@@ -489,7 +496,7 @@ class Sockets(testtools.TestCase):
         made = session.Session()
         made.session.trust_env = False
         made.session.proxies = {'http': f'http://{address}'} if proxied else {}
-        call = replies.Request(service, 'POST', url.format(address))
+        call = Request(service, 'POST', url.format(address))
         options = {'authenticated': False, 'timeout': 0.5}
         error = self.assertRaises(
             exceptions.ConnectionError,
@@ -499,7 +506,7 @@ class Sockets(testtools.TestCase):
             'POST',
             options,
         )
-        return replies.classify_error(error).name
+        return classify.classify_error(error).name
 
     def test_a_drop_after_sending(self):
         for proxied in (False, True):
@@ -586,7 +593,7 @@ class LeftTheCatalog(SessionCase):
         self.deleting()
         self.assertRaises(missing, self.endpoint, 'compute')
         url = self.endpoint()  # which a client may keep
-        with operation.assuming_nothing():
+        with action_context.assuming_nothing():
             self.assertRaises(missing, self.session.get, url)
 
     def test_keystones_404_is_not_the_objects(self):

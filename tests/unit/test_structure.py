@@ -8,8 +8,7 @@ import sys
 import unittest
 
 import heat_fixes
-from heat_fixes import opts, resources
-from heat_fixes.resources import stored
+from heat_fixes import opts, resource_data, resources
 
 PACKAGE = pathlib.Path(heat_fixes.__file__).parent
 # Each may import only those after it.
@@ -20,7 +19,7 @@ LAYERS = [
     'follow_ups',
     'clients',
     'kinds',
-    'diagnosis',
+    'text',
 ]
 
 
@@ -59,9 +58,9 @@ class Imports(unittest.TestCase):
 
     def test_what_a_client_uses_needs_no_heat(self):
         free = (
-            'heat_fixes.diagnosis',
+            'heat_fixes.text',
             'heat_fixes.kinds',
-            'heat_fixes.commands.client',
+            'heat_fixes.commands.osc',
         )
         for name, tree in modules():
             if name == 'heat_fixes' or name.startswith(free):
@@ -91,7 +90,7 @@ class Imports(unittest.TestCase):
 
     def test_only_guards_patch_heat(self):
         for name, tree in modules():
-            if any(each.endswith('.seam') for each in imports(tree)):
+            if any(each.endswith('.patch') for each in imports(tree)):
                 self.assertTrue(name.startswith('heat_fixes.engine'), name)
 
 
@@ -140,7 +139,11 @@ class Released(unittest.TestCase):
                 'heat_fixes_waiting',
                 'heat_fixes_moving_to',
             ),
-            (stored.CREATING, stored.WAITING, stored.MOVING_TO),
+            (
+                resource_data.CREATING,
+                resource_data.WAITING,
+                resource_data.MOVING_TO,
+            ),
         )
         source = ''.join(path.read_text() for path in PACKAGE.rglob('*.py'))
         for text in (

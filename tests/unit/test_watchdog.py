@@ -18,18 +18,11 @@ from heat.tests import utils
 from oslo_config import cfg
 from oslo_utils import timeutils
 
-from heat_fixes import compat, opts
+from heat_fixes import clock, compat, database, opts
 from heat_fixes import engine as guards
-from heat_fixes.clients import database, operation
-from heat_fixes.engine import watchdog
-from heat_fixes.engine.support import (
-    activity,
-    exits,
-    failure,
-    peers,
-    records,
-    stalls,
-)
+from heat_fixes.engine import activity, db, failure
+from heat_fixes.engine.hangs import peers, stalls, watchdog
+from heat_fixes.liveness import exit_locks
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -51,7 +44,7 @@ class MarksFailed:
 
     def forget(self):
         self.patchobject(watchdog, '_memory', new=watchdog._Memory())
-        self.patchobject(peers, '_pulses', new=peers._Pulses())
+        self.patchobject(peers, '_tracker', new=peers.HeartbeatTracker())
 
 
 class Decisions(unittest.TestCase):
@@ -61,13 +54,13 @@ class Decisions(unittest.TestCase):
         return stall and stall.name
 
     def test_heats_own_timeout_gets_the_first_chance(self):
-        self.assertIsNone(self.decide(619, held_by_the_living=True))
+        self.assertIsNone(self.decide(619, locked_by_live_engine=True))
         self.assertEqual(
-            'TIMED_OUT', self.decide(620, held_by_the_living=True)
+            'TIMED_OUT', self.decide(620, locked_by_live_engine=True)
         )
 
     def test_a_dead_holder_needs_no_silence(self):
-        held = {'held_by_the_dead': True, 'held_by_the_living': True}
+        held = {'locked_by_dead_engine': True, 'locked_by_live_engine': True}
         self.assertEqual('ENGINE_DIED', self.decide(**held))
 
     def test_any_other_sign_does(self):
@@ -78,7 +71,7 @@ class Decisions(unittest.TestCase):
             self.assertIsNone(self.decide(quiet=199, **sign))
             self.assertEqual(verdict, self.decide(quiet=200, **sign))
             self.assertIsNone(
-                self.decide(quiet=200, held_by_the_living=True, **sign)
+                self.decide(quiet=200, locked_by_live_engine=True, **sign)
             )
 
     def test_silence_alone_is_no_sign(self):
@@ -91,7 +84,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
     def setUp(self):
         super().setUp()
         self.now = 1000
-        self.patchobject(operation, 'now', side_effect=lambda: self.now)
+        self.patchobject(clock, 'now', side_effect=lambda: self.now)
         self.patchobject(watchdog, 'SECONDS_BETWEEN_LOOKS', new=0)
         self.alive, self.in_hand = {'me'}, False
         self.ask = mock.Mock(side_effect=lambda *a, **k: self.in_hand)
@@ -128,7 +121,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
         self.write(created_at=timeutils.utcnow() - datetime.timedelta(365))
 
     def lock(self, name, engine_id):
-        rows = records.resources([self.stack.id], locked_only=False)
+        rows = db.resources([self.stack.id], locked_only=False)
         (row,) = [each for each in rows if each.name == name]
         compat.database('api').resource_update_and_save(
             self.stack.context, row.id, {'engine_id': engine_id}
@@ -182,7 +175,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
     def test_one_that_never_got_a_sync_point_is_found_later(self):
         self.write(status='COMPLETE', timeout=1)
         self.patrol(10)
-        records.forget_progress(self.stack.id, 'traversal')
+        db.forget_progress(self.stack.id, 'traversal')
         self.write(status='IN_PROGRESS')
         self.assertEqual('IN_PROGRESS', self.patrol(110))
         self.assertEqual('FAILED', self.patrol(100))
@@ -198,7 +191,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
         self.assertEqual('IN_PROGRESS', self.patrol())
 
     def test_a_suspend_under_the_lock_of_a_dead_engine(self):
-        records.forget_progress(self.stack.id, 'traversal')
+        db.forget_progress(self.stack.id, 'traversal')
         self.write(action='SUSPEND')
         stack_lock.StackLock.create(self.stack.context, self.stack.id, 'dead')
         self.assertEqual('FAILED', self.patrol())
@@ -266,14 +259,12 @@ class Evidence(MarksFailed, test_engine.EngineCase):
         self.assertEqual('IN_PROGRESS', self.patrol(60 + 130))
         self.assertEqual('FAILED', self.patrol(30))
         self.assertRegex(self.reason, 'engine died .* first$')
-        self.assertEqual(
-            [], records.resources([self.stack.id], locked_only=True)
-        )
+        self.assertEqual([], db.resources([self.stack.id], locked_only=True))
         self.rollback.assert_not_called()
 
     def test_an_engine_that_is_known_to_have_exited(self):
         self.lock('first', 'dead')
-        self.patchobject(exits, 'has_exited', side_effect='dead'.__eq__)
+        self.patchobject(exit_locks, 'has_exited', side_effect='dead'.__eq__)
         self.assertEqual('FAILED', self.patrol(10))
 
     def test_a_live_engines_lock(self):
@@ -321,7 +312,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
 
     def test_a_message_that_a_crash_may_have_taken_gets_minutes(self):
         self.register('dead')
-        self.patchobject(exits, 'has_exited', side_effect='dead'.__eq__)
+        self.patchobject(exit_locks, 'has_exited', side_effect='dead'.__eq__)
         self.assertEqual('IN_PROGRESS', self.patrol(180))
         self.assertEqual('FAILED', self.patrol(40))
 
@@ -364,7 +355,7 @@ class Evidence(MarksFailed, test_engine.EngineCase):
 
     def test_a_stall_must_be_seen_at_every_look(self):
         self.lock('first', 'dead')
-        self.patchobject(exits, 'has_exited', side_effect='dead'.__eq__)
+        self.patchobject(exit_locks, 'has_exited', side_effect='dead'.__eq__)
         self.ask.side_effect = [False, False, True]
         self.assertEqual('IN_PROGRESS', self.patrol(10))
         self.ask.side_effect = itertools.repeat(False)
@@ -402,7 +393,7 @@ class Timer(MarksFailed, test_engine.EngineCase):
         self.patchobject(messaging, 'get_rpc_server')
         self.patchobject(worker, 'WorkerService')
         test_guards.register_pool_size(self)
-        announce = self.patchobject(exits, 'announce')
+        announce = self.patchobject(exit_locks, 'announce')
         scan = self.patchobject(watchdog, 'scan', side_effect=[OSError, None])
         engine = service.EngineService('host', 'topic')
         engine.manage_thread_grp = mock.Mock()
@@ -425,7 +416,9 @@ class WatchedCase(MarksFailed, case.StackCase):
         self.patchobject(watchdog, 'time', new=self.clock)
         test_guards.never_create(self)
         self.exited = set()
-        self.patchobject(exits, 'has_exited', new=self.exited.__contains__)
+        self.patchobject(
+            exit_locks, 'has_exited', new=self.exited.__contains__
+        )
         # The fake gives the listener's messages to the engine.
         answer = service.EngineListener.heat_fixes_may_have
         self.useFixture(
@@ -505,14 +498,14 @@ class Traversals(WatchedCase):
     def test_one_stack_does_not_shield_the_rest(self):
         homes = [self.start({'slow': t.pause()}) for _ in range(2)]
         self.crash()
-        claim, troubles = records.claim_failure, [OSError()]
+        claim, troubles = db.claim_failure, [OSError()]
 
         def claim_but_once(*args):
             if troubles:
                 raise troubles.pop()
             return claim(*args)
 
-        self.patchobject(records, 'claim_failure', new=claim_but_once)
+        self.patchobject(db, 'claim_failure', new=claim_but_once)
         self.watch(10)
         self.assertEqual(
             {'CREATE_FAILED', 'CREATE_IN_PROGRESS'},

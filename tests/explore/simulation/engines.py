@@ -92,7 +92,11 @@ class Cluster:
         self._has_plugin = bool(plugins)
         self._dice = random.Random(0)
         for code in plugins:
-            exits = code.modules['heat_fixes.engine.support.exits']
+            exits = (
+                code.modules.get('heat_fixes.liveness.exit_locks')
+                # With --source, the code may be that of release 1.1.0.
+                or code.modules['heat_fixes.engine.support.exits']
+            )
             exits.announce = exits.refresh = lambda engine_id: None
             exits.has_exited = self._has_exited
 

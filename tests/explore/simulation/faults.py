@@ -227,7 +227,9 @@ def _is_the_plugins_call():
     """Whether the plugin is nearer than Heat's engine, in the call stack."""
     for frame, _ in traceback.walk_stack(None):
         module = frame.f_globals['__name__']
-        if module.startswith('heat_fixes.') and not module.endswith('.seam'):
+        if module.startswith('heat_fixes.') and not module.endswith(
+            ('.patch', '.seam')  # the second is its name in release 1.1.0
+        ):
             return True
         is_service = module == 'heat.engine.event' or re.match(
             'data(_set|_delete)?$|_add_event', frame.f_code.co_name

@@ -27,7 +27,9 @@ class _Errors(logging.Handler):
             places = [
                 f'{pathlib.Path(each.filename).name}:{each.lineno}'
                 for each in traceback.extract_tb(frames)
-                if re.search('/heat(_fixes|/engine)/(?!.*seam)', each.filename)
+                if re.search(
+                    '/heat(_fixes|/engine)/(?!.*patch)', each.filename
+                )
             ]
             said = f'{error!r:.200} at {" ".join(places[-6:])}'
             _say(self._began, f'log: {record.getMessage():.50}: {said}')

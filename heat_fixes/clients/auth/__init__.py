@@ -1,0 +1,1 @@
+"""Renewal of the caller's token on the stack's trust."""

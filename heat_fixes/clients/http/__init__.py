@@ -1,0 +1,1 @@
+"""The HTTP policy: timeouts, retries, outages and unreadable replies."""

@@ -1,0 +1,1 @@
+"""Finds out what a request did after its reply was lost."""

@@ -1,0 +1,1 @@
+"""Judges whether an engine process is alive."""

@@ -1,1 +1,0 @@
-"""The reconcilers: each sees one change through, a poll at a time."""

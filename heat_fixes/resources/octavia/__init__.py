@@ -1,0 +1,1 @@
+"""Load balancers and the objects under them."""

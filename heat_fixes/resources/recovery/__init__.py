@@ -1,0 +1,1 @@
+"""Settles a resource's journal: duplicates, markers and late copies."""

@@ -1,7 +1,12 @@
 """What the current thread is doing, for the HTTP calls that it makes.
 
-A session sees only URLs. This tells it whether a resource is being deleted,
-and lets it report waits and assumptions as that resource's events.
+Heat's clients stand between a resource and the session, so the session cannot
+be given arguments. It reads the thread's ``ActionContext`` instead. From that
+it learns whether a resource is being deleted and when to stop retrying, and
+through that it reports waits and assumptions as the resource's events.
+
+This module has the plugin's only shared thread-local. Everything else is
+passed as an argument.
 """
 
 from __future__ import annotations
@@ -10,116 +15,161 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, NamedTuple
 
+from heat.engine.resource import Resource
 from oslo_log import log as logging
 
 from heat_fixes import clock
 from heat_fixes.kinds.kind import Kind
 
+if TYPE_CHECKING:
+    from heat_fixes.clients.recovery.journal import Entry, Journal
+
 LOG = logging.getLogger(__name__)
 
+# A wait that is shorter than this gets no event.
 QUIET_SECONDS = 30
-# How long a request whose connection was reset is taken to be able to arrive.
+# For how long a request can still reach its service after a connection reset.
 LATE_SECONDS = 60
+
+# Raises if another engine has taken the resource over. Its argument says
+# whether a request that must not be sent twice is about to be sent.
+Fence = Callable[[bool], None]
+# Lets other work have this thread's worker slot for the length of a block.
+ReleaseWorker = Callable[[], AbstractContextManager[None]]
 
 
 class Assumption(NamedTuple):
-    subject: str  # a URL or a name, taken to lead to nothing
+    """A "not found" that the plugin has made up during a delete."""
+
+    subject: str  # the URL or the name that is taken to lead to nothing
     why: str
 
 
 class ActionContext:
-    """One action on one resource, or one request to the engine."""
+    """One action on one resource, or one RPC request to the engine."""
 
-    def __init__(self, resource: Any = None, deleting: bool = False) -> None:
+    def __init__(
+        self, resource: Resource | None = None, deleting: bool = False
+    ) -> None:
         self.resource = resource
         self.deleting = deleting
+
+        # These tell the session what to do. Times are by clock.now().
+
+        # Whether confirmed unreadable replies may count as "not found".
         self.assumes = True
-        self.retry_until = math.inf  # by now()
-        self.reply_by = math.inf  # after which no request may be pending
-        self.assumptions: list[Assumption] = []
-        self.services_down: set[str] = set()
-        self.interruptions = 0  # of a sleep, by a cancel or a timeout
-        self.unanswered = 0  # requests that were given up
-        self.seen: set[str] = set()  # URLs that have led to an object
-        self.deletes: dict[str, str] = {}  # the service of each URL asked
-        # Whether the caller itself looks for the effect of a lost call.
+        # When to stop retrying, and when to stop waiting for any reply.
+        self.retry_until = math.inf
+        self.reply_by = math.inf
+        # Whether the caller itself checks what a lost request has done.
         self.forbids_blind_resend = False
-        # For how long a lost create may still arrive; see proof.py.
+        # The journal in which creates are recorded before they are sent.
+        self.journal: Journal | None = None
+        # The type of the service that is being called at this moment.
+        self.service = ''
+
+        # The session records in these what has happened.
+
+        self.assumptions: list[Assumption] = []
+        # The service type of each URL to which a DELETE was sent.
+        self.deletes: dict[str, str] = {}
+        # The URLs that are known to lead to an object that the token can see.
+        self.seen: set[str] = set()
+        # How many requests were given up without an answer.
+        self.unanswered = 0
+        # How many sleeps a cancel or a timeout has ended.
+        self.interruptions = 0
+        # For how long a lost create may still take effect.
         self.late_seconds: float = LATE_SECONDS
-        # What became of the creates whose replies were lost: the objects that
-        # were found, by ID; the requests that no journal has; and the resends.
+        # The objects that were found after a lost reply, by ID.
         self.adopted: dict[str, Kind] = {}
-        self.unjournaled: list[tuple[Kind, Any]] = []
+        # The creates that lost a reply and are in no journal.
+        self.unjournaled: list[tuple[Kind, Entry]] = []
+        # A sentence about each POST that was sent again after a reset.
         self.duplicates: list[str] = []
-        self._reported: set[str] = set()
+
+        self._reported_waits: set[str] = set()
         self._started = clock.now()
 
     @property
     def id(self) -> object:
-        """The same throughout a stack operation, nested stacks included."""
+        """A value that is the same throughout one stack operation."""
         return self.resource.context.request_id if self.resource else self
 
     @property
     def may_assume_gone(self) -> bool:
+        """Whether the session may make up a "not found" at this moment."""
         return self.deleting and self.assumes
 
     @property
     def retries_exhausted(self) -> bool:
-        """Whether there is no time left to try anything again."""
+        """Whether there is no time left to try a request again."""
         return clock.now() >= self.retry_until
 
     def assume(self, subject: str, why: str) -> None:
+        """Record that a URL or a name is taken to lead to nothing."""
         self.assumptions.append(Assumption(subject, why))
 
-    def confirm(self, subject: str) -> None:
-        """The service itself has said that this is gone."""
+    def confirm(self, url: str) -> None:
+        """Drop the assumptions about a URL, which has had a real 404."""
         self.assumptions[:] = [
-            each for each in self.assumptions if each.subject != subject
+            each for each in self.assumptions if each.subject != url
         ]
 
     def deleted(self, url: str) -> None:
-        """If that was the resource's own object, no name had to lead to it."""
+        """Record that a service has accepted the DELETE of a URL.
+
+        If that was the resource's own object, the names that could not be
+        looked up did not matter, and the assumptions about them are dropped.
+        """
         if self.resource and url.endswith(f'/{self.resource.resource_id}'):
             self.assumptions[:] = [
                 each for each in self.assumptions if '://' in each.subject
             ]
 
     def report_wait(self, reason: str, seconds: float | None = None) -> None:
-        """Show the reason for a long wait, once.
+        """Show the reason for a long wait as an event, once for each reason.
 
-        Without ``seconds``, the wait is as old as the operation.
+        ``seconds`` is the length of the wait so far. By default the wait is
+        taken to have begun with the action.
         """
         if seconds is None:
             seconds = clock.now() - self._started
-        if seconds >= QUIET_SECONDS and reason not in self._reported:
-            self._reported.add(reason)
+        if seconds >= QUIET_SECONDS and reason not in self._reported_waits:
+            self._reported_waits.add(reason)
             self.report(f'Waiting: {reason}')
 
     def report(self, message: str) -> None:
+        """Log a message, and make it an event of the resource, if any."""
         resource = self.resource
         LOG.warning('%s (%s)', message, resource or 'no resource')
         if resource is not None:
             resource._add_event(resource.action, resource.IN_PROGRESS, message)
 
 
-class _State(threading.local):
-    operation: ActionContext | None = None
-    interrupts: tuple[Callable[[], None], ...] = ()
-    fence: Callable[[bool], None] | None = None
-    release_worker: Callable[[], contextlib.AbstractContextManager[None]]
+class _Thread(threading.local):
+    """A thread's context, and the callbacks that the guards have given it.
+
+    The callbacks are kept beside the context because they outlast it: a guard
+    sets them for a whole RPC message, in which several actions may run.
+    """
 
     def __init__(self) -> None:
-        self.release_worker = contextlib.nullcontext
+        self.context: ActionContext | None = None
+        self.cancel_checks: tuple[Callable[[], None], ...] = ()
+        self.fence: Fence | None = None
+        self.release_worker: ReleaseWorker = contextlib.nullcontext
 
 
-_state = _State()
+_thread = _Thread()
 
 
 @contextlib.contextmanager
 def replaced(target: object, **values: object) -> Iterator[None]:
-    """Set some attributes for the length of a block."""
+    """Give an object's attributes other values for the length of a block."""
     before = {name: getattr(target, name) for name in values}
     vars(target).update(values)
     try:
@@ -129,28 +179,54 @@ def replaced(target: object, **values: object) -> Iterator[None]:
 
 
 def current() -> ActionContext:
-    return _state.operation or ActionContext()
+    """Return the thread's context, or an empty one outside any action."""
+    return _thread.context or ActionContext()
 
 
-def entered(
-    operation: ActionContext,
-) -> contextlib.AbstractContextManager[None]:
-    return replaced(_state, operation=operation)
+def entered(context: ActionContext) -> AbstractContextManager[None]:
+    """Make a context the thread's own for the length of a block."""
+    return replaced(_thread, context=context)
 
 
-def assuming_nothing() -> contextlib.AbstractContextManager[None]:
-    """Within a delete, make calls whose failure must not pass for a 404."""
+@contextlib.contextmanager
+def overriding(**values: object) -> Iterator[None]:
+    """Change fields of the thread's context for the length of a block."""
+    context = current()
+    with entered(context), replaced(context, **values):
+        yield
+
+
+def assuming_nothing() -> AbstractContextManager[None]:
+    """Keep the session from making up a 404 for the calls in a block."""
     return replaced(current(), assumes=False)
 
 
-def without_blind_resend() -> contextlib.AbstractContextManager[None]:
-    """Make calls that are never sent again blind, even within a create."""
+def without_blind_resend() -> AbstractContextManager[None]:
+    """Have a lost change raise OutcomeUnknown, and never be sent again.
+
+    The caller then looks for the change's effect itself.
+    """
     return replaced(current(), forbids_blind_resend=True)
+
+
+def briefly_retrying(seconds: float) -> AbstractContextManager[None]:
+    """Retry the calls in a block for only so long, and assume nothing."""
+    until = min(current().retry_until, clock.now() + seconds)
+    return overriding(assumes=False, retry_until=until)
+
+
+def without_retries() -> AbstractContextManager[None]:
+    """Try each call in a block only once, and assume nothing."""
+    return briefly_retrying(-math.inf)
 
 
 @contextlib.contextmanager
 def assumptions_made() -> Iterator[Callable[[], list[Assumption]]]:
-    """Give a function that lists what has been assumed within the block."""
+    """Track the 404s that the session makes up inside a block.
+
+    The block gets a function that lists them, and can so tell them from real
+    404s.
+    """
     assumptions = current().assumptions
     before = list(assumptions)
     yield lambda: [
@@ -159,47 +235,48 @@ def assumptions_made() -> Iterator[Callable[[], list[Assumption]]]:
 
 
 def withdraw(assumptions: list[Assumption]) -> None:
-    """They were about something other than the object."""
+    """Drop assumptions that were not about an object, as one about a list."""
     for each in assumptions:
         current().assumptions.remove(each)
 
 
-def without_retries() -> contextlib.AbstractContextManager[None]:
-    """Make calls that are not worth waiting out an outage for."""
-    return briefly_retrying(-math.inf)
+def interruptible(check: Callable[[], None]) -> AbstractContextManager[None]:
+    """Have each sleep in a block call ``check``, which raises to end it."""
+    return replaced(_thread, cancel_checks=(*_thread.cancel_checks, check))
 
 
-@contextlib.contextmanager
-def briefly_retrying(seconds: float) -> Iterator[None]:
-    """Make calls that assume nothing, and are retried for only so long."""
-    scope = current()
-    until = min(scope.retry_until, clock.now() + seconds)
-    with entered(scope), replaced(scope, assumes=False, retry_until=until):
-        yield
+def check_cancel() -> None:
+    """Raise if the thread's work has been cancelled or has timed out."""
+    try:
+        for check in _thread.cancel_checks:
+            check()
+    except BaseException:
+        current().interruptions += 1
+        raise
 
 
-def interruptible(
-    check: Callable[[], None],
-) -> contextlib.AbstractContextManager[None]:
-    """Have ``sleep`` call ``check``, which raises to end the wait."""
-    return replaced(_state, interrupts=(*_state.interrupts, check))
-
-
-def fenced_by(
-    check: Callable[[bool], None] | None,
-) -> contextlib.AbstractContextManager[None]:
-    """Have ``checkpoint`` call ``check``, which raises to stop the work."""
-    return replaced(_state, fence=check)
+def fenced_by(fence: Fence | None) -> AbstractContextManager[None]:
+    """Have ``check_fence`` call ``fence`` for the length of a block."""
+    return replaced(_thread, fence=fence)
 
 
 def check_fence(risky: bool = False) -> None:
-    """Go no further if another engine has taken the work over."""
-    if _state.fence:
-        _state.fence(risky)
+    """Raise if another engine has taken the thread's resource over.
+
+    ``risky`` says that a request which must not be sent twice comes next.
+    """
+    if _thread.fence:
+        _thread.fence(risky)
 
 
-def waiting_with(
-    room: Callable[[], contextlib.AbstractContextManager[None]],
-) -> contextlib.AbstractContextManager[None]:
-    """Have ``sleep`` enter ``room``, which may free a worker or refuse."""
-    return replaced(_state, release_worker=room)
+def waiting_with(release: ReleaseWorker) -> AbstractContextManager[None]:
+    """Have each long wait in a block free its worker slot with ``release``.
+
+    ``release`` raises ServiceUnreachable if too many threads are waiting.
+    """
+    return replaced(_thread, release_worker=release)
+
+
+def worker_release() -> ReleaseWorker:
+    """Return the function that frees this thread's worker slot."""
+    return _thread.release_worker

@@ -1,14 +1,13 @@
 """The monotonic clock by which the plugin measures every wait."""
 
-from __future__ import annotations
-
 import time
 
 
 def now() -> float:
+    """Return the time in seconds, by a clock that never goes back."""
     return time.monotonic()
 
 
 def sleep(seconds: float) -> None:
-    """Too short a sleep to give a worker up for."""
+    """Block the thread for a moment. ``waits.sleep`` is for a longer wait."""
     time.sleep(seconds)

@@ -1,7 +1,11 @@
 """The plugin's exceptions."""
 
+from collections.abc import Sequence
+
 from heat.common import exception
 from keystoneauth1 import exceptions as keystoneauth
+
+from heat_fixes.kinds.blockers import Blocker
 
 
 class BadConfiguration(exception.Error):
@@ -47,3 +51,7 @@ class InUse(exception.PhysicalResourceExists):
     """
 
     msg_fmt = '%(message)s'
+
+    def __init__(self, message: str, blockers: Sequence[Blocker] = ()) -> None:
+        super().__init__(message=message)
+        self.blockers = blockers

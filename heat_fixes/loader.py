@@ -6,7 +6,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 import heat_fixes
-from heat_fixes import engine, errors, opts, resources, spelling
+from heat_fixes import engine, errors, features, opts, resources, spelling
 from heat_fixes.clients import backend
 from heat_fixes.clients.http import services
 
@@ -24,18 +24,27 @@ def load() -> dict[str, type]:
     global _loaded
     _check_options()
     _check_plugin_dirs()
+    _select_features()
     types = resources.replacements()
     backend.install()
     guards = engine.install()
     LOG.info(
         'heat_fixes loaded: version %s, with the client backend, %d resource '
-        'types and the guards %s',
+        'types and the guards %s. Features: %s',
         heat_fixes.__version__,
         len(types),
         ', '.join(guards) or '(none)',
+        ', '.join(feature.name for feature in features.enabled()),
     )
     _loaded = True
     return types
+
+
+def _select_features() -> None:
+    features.select(opts.get().enabled_features)
+    for name, off in features.features_off.items():
+        if not off.is_chosen:
+            LOG.warning('heat_fixes: the %s feature is off: %s', name, off.why)
 
 
 def _check_options() -> None:

@@ -4,35 +4,9 @@ from typing import Any
 
 from oslo_config import cfg, types
 
-GROUP = 'heat_fixes'
+from heat_fixes import features
 
-# Each is a module in heat_fixes.engine.
-GUARDS = (
-    'operations',
-    'cancellation',
-    'credentials',
-    'lookups',
-    'threads',
-    'sync_points',
-    'worker_pool',
-    'worker_errors',
-    'watchdog',
-    'pacing',
-    'extensions',
-    'finders',
-    'stack_domain',
-    'resume',
-    'scaling',
-    'timeouts',
-    'snapshots',
-    'retain',
-    'kept_values',
-    'suspension',
-    'replacements',
-    'follow_ups',
-    'hooks',
-    'rollbacks',
-)
+GROUP = 'heat_fixes'
 
 
 class _Words(types.List):
@@ -71,6 +45,15 @@ class _AsTyped(types.ConfigType):  # type: ignore[type-arg]
 
 
 OPTS = [
+    cfg.Opt(
+        'enabled_features',
+        type=_Words(types.String(choices=features.NAMES)),
+        default=list(features.NAMES),
+        help='The features to run, separated by commas. "core" always runs. '
+        'Set this to "core" to start with only the three original fixes, and '
+        'add the others as you gain trust in them. "resume" needs "hangs" and '
+        '"create_recovery", and "delete_cleanup" needs "blockers".',
+    ),
     cfg.IntOpt(
         'request_timeout',
         default=120,
@@ -136,9 +119,9 @@ OPTS = [
     ),
     cfg.Opt(
         'disabled_guards',
-        type=_Words(types.String(choices=GUARDS)),
+        type=_Words(types.String(choices=features.GUARDS)),
         default=[],
-        help=f'Engine guards to switch off, of: {", ".join(GUARDS)}.',
+        help=f'Engine guards to switch off, of: {", ".join(features.GUARDS)}.',
     ),
 ]
 for _option in OPTS:

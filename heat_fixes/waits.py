@@ -9,25 +9,44 @@ from typing import Any
 
 from heat_fixes import action_context, clock, errors
 
+# A coroutine for Heat's scheduler, which runs one step of it each second.
+Task = Generator[Any, None, None]
+
+
+def sleep(seconds: float) -> None:
+    """Block the thread, with its worker slot freed, until time or a cancel."""
+    release_worker = action_context.worker_release()
+    with release_worker():
+        while seconds > 0:
+            clock.sleep(min(seconds, 1))
+            seconds -= 1
+            action_context.check_cancel()
+
+
+def pause(seconds: float) -> Task:
+    """Let time pass inside a task, which must yield instead of blocking."""
+    until = clock.now() + seconds
+    while clock.now() < until:
+        yield
+
 
 @contextlib.contextmanager
 def awaiting_reply(reason: str) -> Iterator[None]:
-    """Treat a block that lasts as a ``sleep``, and show its reason.
+    """Free the worker slot and show a reason, if a block lasts long.
 
-    The thread is blocked in a read, so a timer does both for it.
+    The thread is blocked in a read meanwhile, so a timer does both for it.
     """
-    scope, room = (
-        action_context.current(),
-        action_context._state.release_worker,
-    )
+    context = action_context.current()
+    release_worker = action_context.worker_release()
     with contextlib.ExitStack() as waiting:
 
-        def step_aside() -> None:
-            with contextlib.suppress(errors.ServiceUnreachable):  # it is full
-                waiting.enter_context(room())
-            scope.report_wait(reason, action_context.QUIET_SECONDS)
+        def on_long_wait() -> None:
+            # The request has been sent, so a refusal must not end the wait.
+            with contextlib.suppress(errors.ServiceUnreachable):
+                waiting.enter_context(release_worker())
+            context.report_wait(reason, action_context.QUIET_SECONDS)
 
-        timer = threading.Timer(action_context.QUIET_SECONDS, step_aside)
+        timer = threading.Timer(action_context.QUIET_SECONDS, on_long_wait)
         timer.daemon = True
         timer.start()
         try:
@@ -38,44 +57,20 @@ def awaiting_reply(reason: str) -> Iterator[None]:
 
 
 def around_steps(
-    task: Generator[Any, None, None],
-    scope: Callable[[], contextlib.AbstractContextManager[None]],
-) -> Generator[Any, None, None]:
-    """Run each step of one of Heat's tasks in a scope.
+    task: Task, manager: Callable[[], contextlib.AbstractContextManager[None]]
+) -> Task:
+    """Run each step of a task inside a new context manager.
 
-    A legacy stack steps all its resources in turn on one thread, so a scope
-    around the whole task would leak into the others.
+    A legacy stack runs the steps of all its resources in turn on one thread.
+    A ``with`` around the whole task would therefore affect the others too.
     """
     thrown = None
     with contextlib.suppress(StopIteration):
         while True:
-            with scope():
-                pause = task.throw(thrown) if thrown else next(task)
+            with manager():
+                delay = task.throw(thrown) if thrown else next(task)
             try:
                 thrown = None
-                yield pause
+                yield delay
             except BaseException as error:  # a timeout, a cancel or a close
                 thrown = error
-
-
-def pause(seconds: float) -> Generator[Any, None, None]:
-    """``sleep`` for one of Heat's tasks, which must not block."""
-    until = clock.now() + seconds
-    while clock.now() < until:
-        yield
-
-
-def sleep(seconds: float) -> None:
-    with action_context._state.release_worker():
-        while seconds > 0:
-            clock.sleep(min(seconds, 1))
-            seconds -= 1
-            try:
-                for check in action_context._state.interrupts:
-                    check()
-            except BaseException:
-                action_context.current().interruptions += 1
-                raise
-
-
-Task = Generator[Any, None, None]  # what Heat's scheduler steps

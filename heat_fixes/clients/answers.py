@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from typing import NamedTuple
 
+import requests
+
+from heat_fixes import action_context, errors
 from heat_fixes.clients.recovery import resend
+from heat_fixes.text import sanitize
 
 
 class Outcome(enum.Enum):
@@ -23,6 +28,36 @@ class Answer(NamedTuple):
     detail: str = ''
     request_id: str | None = None
     fault: bool = False  # the outcome is unknown after the service's own error
+
+
+_REFUSALS = {
+    400: Outcome.INVALID,
+    404: Outcome.NOT_FOUND,
+    409: Outcome.CONFLICT,
+}
+
+
+def refused(status: int, detail: str) -> Answer:
+    """Return the answer for a request that got an HTTP error status."""
+    return Answer(_REFUSALS.get(status, Outcome.FAILED), detail)
+
+
+def lost(error: errors.OutcomeUnknown) -> Answer:
+    """Return the answer for a request that may or may not have worked."""
+    fault = isinstance(error, errors.ServiceFault)
+    return Answer(Outcome.UNKNOWN, str(error), fault=fault)
+
+
+def ask(send: Callable[[], requests.Response]) -> Answer:
+    """Send a request for a change, once, and return what became of it."""
+    try:
+        with action_context.without_blind_resend():
+            response = send()
+    except errors.OutcomeUnknown as error:
+        return lost(error)
+    if response.ok:
+        return Answer(Outcome.ACCEPTED)
+    return refused(response.status_code, sanitize(response.text))
 
 
 class History(NamedTuple):

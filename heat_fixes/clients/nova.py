@@ -8,7 +8,7 @@ from heat.engine.clients.os import nova
 from novaclient import api_versions
 from oslo_config import cfg
 
-from heat_fixes import errors
+from heat_fixes import errors, features
 from heat_fixes.clients import microversions
 from heat_fixes.text import sanitize
 
@@ -54,6 +54,8 @@ class NovaClientPlugin(nova.NovaClientPlugin):
 
     def check_resize(self, server_id: str, flavor: str) -> bool:
         """Heat 18 to 27 wait for good if no host can take the flavor."""
+        if not features.is_enabled(features.UPDATES):
+            return super().check_resize(server_id, flavor)
         try:
             done = super().check_resize(server_id, flavor)
         except exception.Error:
@@ -68,7 +70,8 @@ class NovaClientPlugin(nova.NovaClientPlugin):
         try:
             return super().check_verify_resize(server_id)
         except exception.ResourceUnknownStatus as error:
-            if error.kwargs['resource_status'] != 'SHUTOFF':
+            is_stopped = error.kwargs['resource_status'] == 'SHUTOFF'
+            if not (is_stopped and features.is_enabled(features.UPDATES)):
                 raise
         return True
 

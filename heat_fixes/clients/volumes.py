@@ -14,6 +14,7 @@ from cinderclient import exceptions as cinder_errors
 from novaclient import exceptions as nova_errors
 
 from heat_fixes import action_context, clock, errors
+from heat_fixes.clients import answers
 from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.kinds.kind import to_epoch
 from heat_fixes.text import sanitize
@@ -234,17 +235,13 @@ def ask(service: str, send: Callable[[], Any]) -> Answer:
         try:
             request_ids = getattr(send(), 'request_ids', None)
         except errors.OutcomeUnknown as error:
-            fault = isinstance(error, errors.ServiceFault)
-            return Answer(Outcome.UNKNOWN, str(error), fault=fault)
+            return answers.lost(error)
         except _CLIENT_ERRORS as error:
-            outcome = {
-                400: Outcome.INVALID,
-                404: Outcome.GIVEN_UP if assumed() else Outcome.NOT_FOUND,
-                409: Outcome.CONFLICT,
-            }.get(int(error.code), Outcome.FAILED)
             said = sanitize(error.message)
             detail = f'{service} answered HTTP {error.code} ({said})'
-            return Answer(outcome, detail)
+            if int(error.code) == 404 and assumed():
+                return Answer(Outcome.GIVEN_UP, detail)
+            return answers.refused(int(error.code), detail)
     known = isinstance(request_ids, list) and request_ids
     return Answer(Outcome.ACCEPTED, '', known[0] if known else None)
 

@@ -4,7 +4,7 @@ import logging
 import os
 import textwrap
 import types
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from heat.common import context, exception
@@ -15,7 +15,14 @@ from oslo_upgradecheck import upgradecheck
 from oslo_upgradecheck.upgradecheck import Code, Result
 
 import heat_fixes
-from heat_fixes import compat, engine, loader, opts, resources, spelling
+from heat_fixes import (
+    compat,
+    features,
+    loader,
+    opts,
+    resources,
+    spelling,
+)
 from heat_fixes.clients import backend
 from heat_fixes.clients.http import session
 
@@ -91,6 +98,15 @@ class Checks(upgradecheck.UpgradeCommands):
         if not self._loaded:
             return _NOT_LOADED
         ours, shadowed = resources.replacements(), []
+        if resources.unsupported:
+            reasons = '; '.join(
+                f'{name} ({why})'
+                for name, why in resources.unsupported.items()
+            )
+            return Result(
+                Code.WARNING,
+                f'Not fixed, because this Heat has changed: {reasons}.',
+            )
         for name, replacement in sorted(ours.items()):
             try:
                 found = (
@@ -110,7 +126,10 @@ class Checks(upgradecheck.UpgradeCommands):
                 f'{cfg.CONF.environment_dir} or from the other plugin, or '
                 "have that plugin subclass heat_fixes' type.",
             )
-        return Result(Code.SUCCESS, f'All {len(ours)} types are replaced.')
+        return Result(
+            Code.SUCCESS,
+            f'All {len(ours)} types of the enabled features are replaced.',
+        )
 
     def _backend(self) -> Result:
         if not self._loaded:
@@ -123,8 +142,16 @@ class Checks(upgradecheck.UpgradeCommands):
         return Result(Code.SUCCESS, f'{details}.')
 
     def _renewal(self) -> Result:
-        why = None
-        if cfg.CONF.deferred_auth_method != 'trusts':
+        off = features.guards_off.get('credentials')
+        code = Code.WARNING
+        if not opts.get().renew_expired_tokens:
+            code, why = (
+                Code.SUCCESS,
+                '[heat_fixes] renew_expired_tokens is false',
+            )
+        elif off:
+            code, why = _code([off]), 'the credentials guard is off'
+        elif cfg.CONF.deferred_auth_method != 'trusts':
             why = 'stacks get no trust. Set deferred_auth_method = trusts'
         elif not _has_trustee():
             why = (
@@ -132,34 +159,48 @@ class Checks(upgradecheck.UpgradeCommands):
                 'password and user_domain_id in [trustee], without which a '
                 'resume needs an auth_encryption_key of your own'
             )
-        elif not opts.get().renew_expired_tokens:
-            why = '[heat_fixes] renew_expired_tokens is false'
         elif not self._loaded:
             return _NOT_LOADED
-        elif 'credentials' in engine.why_off:
-            why = 'the credentials guard is off'
-        if why:
-            return Result(Code.WARNING, f'Tokens are not renewed: {why}.')
-        return Result(Code.SUCCESS, 'Expired tokens are renewed.')
+        else:
+            return Result(Code.SUCCESS, 'Expired tokens are renewed.')
+        return Result(code, f'Tokens are not renewed: {why}.')
+
+    def _features(self) -> Result:
+        if not self._loaded:
+            return _NOT_LOADED
+        return _on_and_off(features.NAMES, features.features_off)
 
     def _guards(self) -> Result:
         if not self._loaded:
             return _NOT_LOADED
-        why = engine.why_off
-        on = ', '.join(g for g in opts.GUARDS if g not in why) or 'none'
-        off = [f' {name} is off: {why[name]}.' for name in why]
-        code = Code.WARNING if off else Code.SUCCESS
-        return Result(code, f'Active: {on}.{"".join(off)}')
+        names = [name for each in features.enabled() for name in each.guards]
+        return _on_and_off(names, features.guards_off)
 
     _upgrade_checks: tuple[Any, ...] = (
         ('Plugin', _plugin),
         ('Heat release', _release),
         ('Options', _options),
+        ('Features', _features),
         ('Resource types', _types),
         ('HTTP policy', _backend),
         ('Token renewal', _renewal),
         ('Engine guards', _guards),
     )
+
+
+def _code(reasons: Iterable[features.Off]) -> Code:
+    """Return a warning, unless the operator has chosen all that is off."""
+    is_chosen = all(reason.is_chosen for reason in reasons)
+    return Code.SUCCESS if is_chosen else Code.WARNING
+
+
+def _on_and_off(names: Sequence[str], off: dict[str, features.Off]) -> Result:
+    """List those of some features or guards that are on, then the others."""
+    active = ', '.join(name for name in names if name not in off) or 'none'
+    reasons = {name: off[name] for name in names if name in off}
+    sentences = [f'{name} is off: {off[name].why}.' for name in reasons]
+    details = ' '.join([f'Active: {active}.', *sentences])
+    return Result(_code(reasons.values()), details)
 
 
 def _has_trustee() -> bool:

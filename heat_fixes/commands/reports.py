@@ -19,9 +19,8 @@ from oslo_utils import timeutils
 
 from heat_fixes import compat, database
 from heat_fixes.commands import leftovers
-from heat_fixes.engine import db
-from heat_fixes.engine.hangs import stalls
 from heat_fixes.follow_ups import record
+from heat_fixes.liveness import judge
 from heat_fixes.text import printable, sanitize
 
 _FOUND, _UNKNOWN = 1, 2  # exit statuses
@@ -71,13 +70,7 @@ def stacks(args: argparse.Namespace) -> list[_Row]:
         .order_by(_Resource.id.desc())
     ):
         unfinished[row.root_stack_id].append(row)
-    live = {
-        each.id
-        for each in db.engines_seen_since(now - datetime.timedelta(1))
-        if not each.deleted_at
-        and (now - each.seen).total_seconds()
-        < stalls.silence_allowed(each.report_interval)
-    }
+    live = judge.with_recent_heartbeat(now)
     found = []
     for root in roots:
         rows = unfinished[root.id]

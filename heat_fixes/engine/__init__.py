@@ -1,54 +1,69 @@
-"""Wraps Heat's internals. One guard a module; what they share is support/."""
+"""The guards, which are the only code that patches Heat's internals.
+
+A guard is one fix to Heat's engine. It is the module ``<feature>/<guard>.py``
+of this package, and ``features.py`` lists it. The other modules here are
+shared by several guards.
+"""
+
+from __future__ import annotations
 
 import importlib
 
 from oslo_log import log as logging
 
-from heat_fixes import opts
+from heat_fixes import features, opts
 from heat_fixes.engine import patch
+from heat_fixes.features import Feature, Off
 
 LOG = logging.getLogger(__name__)
 
-_NEEDS = {
-    'follow_ups': 'operations',
-    'kept_values': 'lookups',
-    'resume': 'watchdog',
-}
-
-why_off: dict[str, str] = {}  # by guard, as of the last install
-
 
 def install() -> list[str]:
-    """Install each guard whole or not at all, and name those that are on."""
-    why_off.clear()
-    for name in opts.GUARDS:
-        if name in opts.get().disabled_guards:
-            why_off[name] = 'it is listed in [heat_fixes] disabled_guards'
-        elif _NEEDS.get(name) in why_off:
-            why_off[name] = f'it needs the {_NEEDS[name]} guard'
-        else:
-            _install(name)
-    return [name for name in opts.GUARDS if name not in why_off]
+    """Install the guards of the enabled features, and return their names.
+
+    Guards are installed in the order of the table of features. Where two wrap
+    the same method, the later guard is therefore the outer one.
+    """
+    features.guards_off.clear()
+    for feature in features.ALL:
+        for guard in feature.guards:
+            if off := _why_unwanted(feature, guard) or _install(
+                feature, guard
+            ):
+                features.guards_off[guard] = off
+    return list(filter(features.has_guard, features.GUARDS))
 
 
-def _install(name: str) -> None:
+def patches_of(feature: Feature, guard: str) -> list[patch.Installable]:
+    """Return a guard's patches, without installing them.
+
+    Raise AttributeError or ImportError if this Heat lacks what they need.
+    """
+    module = importlib.import_module(f'{__name__}.{feature.name}.{guard}')
+    return patch.declared_in(module)
+
+
+def _why_unwanted(feature: Feature, guard: str) -> Off | None:
+    """Return why the configuration leaves a guard off, if it does."""
+    if not features.is_enabled(feature):
+        return Off(f'the {feature.name} feature is off', is_chosen=True)
+    if guard in opts.get().disabled_guards:
+        why = 'it is listed in [heat_fixes] disabled_guards'
+        return Off(why, is_chosen=True)
+    needed = features.GUARD_NEEDS.get(guard)
+    if needed and (off := features.guards_off.get(needed)):
+        return Off(f'it needs the {needed} guard', off.is_chosen)
+    return None
+
+
+def _install(feature: Feature, guard: str) -> Off | None:
+    """Install all of a guard's patches, or else none and return why."""
     try:
-        seams = patch.declared_in(importlib.import_module(_module(name)))
+        patches = patches_of(feature, guard)
     except (AttributeError, ImportError) as error:
-        why_off[name] = f'this Heat lacks what it needs ({error})'
-        LOG.warning('heat_fixes: the %s guard is off: %s', name, why_off[name])
-        return
-    for each in seams:
+        why = f'this Heat lacks what it needs ({error})'
+        LOG.warning('heat_fixes: the %s guard is off: %s', guard, why)
+        return Off(why, is_chosen=False)
+    for each in patches:
         each.install()
-
-
-def _module(name: str) -> str:
-    import glob
-
-    return (
-        __name__
-        + '.'
-        + glob.glob(f'{__path__[0]}/*/{name}.py')[0].split('/')[-2]
-        + '.'
-        + name
-    )
+    return None

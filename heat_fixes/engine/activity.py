@@ -15,8 +15,6 @@ from heat_fixes.engine import patch
 _Work = tuple[str, Optional[str]]
 _nodes: list[_Work] = []
 _starting: list[_Work] = []
-# Parents that wait for a nested stack and hold none of the usual workers.
-set_aside: set[int] = set()
 # How many messages the process can have in hand, if not one for each worker.
 threads = 0
 _lock = threading.Lock()

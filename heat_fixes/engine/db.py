@@ -6,7 +6,6 @@ a stack's status.
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Collection
 from typing import Any
 
@@ -57,19 +56,6 @@ def stacks_in_progress(among: Collection[str] | None = None) -> list[Any]:
         .where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
         # A legacy update's backup is IN_PROGRESS and unlocked for good.
         .where(_Stack.backup.isnot(True))
-    )
-
-
-def engines_seen_since(moment: datetime.datetime) -> list[Any]:
-    service = _models.Service
-    seen = sql.func.coalesce(service.updated_at, service.created_at)
-    return database.rows(
-        sql.select(
-            service.engine_id.label('id'),
-            service.report_interval,
-            seen.label('seen'),
-            service.deleted_at,
-        ).where(seen >= moment)
     )
 
 

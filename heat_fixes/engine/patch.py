@@ -1,49 +1,79 @@
-"""A place in Heat that a guard wraps."""
+"""Monkeypatches that check what they replace.
+
+A guard declares its patches with ``around``, or returns them from a function
+named ``patches``. Nothing in Heat changes until a patch is installed.
+"""
+
+from __future__ import annotations
 
 import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-Proceed = functools.partial[Any]  # makes the call that was wrapped
-_F = TypeVar('_F', bound=Callable[..., Any])
+# Calls the wrapped function with the arguments that its caller gave.
+Proceed = functools.partial[Any]
+_Wrapper = TypeVar('_Wrapper', bound=Callable[..., Any])
+
+
+class Installable(Protocol):
+    """A change to one attribute of a class or module of Heat's."""
+
+    @property
+    def owner(self) -> object:
+        """The class or module that is changed."""
+
+    @property
+    def name(self) -> str:
+        """The attribute that is changed."""
+
+    def install(self) -> None:
+        """Make the change. A second call changes nothing more."""
 
 
 class Patch:
-    """Raises AttributeError unless the place is as the guard expects.
+    """Wraps a function, method or property of Heat's.
 
-    The wrapper is given ``proceed``, and then those of the call's arguments
-    that it has parameters for: the first under any name, and the others under
-    Heat's. One with a default may be missing from some releases of Heat.
+    The wrapper is given ``proceed``, and then only those of the call's
+    arguments that it has parameters for. The first of them, usually ``self``,
+    may have any name. The others must have the names that Heat gives them.
+    A parameter with a default may be missing from some releases of Heat.
+
+    The constructor raises AttributeError if the attribute, or an argument that
+    the wrapper asks for, does not exist in this Heat.
     """
 
     def __init__(
-        self, owner: Any, name: str, wrapper: Callable[..., Any]
+        self, owner: object, name: str, wrapper: Callable[..., Any]
     ) -> None:
-        self._owner, self._name, self._wrapper = owner, name, wrapper
+        self.owner, self.name, self._wrapper = owner, name, wrapper
         theirs = inspect.signature(self._original()).parameters
         ours = list(inspect.signature(wrapper).parameters.values())[1:]
         self._positions = list(theirs)
-        self._wanted = [*theirs][: len(ours[:1])] + [p.name for p in ours[1:]]
+        self._wanted = [parameter.name for parameter in ours]
+        if ours:
+            self._wanted[:1] = self._positions[:1]
         self._defaults = {
-            each.name: each.default
-            for each in (*ours, *theirs.values())
-            if each.default is not each.empty
+            parameter.name: parameter.default
+            for parameter in (*ours, *theirs.values())
+            if parameter.default is not parameter.empty
         }
         if missing := set(self._wanted) - {*theirs, *self._defaults}:
             raise AttributeError(f'{name} takes no {", ".join(missing)}')
 
     def _attribute(self) -> Any:
-        return inspect.getattr_static(self._owner, self._name)
+        return inspect.getattr_static(self.owner, self.name)
 
-    def _original(self) -> Any:
+    def _original(self) -> Callable[..., Any]:
+        """Return the plain function inside a property or a classmethod."""
         attribute = self._attribute()
-        if isinstance(attribute, property):
+        if isinstance(attribute, property) and attribute.fget:
             return attribute.fget
         return getattr(attribute, '__func__', attribute)
 
     def install(self) -> None:
+        """Put the wrapper in place, unless it is there already."""
         original, wrapper = self._original(), self._wrapper
         installed = getattr(original, '_heat_fixes', ())
         if wrapper in installed:
@@ -56,40 +86,52 @@ class Patch:
             return wrapper(proceed, *(given[name] for name in self._wanted))
 
         vars(wrapped)['_heat_fixes'] = (*installed, wrapper)
-        kind = type(self._attribute())
-        plain = kind not in (property, classmethod)
-        setattr(self._owner, self._name, wrapped if plain else kind(wrapped))
+        descriptor = type(self._attribute())
+        if descriptor in (property, classmethod):
+            setattr(self.owner, self.name, descriptor(wrapped))
+        else:
+            setattr(self.owner, self.name, wrapped)
 
 
-def around(owner: Any, *names: str) -> Callable[[_F], _F]:
-    """Declare a function as the wrapper of some of an owner's methods."""
+class SetAttribute(NamedTuple):
+    """Sets an attribute of Heat's, where there is no function to wrap."""
 
-    def declare(wrapper: _F) -> _F:
-        places = vars(wrapper).setdefault('places', [])
-        places += [(owner, name) for name in names]
+    owner: object
+    name: str
+    value: object
+
+    def install(self) -> None:
+        """Set the attribute."""
+        setattr(self.owner, self.name, self.value)
+
+
+def around(owner: object, *names: str) -> Callable[[_Wrapper], _Wrapper]:
+    """Declare a function as the wrapper of some of an owner's methods.
+
+    ``Patch`` says which arguments the function is given.
+    """
+
+    def declare(wrapper: _Wrapper) -> _Wrapper:
+        targets = vars(wrapper).setdefault('targets', [])
+        targets += [(owner, name) for name in names]
         return wrapper
 
     return declare
 
 
-def declared_in(module: types.ModuleType) -> list[Any]:
-    """A module's seams: those of ``around``, and those of its ``patches()``."""
-    functions = filter(inspect.isfunction, vars(module).values())
-    return [
+def declared_in(module: types.ModuleType) -> list[Installable]:
+    """Return the patches of a module's ``around`` and of its ``patches()``."""
+    found: list[Installable] = [
         Patch(owner, name, wrapper)
-        for wrapper in functions
-        for owner, name in getattr(wrapper, 'places', ())
-    ] + getattr(module, 'patches', list)()
-
-
-class SetAttribute:
-    """Sets an attribute, where there is no function to wrap."""
-
-    def __init__(self, owner: Any, name: str, value: object) -> None:
-        self.install = functools.partial(setattr, owner, name, value)
+        for wrapper in filter(inspect.isfunction, vars(module).values())
+        for owner, name in getattr(wrapper, 'targets', ())
+    ]
+    if hasattr(module, 'patches'):
+        found += module.patches()
+    return found
 
 
 def require(owner: object, *names: str) -> None:
-    """Check for what a guard uses but does not wrap."""
+    """Raise AttributeError if Heat lacks what a guard calls but does not wrap."""
     for name in names:
         getattr(owner, name)

@@ -18,7 +18,15 @@ from heat.common import exception
 from heat.objects import user_creds
 from keystoneauth1 import access, exceptions
 
-from heat_fixes import action_context, clock, compat, database, errors, opts
+from heat_fixes import (
+    action_context,
+    clock,
+    compat,
+    database,
+    errors,
+    features,
+    opts,
+)
 from heat_fixes.clients.auth import renewal, trusts
 from heat_fixes.clients.http import session
 from heat_fixes.follow_ups import notices, record, store
@@ -51,10 +59,9 @@ class _Gone(Refused):
 )
 def refusal(context: Any, root: Any) -> str | None:
     """Why an operation's follow-ups may not act on its stack's trust."""
-    options = opts.get()
-    if {'follow_ups', 'operations'} & set(options.disabled_guards):
+    if not features.has_guard('follow_ups'):
         return 'the follow_ups guard is off'
-    if not options.renew_expired_tokens:
+    if not opts.get().renew_expired_tokens:
         return '[heat_fixes] renew_expired_tokens is false'
     if context.project_id != root.tenant_id:
         return "the caller is not in the stack's project"

@@ -8,6 +8,10 @@ from collections.abc import Iterator
 from heat_fixes.kinds import neutron
 from heat_fixes.kinds.kind import ApiObject, Cloud, IncompleteList, Kind
 
+# For ``is_on``, if the request's networks are not known. No server with a port
+# is on these.
+UNKNOWN_NETWORKS = {'count': -1, 'ids': []}
+
 
 def _servers(
     cloud: Cloud, kind: Kind, match: ApiObject

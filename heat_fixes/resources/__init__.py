@@ -1,16 +1,59 @@
-"""Subclasses of Heat's types, and the state machines that they share."""
+"""The plugin's subclasses of Heat's resource types, and what they share."""
+
+from __future__ import annotations
 
 import importlib
 
-_MODULES = 'cinder.attachment cinder.volume neutron nova.keypair nova.server nova.server_group octavia.types orchestration'
+from heat.engine.resource import Resource
+from oslo_log import log as logging
+
+from heat_fixes import features
+from heat_fixes.resources import overrides
+
+LOG = logging.getLogger(__name__)
+
+# Each of these modules has a dictionary TYPES, of its classes by type name.
+_MODULES = (
+    'cinder.attachment',
+    'cinder.volume',
+    'neutron',
+    'nova.instance',
+    'nova.keypair',
+    'nova.server',
+    'nova.server_group',
+    'octavia.types',
+    'orchestration',
+)
+
+# Why each type that an enabled feature lists is left as it is in stock Heat.
+unsupported: dict[str, str] = {}
 
 
-def replacements() -> dict[str, type]:
-    """Not ``resource_mapping``, which Heat would call in any copy it finds."""
-    types: dict[str, type] = {}
-    for name in _MODULES.split():
+def all_types() -> dict[str, type[Resource]]:
+    """Return every class of the plugin by type name, enabled or not."""
+    types: dict[str, type[Resource]] = {}
+    for name in _MODULES:
         types |= importlib.import_module(f'{__name__}.{name}').TYPES
-    for replacement in types.values():
-        # Heat shows a class's docstring to users as the type's description.
-        replacement.__doc__ = replacement.__bases__[-1].__doc__
     return types
+
+
+def replacements() -> dict[str, type[Resource]]:
+    """Return the classes that are to replace Heat's, by type name.
+
+    Those are the types of the enabled features, except any that overrides a
+    method which this Heat lacks. The function is not named
+    ``resource_mapping``, because Heat would call that in any module that it
+    finds under ``plugin_dirs``.
+    """
+    unsupported.clear()
+    classes, chosen = all_types(), {}
+    for name in sorted(features.enabled_types()):
+        replacement = classes[name]
+        if why := ', '.join(overrides.mismatches(replacement)):
+            unsupported[name] = why
+            LOG.warning('heat_fixes: %s is not replaced: %s', name, why)
+        else:
+            # Heat shows the docstring to users as the type's description.
+            replacement.__doc__ = replacement.__bases__[-1].__doc__
+            chosen[name] = replacement
+    return chosen

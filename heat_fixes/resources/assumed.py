@@ -9,6 +9,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from heat.engine.resource import Resource
+from heat.engine.resources.aws.ec2 import subnet, vpc
+
+from heat_fixes import action_context
 from heat_fixes.action_context import ActionContext
 from heat_fixes.clients import cloud
 from heat_fixes.clients.http import services
@@ -16,6 +20,15 @@ from heat_fixes.follow_ups import record
 from heat_fixes.kinds import catalog
 from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import leftovers
+
+
+def may_assume_for(resource: Resource) -> bool:
+    """Return whether a resource's delete may take its objects as gone.
+
+    Heat finds a VPC's router by its name. No follow-up could do that, and so
+    none could finish the delete of a VPC or of a subnet in one.
+    """
+    return not isinstance(resource, (vpc.VPC, subnet.Subnet))
 
 
 def record_all(
@@ -64,3 +77,12 @@ def _locate(
     if is_misled or service not in catalog.FOLLOWED_SERVICES:
         return None
     return cloud.kind_at(resource, service, collection)
+
+
+def leave_port_with_server(port_id: str) -> bool:
+    """Follow a port up with a server that was assumed gone, and has it."""
+    scope = action_context.current()
+    urls = [url for url in scope.deletes if url.endswith(port_id)]
+    if is_assumed := bool(scope.assumptions and urls):
+        scope.assume(urls[0], 'its server is assumed gone, and still has it')
+    return is_assumed

@@ -12,7 +12,7 @@ from heat.engine import stack
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from heat_fixes import action_context, clock, errors, waits
+from heat_fixes import action_context, clock, errors, features, waits
 from heat_fixes.clients import cloud
 from heat_fixes.follow_ups import notices, record
 from heat_fixes.follow_ups.record import Record
@@ -69,7 +69,7 @@ def explained(resource: Any, delete: Callable[[], Task]) -> Task:
             own = _own_leftover(resource, said)
             if not (own and _is_going(own) and clock.now() < deadline):
                 lead = _lead(own) if own else ''
-                error.message = lead + said + _elsewhere(resource, said)
+                error.message = lead + said + _elsewhere(resource, error)
                 raise
         action_context.current().report_wait(
             f'for the delete of {own.object_id}'
@@ -100,9 +100,12 @@ def _lead(own: Record) -> str:
     )
 
 
-def _elsewhere(resource: Any, said: str) -> str:
+def _elsewhere(resource: Any, error: Exception) -> str:
     """What would stop the rest of the stack's delete, to add to a reason."""
-    refused_by = getattr(resource, '_blockers', ())
+    if not features.is_enabled(features.BLOCKERS):
+        return ''
+    said = str(error)
+    refused_by = error.blockers if isinstance(error, errors.InUse) else ()
     if refused_by and all(each.is_own for each in refused_by):
         return ''  # which will pass
     held = _survey(resource)

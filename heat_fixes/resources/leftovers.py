@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import time
 from typing import Any
 
 from heat.engine import event, stack
 from heat.engine import resource as resources
-from oslo_utils import uuidutils
+from heat.engine.resource import Resource
+from heat.engine.resources.stack_resource import StackResource
 
 from heat_fixes import database, resource_data
 from heat_fixes.action_context import ActionContext
@@ -19,6 +19,7 @@ from heat_fixes.follow_ups import record as records
 from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import catalog, cinder, nova, survey
 from heat_fixes.kinds.kind import Kind, ids_in
+from heat_fixes.resources.base import PluginResource
 from heat_fixes.text import shell_line
 
 # A follow-up's row holds 65,535 bytes.
@@ -172,34 +173,17 @@ def close_attachment(resource: Any, server_id: str, volume_id: str) -> bool:
     return False
 
 
-def _given(resource: Any) -> dict[str, Any]:
-    with contextlib.suppress(Exception):  # they may name what has gone
-        return resource.frozen_definition()._properties or {}
-    return {}
-
-
-def kind_of(resource: Any) -> Kind | None:
-    """The kind of a resource's own object, under its parent if known."""
-    if hasattr(resource, 'server_id'):
-        server_id = resource.server_id()
-        is_id = uuidutils.is_uuid_like(server_id)
-        return nova.ATTACHMENT.under(server_id) if is_id else nova.ATTACHMENT
-    if not getattr(resource, 'creates', None):
-        return None
-    kind = resource.creates[0]
-    given = _given(resource) | {
-        'stored': resource.data().get(resource_data.PARENT)
-    }
-    # Never a name, which may lead elsewhere, or pass for an option.
-    keys = 'stored', 'pool', 'l7policy'
-    parents = filter(uuidutils.is_uuid_like, map(given.get, keys))
-    return next(map(kind.under, parents), kind)
+def kind_of(resource: Resource) -> Kind | None:
+    """Return the kind of a resource's own object, if its type knows it."""
+    if isinstance(resource, PluginResource):
+        return resource.own_kind()
+    return None
 
 
 def removal(resource: Any, physical_id: str) -> str:
     """The command that removes a resource's object, if one is known."""
     kind = kind_of(resource)
-    if kind is None and physical_id and hasattr(resource, 'nested'):
+    if kind is None and physical_id and isinstance(resource, StackResource):
         return shell_line('stack', 'delete', physical_id)
     owner = resource.data().get(resource_data.KEY_OWNER)
     kind = kind or survey.BY_TYPE.get(resource.type())

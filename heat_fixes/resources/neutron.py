@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from heat.engine.resource import Resource
 from heat.engine.resources.aws.ec2 import security_group as aws_group
 from heat.engine.resources.aws.ec2 import subnet as aws_subnet
 from heat.engine.resources.aws.ec2 import vpc
@@ -23,12 +24,12 @@ from heat.engine.resources.openstack.neutron import (
 )
 from neutronclient.common import exceptions as neutron_errors
 
-from heat_fixes import action_context, errors
+from heat_fixes import action_context, errors, features
 from heat_fixes.clients import cloud
 from heat_fixes.clients.recovery import proof, resend
 from heat_fixes.kinds import neutron as kinds
-from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.resources import blockers, ownership, siblings
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.text import sanitize
 
@@ -36,12 +37,11 @@ from heat_fixes.text import sanitize
 class NamesBlockers(siblings.AwaitsSiblings, journaled.JournaledResource):
     """Says what is in the way when Neutron refuses a delete."""
 
-    _blockers: tuple[Blocker, ...] = ()  # of the last refusal
-
+    @overrides(features.BLOCKERS)
     def handle_delete(self) -> Any:
         kind = self.creates[0]
         try:
-            return self._remove()
+            return super().handle_delete()
         except Exception as error:
             # Neutron 29 forbids the delete of a port that a server has.
             forbidden = kind is kinds.PORT and isinstance(
@@ -54,16 +54,20 @@ class NamesBlockers(siblings.AwaitsSiblings, journaled.JournaledResource):
             found = blockers.diagnose(self, kind)
             if forbidden and not found.blockers:
                 raise
-            self._blockers = found.blockers or ()
             raise errors.InUse(
-                message=f'{found.lead()}. Neutron cannot delete '
+                f'{found.lead()}. Neutron cannot delete '
                 f'{kind.name} {sanitize(self.resource_id)}. '
-                f'{found.reason()} Neutron said "{sanitize(error)}"'
+                f'{found.reason()} Neutron said "{sanitize(error)}"',
+                found.blockers or (),
             ) from error
 
-    def _awaited(self, error: Exception) -> str | None:
+    def awaited_change(self, error: Exception) -> str | None:
         """Templates often leave out an order that Neutron insists on."""
-        if not (isinstance(error, errors.InUse) and self._blockers):
+        if not (
+            features.is_enabled(features.DELETE_CLEANUP)
+            and isinstance(error, errors.InUse)
+            and error.blockers
+        ):
             return None
         going = all(
             each.is_own
@@ -71,19 +75,15 @@ class NamesBlockers(siblings.AwaitsSiblings, journaled.JournaledResource):
                 ownership.will_be_deleted(self, key)
                 for key in each.goes_with or [each.id]
             )
-            for each in self._blockers
+            for each in error.blockers
         )
-        first = self._blockers[0]
+        first = error.blockers[0]
         return f'for the delete of {first.kind} {first.id}' if going else None
 
-    def _remove(self) -> Any:
-        return super().handle_delete()
 
-
-class _SecurityGroup(NamesBlockers):
-    creates = (kinds.SECURITY_GROUP,)
-
-    def _remove(self) -> None:
+class _DeletesRulesWithGroup(Resource):
+    @overrides(features.DELETE_CLEANUP)
+    def handle_delete(self) -> None:
         # Heat 18 to 27 first delete every rule, and so cut off the workload
         # that keeps the group alive. Neutron removes a group's rules with it,
         # and the rules of other groups that refer to it.
@@ -100,14 +100,7 @@ class ProviderNet(NamesBlockers, provider_net.ProviderNet):
     creates = (kinds.NETWORK,)
 
 
-class _HasVpcRouter(NamesBlockers):
-    def handle_delete(self) -> Any:
-        """Heat finds the router by name, so no follow-up could finish this."""
-        with action_context.assuming_nothing():
-            return super().handle_delete()
-
-
-class VPC(_HasVpcRouter, vpc.VPC):
+class VPC(NamesBlockers, vpc.VPC):
     creates = kinds.NETWORK, kinds.ROUTER
 
 
@@ -115,9 +108,10 @@ class Subnet(NamesBlockers, subnet.Subnet):
     creates = (kinds.SUBNET,)
 
 
-class AwsSubnet(_HasVpcRouter, aws_subnet.Subnet):
+class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
     creates = (kinds.SUBNET,)
 
+    @overrides(features.RESUME)
     def handle_create(self) -> None:
         """A create that is resumed may have put it on the router already."""
         try:
@@ -141,7 +135,12 @@ def _opens(rule: Any) -> list[str]:
     return [str(rule.get(key)).lower() for key in keys]
 
 
-class SecurityGroup(_SecurityGroup, security_group.SecurityGroup):
+class SecurityGroup(
+    NamesBlockers, _DeletesRulesWithGroup, security_group.SecurityGroup
+):
+    creates = (kinds.SECURITY_GROUP,)
+
+    @overrides(features.UPDATES)
     def handle_update(
         self, json_snippet: Any, tmpl_diff: Any, prop_diff: dict[str, Any]
     ) -> Any:
@@ -167,8 +166,10 @@ class SecurityGroup(_SecurityGroup, security_group.SecurityGroup):
             return super().handle_update(json_snippet, tmpl_diff, prop_diff)
 
 
-class AwsSecurityGroup(_SecurityGroup, aws_group.SecurityGroup):
-    pass
+class AwsSecurityGroup(
+    NamesBlockers, _DeletesRulesWithGroup, aws_group.SecurityGroup
+):
+    creates = (kinds.SECURITY_GROUP,)
 
 
 class SecurityGroupRule(
@@ -181,17 +182,27 @@ class Router(NamesBlockers, router.Router):
     creates = (kinds.ROUTER,)
 
 
-class RouterInterface(NamesBlockers, router.RouterInterface):
+class _RemovesInterfaceOnce(Resource):
+    @overrides(features.DELETE_CLEANUP)
+    def handle_delete(self) -> None:
+        """Remove a router's interface, and check for it after a lost reply."""
+        remove = super().handle_delete
+
+        def send() -> bool:
+            remove()
+            return True
+
+        def has_gone() -> bool | None:
+            ports = kinds.interface_ports(cloud.of(self), self.resource_id)
+            return None if ports else True
+
+        resend.until_settled(send, has_gone, settle=2)
+
+
+class RouterInterface(
+    NamesBlockers, _RemovesInterfaceOnce, router.RouterInterface
+):
     creates = (kinds.ROUTER_INTERFACE,)
-
-    def _remove(self) -> Any:
-        remove = super()._remove
-        resend.until_settled(
-            lambda: remove() or True, lambda: not self._interfaces() or None, 2
-        )
-
-    def _interfaces(self) -> list[Any]:
-        return kinds.interface_ports(cloud.of(self), self.resource_id)
 
 
 class Port(NamesBlockers, port.Port):

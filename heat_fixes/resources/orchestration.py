@@ -11,14 +11,15 @@ from heat.engine.resources.openstack.heat import (
     structured_config,
 )
 
-from heat_fixes import action_context
-from heat_fixes.clients.auth import renewal
+from heat_fixes import action_context, features
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.text import sanitize
 
 
 class _SaysWhatItAwaits(resource.Resource):
     """Heat 18 to 27 wait for a deployment without a word."""
 
+    @overrides(features.HANGS)
     def _check_complete(self) -> Any:
         done = super()._check_complete()
         if not done:
@@ -29,6 +30,7 @@ class _SaysWhatItAwaits(resource.Resource):
             )
         return done
 
+    @overrides(features.HANGS)
     def _server_exists(self, sd: Any) -> bool:
         """Nova may go on showing a deleted server."""
         with contextlib.suppress(exception.EntityNotFound):
@@ -50,12 +52,7 @@ class StructuredDeployment(
 
 
 class RemoteStack(remote_stack.RemoteStack):
-    def _prepare_region_context(self) -> Any:
-        """In Heat 18 to 27 this context knows nothing of its stack's trust."""
-        context = super()._prepare_region_context()
-        renewal.link(context, self.stack)
-        return context
-
+    @overrides(features.UPDATES)
     def _needs_update(self, *args: Any, **kwargs: Any) -> bool:
         """Heat 18 to 27 send an update to a stack that they have deleted."""
         if self.state == (self.DELETE, self.COMPLETE):

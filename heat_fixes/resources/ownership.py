@@ -11,6 +11,8 @@ import cachetools
 from heat.common import exception
 from heat.engine import environment
 from heat.engine import resource as engine_resource
+from heat.engine.resource import Resource
+from heat.engine.resources.stack_resource import StackResource
 from heat.objects import resource as resources
 from heat.objects import stack as stacks
 
@@ -147,3 +149,11 @@ def _others_are_at_work(waiter: Any) -> bool:
             with _lock:
                 _working[key] = True
     return working
+
+
+def is_parent_of_a_stack(resource: Resource) -> bool:
+    """Return whether a resource waits for a nested or a remote stack."""
+    return (
+        isinstance(resource, StackResource)
+        or resource.default_client_name == 'heat'
+    )

@@ -1,29 +1,42 @@
-"""The one loop: look, and then act at most once for each poll."""
+"""The one polling loop: observe the cloud, then send at most one request."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from heat_fixes import action_context, clock, errors
 from heat_fixes.clients.answers import Answer, History, Outcome
-from heat_fixes.resources import poll_interval
+from heat_fixes.clients.recovery import resend
+from heat_fixes.resources.poll_interval import PollInterval
 from heat_fixes.waits import Task
 
-_PAUSE_SECONDS = 2
-_REFUSAL_SECONDS = 120
-_WORK_SECONDS = 180  # libvirt gives up on a guest after 160
+# The timer for how long the cloud has shown no effect of the last request.
+UNCHANGED = 'unchanged'
+
+# A refused request is sent again after this pause, for this long.
+_PAUSE_SECONDS, _REFUSAL_SECONDS = 2, 120
+# An accepted request is given this long, as libvirt gives a guest 160 seconds.
+_WORK_SECONDS = 180
 _MOST_ACCEPTED = 2
 
 
 def failure(task: str, why: str, next_step: str = '') -> errors.Blocked:
-    """An event keeps 255 characters, so the next step leads."""
+    """Return the error for a task that cannot be done.
+
+    The user's next step comes first, because an event keeps 255 characters.
+    """
     lead = f'{next_step}: ' if next_step else ''
     return errors.Blocked(f'Failed to {task} - {lead}{why}')
 
 
 class Reconciler:
-    """Sees one change through. A subclass gives ``reconcile``."""
+    """Sees one change to the cloud through, one poll at a time.
+
+    A subclass sets ``task`` and implements ``step``. The base class keeps the
+    history of the requests and the named timers, spaces the polls out, and
+    shows the reason for a long wait as an event.
+    """
 
     task: str  # such as 'detach volume V from server S'
 
@@ -31,80 +44,124 @@ class Reconciler:
         self.now = now
         self.history = History()
         self._started: float | None = None
-        self._interval = poll_interval.PollInterval(now)
+        self._interval = PollInterval(now)
         self._reason: str | None = None
+        self._timers: dict[str, float] = {}  # when each condition began
+        self._timers_used: set[str] = set()  # in the current step
 
-    def reconcile(self) -> str | None:
-        """Return what is being waited for, or None when done."""
+    def step(self) -> str | None:
+        """Observe the cloud, and send at most one request.
+
+        Return what is being waited for, or None when the change is complete.
+        """
         raise NotImplementedError
 
+    def if_stuck(self, reason: str) -> str:
+        """Return the user's next step, should the given wait never end."""
+        return ''
+
+    def poll(self) -> bool:
+        """Take a step if one is due, and return whether the change is done."""
+        if self._interval.resting:
+            return False
+        if self._started is None:
+            self._started = self.now()
+        self._timers_used = set()
+        with self._interval.looking():
+            reason = self.step()
+        self._timers = {key: self._timers[key] for key in self._timers_used}
+        # A reason that lasts for only one poll is not worth an event.
+        previous, self._reason = self._reason, reason
+        if reason is not None and reason == previous:
+            message = f'to {self.task}, since {reason}'
+            if advice := self.if_stuck(reason):
+                message += f'. {advice}'
+            action_context.current().report_wait(message, self.elapsed)
+        return reason is None
+
+    def run(self) -> Task:
+        """Poll until the change is complete, as one of Heat's tasks."""
+        while not self.poll():
+            yield
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds since the first poll."""
+        return self.now() - (self._started or 0)
+
+    def has_persisted(
+        self, condition: str, seconds: float = resend.SETTLE_SECONDS
+    ) -> bool:
+        """Return whether a condition has held in every step for so long.
+
+        The first call starts the condition's timer. A step that does not make
+        this call resets the timer.
+        """
+        self._timers_used.add(condition)
+        now = self.now()
+        return now - self._timers.setdefault(condition, now) >= seconds
+
+    def postpone(self, condition: str, seconds: float = 60) -> None:
+        """Restart a condition's timer, so many seconds from now."""
+        self._timers[condition] = self.now() + seconds
+
+    def note(self, answer: Answer) -> None:
+        """Record what became of a request, and raise if it failed for good."""
+        if answer.outcome is Outcome.FAILED:
+            raise self.failure(answer.detail)
+        self.history = self.history.after(answer, self.now())
+        self._timers_used.discard(UNCHANGED)  # each request has its own timer
+
+    def resend_delay(self, unchanged_seconds: float = 0) -> str | None:
+        """Return why a request with no effect is not yet to be sent again.
+
+        ``resend.Losses`` has the rule. The cloud must also have stayed as it
+        is for ``unchanged_seconds``. Raise if too many requests were lost.
+        """
+        now, losses = self.now(), self.history.losses
+        if losses.are_exhausted(now):
+            raise self.failure(self.history.last.detail)
+        is_at_rest = self.has_persisted(UNCHANGED, unchanged_seconds)
+        if is_at_rest and now >= losses.resend_at():
+            return None
+        return 'the last request may still take effect'
+
     def send_when_due(self, send: Callable[[], Answer]) -> str:
-        """Make a request whose effect does not show, unless one may yet work.
+        """Send a request, unless an earlier one may still take effect.
 
         Return what is being waited for. Raise if no request can succeed.
         """
         history, now = self.history, self.now()
-        since, said = now - history.last_at, history.last.detail
+        since, detail = now - history.last_at, history.last.detail
         if history.ended(Outcome.ACCEPTED):
             if since < _WORK_SECONDS:
                 return 'the service is at work on it'
             if history.accepted >= _MOST_ACCEPTED:
                 raise self.failure('it was accepted, and nothing came of it.')
         elif history.ended(Outcome.UNKNOWN):
-            if history.losses.are_exhausted(now):
-                raise self.failure(said)
-            if now < history.losses.resend_at():
-                return 'the last request may still take effect'
-        elif history.sent:
+            if reason := self.resend_delay():
+                return reason
+        elif history.sent:  # and was refused
             if now - history.same_since >= _REFUSAL_SECONDS:
-                raise self.failure(said)
+                raise self.failure(detail)
             if since < _PAUSE_SECONDS:
-                return said
+                return detail
         self.note(send())
         return self.history.last.detail or 'the service is at work on it'
 
-    def if_stuck(self, reason: str) -> str:
-        """The next step, should a wait never end."""
-        return ''
-
-    def poll(self) -> bool:
-        if self._interval.resting:
-            return False
-        if self._started is None:
-            self._started = self.now()
-        with self._interval.looking():
-            reason = self.reconcile()
-        # A reason that lasts for only one poll is not worth an event.
-        previous, self._reason = self._reason, reason
-        if reason is not None and reason == previous:
-            advice = self.if_stuck(reason)
-            action_context.current().report_wait(
-                f'to {self.task}, since {reason}{advice and ". "}{advice}',
-                self.elapsed,
-            )
-        return reason is None
-
-    def run(self) -> Task:
-        """Poll until done, as one of Heat's tasks."""
-        while not self.poll():
-            yield
-
-    @property
-    def elapsed(self) -> float:
-        return self.now() - (self._started or 0)
-
-    def note(self, answer: Answer) -> None:
-        """Record an answer, and fail on one that cannot pass."""
-        if answer.outcome is Outcome.FAILED:
-            raise self.failure(answer.detail)
-        self.history = self.history.after(answer, self.now())
-
     def failure(self, why: str, next_step: str = '') -> errors.Blocked:
+        """Return the error that says why the task cannot be done."""
         return failure(self.task, why, next_step)
 
 
-def poll_in_turn(machines: list[Any]) -> bool:
-    """Drop each reconciler as it finishes, and start the next at once."""
-    while machines and machines[0].poll():
-        del machines[0]
-    return not machines
+_Reconciler = TypeVar('_Reconciler', bound=Reconciler)
+
+
+def poll_in_turn(reconcilers: list[_Reconciler]) -> bool:
+    """Poll the first unfinished reconciler, and return whether all are done.
+
+    Each is removed from the list as it finishes, and the next starts at once.
+    """
+    while reconcilers and reconcilers[0].poll():
+        del reconcilers[0]
+    return not reconcilers

@@ -1,51 +1,51 @@
-"""Waiting for another resource of the stack that no dependency names."""
+"""Waits for another resource of the stack that no dependency names."""
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from typing import Any
-
-from heat_fixes import waits
-from heat_fixes.action_context import ActionContext
+from heat_fixes import action_context, features, waits
 from heat_fixes.resources import ownership
-from heat_fixes.resources.base import PluginResource
+from heat_fixes.resources.base import PluginResource, Retry
 
 _PAUSE_SECONDS = 4
-# Between two resources, the stack's work is only a message.
+# A stack that looks idle for less than this may only be between two resources,
+# with the next one's message still in the queue.
 _IDLE_SECONDS = 10
 
 
 class AwaitsSiblings(PluginResource):
     """Tries a refused action again while the rest of the stack is at work."""
 
-    def _awaited(self, error: Exception) -> str | None:
-        """What would end a refusal, if another resource may bring it about."""
+    def awaited_change(self, error: Exception) -> str | None:
+        """Describe what another resource may do to end a refusal, if any."""
         raise NotImplementedError
 
-    def action_handler_task(
-        self, *args: Any, **kwargs: Any
-    ) -> Generator[Any, None, None]:
-        scope, idleness = ActionContext(self), ownership.Idleness(self)
-        while True:
-            try:
-                yield from super().action_handler_task(*args, **kwargs)
-                break
-            except Exception as error:
-                awaited = self._awaited(error)
-                if not awaited or idleness.seconds() >= _IDLE_SECONDS:
-                    raise
-            scope.report_wait(awaited)
-            yield from waits.pause(_PAUSE_SECONDS)
+    def before_action(self, action: str) -> None:
+        """Start to measure for how long the rest of the stack is idle."""
+        self._idleness = ownership.Idleness(self)
+        super().before_action(action)
+
+    def on_error(self, action: str, error: Exception) -> Retry:
+        """Pause and try again, if another resource may end the refusal."""
+        awaited = self.awaited_change(error)
+        if not awaited or self._idleness.seconds() >= _IDLE_SECONDS:
+            return (yield from super().on_error(action, error))
+        action_context.current().report_wait(awaited)
+        yield from waits.pause(_PAUSE_SECONDS)
+        return True
 
 
 class AwaitsRouter(AwaitsSiblings):
-    """Heat 18 to 27 infer this order only within one simple template."""
+    """Associates a floating IP only once its subnet has been given a router.
 
-    def _awaited(self, error: Exception) -> str | None:
-        unreachable = (
-            self.action == self.CREATE
+    Heat 18 to 27 infer this order only within one simple template.
+    """
+
+    def awaited_change(self, error: Exception) -> str | None:
+        """Recognise Neutron's refusal of a port that no router reaches."""
+        if (
+            features.is_enabled(features.UPDATES)
+            and self.action == self.CREATE
             and 'is not reachable from subnet' in str(error)
-        )
-        return (
-            'for its subnet to be joined to a router' if unreachable else None
-        )
+        ):
+            return 'for its subnet to be joined to a router'
+        return None

@@ -9,13 +9,14 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from heat_fixes import action_context, resource_data
+from heat_fixes import action_context, features, resource_data
 from heat_fixes.clients import cloud
 from heat_fixes.clients.recovery import proof
 from heat_fixes.follow_ups import record, store
 from heat_fixes.kinds import cinder, glance
 from heat_fixes.resources import leftovers
 from heat_fixes.resources.base import PluginResource
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.waits import Task
 
 # By the key under which Heat has the last copy in a resource's data.
@@ -36,7 +37,9 @@ def why_kept(rsrc: Any) -> str:
 
 class StackSnapshotMixin(PluginResource):
     _was_being_copied = False
+    _unfinished_copies: dict[str, str] = {}  # which go with this delete
 
+    @overrides(features.DELETE_CLEANUP)
     def handle_snapshot(self) -> Any:
         self._record_lost_copy()
         self.data_set(resource_data.COPYING, 'true')
@@ -50,6 +53,7 @@ class StackSnapshotMixin(PluginResource):
             why = 'The engine died as it asked for an image or a backup of it'
             leftovers.record(self, record.POSSIBLY_LEFT, '', why)
 
+    @overrides(features.DELETE_CLEANUP)
     def handle_delete_snapshot(self, snapshot: Any) -> Any:
         """So that the resource names only a copy that is yet to be deleted."""
         deleting = super().handle_delete_snapshot(snapshot)
@@ -61,10 +65,14 @@ class StackSnapshotMixin(PluginResource):
     def _copies(self) -> dict[str, str]:
         return {key: self.data()[key] for key in KINDS.keys() & self.data()}
 
+    @overrides()
     def delete(self) -> Task:
         self._record_lost_copy()
         # An older copy may be one that an abandon has kept.
-        self._was_being_copied = self.action == self.SNAPSHOT
+        self._was_being_copied = (
+            self.action == self.SNAPSHOT
+            and features.is_enabled(features.DELETE_CLEANUP)
+        )
         if (why := why_kept(self)) and self.status != self.COMPLETE:
             for key, copy_id in self._going_with_stack().items():
                 leftovers.record(
@@ -79,10 +87,13 @@ class StackSnapshotMixin(PluginResource):
         root = leftovers.root_of(self.stack)
         return self._copies() if root.action == root.DELETE else {}
 
-    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
+    def before_action(self, action: str) -> None:
+        """Record each unfinished copy that is to go with the resource."""
         takes_copies = action == self.DELETE and not why_kept(self)
-        copies = self._going_with_stack() if takes_copies else {}
-        for key, copy_id in copies.items():
+        self._unfinished_copies = (
+            self._going_with_stack() if takes_copies else {}
+        )
+        for key, copy_id in self._unfinished_copies.items():
             leftovers.record(
                 self,
                 record.LEFT_BEHIND,
@@ -94,9 +105,12 @@ class StackSnapshotMixin(PluginResource):
                 quietly=True,
                 is_copy=True,
             )
-        yield from super().action_handler_task(action, *args, **kw)
-        # Only now, since Cinder keeps a backup until it has been made.
-        for key, copy_id in copies.items():
+        super().before_action(action)
+
+    def after_action(self, action: str) -> Task:
+        """Delete those copies, last, as Cinder keeps a backup being made."""
+        yield from super().after_action(action)
+        for key, copy_id in self._unfinished_copies.items():
             left = store.get(store.new_id(copy_id))
             if left and self._delete_copy(key, copy_id):
                 store.put(left.closed('It has gone'))

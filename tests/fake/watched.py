@@ -14,7 +14,7 @@ class WatchedCase(case.StackCase):
         super().setUp()
         self.patchobject(watchdog, '_memory', new=watchdog._Memory())
         self.patchobject(watchdog, 'time', new=self.clock)
-        self.patchobject(peers, '_tracker', new=peers.HeartbeatTracker())
+        peers._last_owners.clear()
         self.patchobject(
             exit_locks, 'has_exited', side_effect=self._has_exited
         )

@@ -18,7 +18,7 @@ from oslo_config import cfg
 from oslo_upgradecheck import upgradecheck
 
 import heat_fixes
-from heat_fixes import compat, errors, loader, opts, spelling
+from heat_fixes import compat, errors, features, loader, opts, spelling
 from heat_fixes.clients import backend
 from heat_fixes.clients.http import session
 from heat_fixes.commands import cli
@@ -96,7 +96,7 @@ class Check(FileCase):
     def test_a_good_configuration(self):
         self.assertEqual({}, self.check())
         self.assertEqual((SUCCESS, 7), (self.status, len(self.rows)))
-        self.says('Engine guards', ', '.join(opts.GUARDS))
+        self.says('Engine guards', ', '.join(features.GUARDS))
         self.assertNotIn('your own', self.rows['HTTP policy']['details'])
 
     def test_files_may_come_on_either_side_and_the_last_wins(self):
@@ -208,7 +208,7 @@ class Check(FileCase):
 
     def test_with_every_guard_off(self):
         found = self.check(
-            f'[heat_fixes]\ndisabled_guards = {",".join(opts.GUARDS)}'
+            f'[heat_fixes]\ndisabled_guards = {",".join(features.GUARDS)}'
         )
         self.assertEqual(WARNING, found['Engine guards'])
         self.says('Engine guards', 'Active: none. operations is off: it is')

@@ -13,7 +13,15 @@ from heat.objects import stack as stack_rows
 from heat.tests import common, utils
 from oslo_config import cfg
 
-from heat_fixes import action_context, clock, compat, engine, opts, waits
+from heat_fixes import (
+    action_context,
+    clock,
+    compat,
+    engine,
+    features,
+    opts,
+    waits,
+)
 from heat_fixes.engine import patch, traversal
 from heat_fixes.liveness import exit_locks
 from tests import heat_case
@@ -34,7 +42,7 @@ class EngineCase(common.HeatTestCase):
 
 class Installing(EngineCase):
     def test_every_guard_fits_this_heat(self):
-        self.assertEqual(list(opts.GUARDS), engine.install())
+        self.assertEqual(list(features.GUARDS), engine.install())
 
     def test_twice_wraps_once(self):
         before = service.EngineService.start
@@ -47,7 +55,8 @@ class Installing(EngineCase):
             fixtures.MonkeyPatch(moved, fixtures.MonkeyPatch.delete)
         )
         self.assertEqual(
-            {'resume', 'watchdog'}, set(opts.GUARDS) - set(engine.install())
+            {'resume', 'watchdog'},
+            set(features.GUARDS) - set(engine.install()),
         )
         self.assertIn('watchdog guard is off', self.LOG.output)
 
@@ -78,7 +87,7 @@ class Installing(EngineCase):
     def test_a_guard_goes_off_with_one_that_it_needs(self):
         cfg.CONF.set_override('disabled_guards', 'lookups', opts.GROUP)
         self.assertNotIn('kept_values', engine.install())
-        self.assertIn('lookups', engine.why_off['kept_values'])
+        self.assertIn('lookups', features.guards_off['kept_values'].why)
 
 
 class Operations(EngineCase):
@@ -184,7 +193,7 @@ class Exits(EngineCase):
         home = str(exit_locks._path('').parent)
         code = (
             f'import tempfile; tempfile.tempdir = {home!r}\n'
-            'from heat_fixes.engine.support import exits\n'
+            'from heat_fixes.liveness import exit_locks as exits\n'
             'exits.announce("e"); print(flush=True); input()'
         )
         self.assertFalse(exit_locks.has_exited('e'))

@@ -25,7 +25,7 @@ class Histories(unittest.TestCase):
                 parts = template.merged(parts, line.get('parts', {}))
                 written += str(template.Template('stack', parts).request())
         written = written.replace('\\', '').replace('"', "'")
-        for name in resources.replacements():
+        for name in resources.all_types():
             self.assertIn(f"'{name}'", written)
 
     def test_each_can_be_replayed_from_its_text(self):

@@ -31,7 +31,7 @@ class Loader(common.HeatTestCase):
         self.assertIn(words, str(error))
 
     def test_types_are_registered_and_look_like_heats(self):
-        for name, ours in heat_fixes.resources.replacements().items():
+        for name, ours in heat_fixes.resources.all_types().items():
             self.assertIs(ours, resources.global_env().get_class(name))
             stock = ours.__bases__[-1]
             self.assertEqual(stock.getdoc(), ours.getdoc())

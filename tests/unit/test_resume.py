@@ -12,9 +12,9 @@ from keystoneauth1 import access
 from heat_fixes import database
 from heat_fixes import engine as guards
 from heat_fixes.engine import db
-from heat_fixes.engine.hangs import peers
 from heat_fixes.engine.resume import saved_context, takeover
 from heat_fixes.follow_ups import store
+from heat_fixes.liveness import judge
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.fake import case, watched
@@ -306,8 +306,8 @@ class LostMessages(watched.WatchedCase):
         self.assertEqual(1, len(self.me.calls('neutron POST')))
 
     def test_a_clean_stop_is_no_proof_that_one_is_lost(self):
-        self.patchobject(peers.Peers, 'ended_since', return_value=True)
-        self.patchobject(peers.Peers, 'died_since', return_value=False)
+        self.patchobject(judge.Liveness, 'ended_since', return_value=True)
+        self.patchobject(judge.Liveness, 'died_since', return_value=False)
         self.lose(case.ALWAYS)
         stack = self.start(NET, timeout_mins=25)
         self.patrol(stack, 900)

@@ -46,11 +46,9 @@ class Script(requests.adapters.BaseAdapter):
     """
 
     def __init__(self, replies, probed=None):
-        self.replies = itertools.chain(
-            classify, itertools.repeat(classify[-1])
-        )
+        self.replies = itertools.chain(replies, itertools.repeat(replies[-1]))
         self.probed = probed
-        self.last = classify[0]
+        self.last = replies[0]
         self.sent = []
         self.probes = self.closed = 0
 
@@ -107,7 +105,7 @@ class SessionCase(testtools.TestCase):
             token_endpoint.Token('http://127.0.0.1/v2', 'secret'),
             connect_retries=2,
         )
-        self.script = Script(classify, self.probed)
+        self.script = Script(replies, self.probed)
         if not self.remember_outages:
             outages._outages.clear()
         plain.session.mount('http://', self.script)

@@ -8,7 +8,7 @@ import sys
 import unittest
 
 import heat_fixes
-from heat_fixes import opts, resource_data, resources
+from heat_fixes import features, opts, resource_data, resources
 
 PACKAGE = pathlib.Path(heat_fixes.__file__).parent
 # Each may import only those after it.
@@ -114,7 +114,7 @@ class Released(unittest.TestCase):
             'operations cancellation credentials lookups threads sync_points '
             'worker_pool worker_errors watchdog pacing extensions'
         )
-        self.assertLessEqual(set(guards.split()), set(opts.GUARDS))
+        self.assertLessEqual(set(guards.split()), set(features.GUARDS))
 
     def test_types(self):
         types = {
@@ -130,7 +130,7 @@ class Released(unittest.TestCase):
         }
         for prefix, names in types.items():
             for name in names.split():
-                self.assertIn(f'{prefix}::{name}', resources.replacements())
+                self.assertIn(f'{prefix}::{name}', resources.all_types())
 
     def test_stored_keys_and_what_engines_and_people_search_for(self):
         self.assertEqual(

@@ -22,7 +22,7 @@ from heat_fixes import clock, compat, database, opts
 from heat_fixes import engine as guards
 from heat_fixes.engine import activity, db, failure
 from heat_fixes.engine.hangs import peers, stalls, watchdog
-from heat_fixes.liveness import exit_locks
+from heat_fixes.liveness import exit_locks, judge
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -44,7 +44,7 @@ class MarksFailed:
 
     def forget(self):
         self.patchobject(watchdog, '_memory', new=watchdog._Memory())
-        self.patchobject(peers, '_tracker', new=peers.HeartbeatTracker())
+        peers._last_owners.clear()
 
 
 class Decisions(unittest.TestCase):
@@ -487,7 +487,7 @@ class Traversals(WatchedCase):
         self.assertEqual([ten.reason], ten.events('Timed out'))
 
     def test_a_resource_at_a_hook_survives_another_engines_crash(self):
-        self.patchobject(peers.Peers, 'died_since', return_value=True)
+        self.patchobject(judge.Liveness, 'died_since', return_value=True)
         self.patchobject(
             environment.ResourceRegistry, 'matches_hook', return_value=True
         )

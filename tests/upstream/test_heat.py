@@ -59,7 +59,7 @@ def _built_as(ours):
 class OnOurClasses:
     def setUp(self):
         self.useFixture(heat_case.Plugin())
-        ours = resources.replacements().values()
+        ours = resources.all_types().values()
         stock = {each.__bases__[-1]: each for each in ours}
         built = []
 

@@ -7,7 +7,6 @@ a delete, whatever ``reauthentication_auth_method`` says.
 from __future__ import annotations
 
 import contextlib
-import threading
 import weakref
 from typing import Any
 
@@ -42,19 +41,6 @@ _REVOCATION_SECONDS = 1800
 _NOT_REVOKED = 'heat_fixes_not_revoked'
 _UNANSWERED = exceptions.ClientException, errors.UnreadableReply
 _LINK = '_heat_fixes_stack_id'
-
-
-class _Request(threading.local):
-    early = False  # it is for one of _EARLY_SERVICES
-
-
-_request = _Request()
-
-
-def calling(service: str) -> contextlib.AbstractContextManager[None]:
-    """keystoneauth does not tell an auth plugin whom a token is for."""
-    early = services.official(service) in _EARLY_SERVICES
-    return action_context.replaced(_request, early=early)
 
 
 def check_in_time(context: Any) -> None:
@@ -148,7 +134,9 @@ class RenewingAuth(access_plugin.AccessInfoPlugin):
     def get_token(self, session: Any, **kwargs: Any) -> str | None:
         """Never refuses either: this engine's clock may be the wrong one."""
         caller, margin = self.auth_ref, _MARGIN_SECONDS
-        if _request.early:
+        # keystoneauth does not tell an auth plugin whom a token is for.
+        service = services.official(action_context.current().service)
+        if service in _EARLY_SERVICES:
             assert caller.expires and caller.issued
             lifetime = (caller.expires - caller.issued).total_seconds()
             margin = max(margin, int(min(_EARLY_SECONDS, lifetime / 10)))

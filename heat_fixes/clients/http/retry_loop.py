@@ -254,7 +254,6 @@ class RetryLoop:
             if unreadable and opts.get().unreadable_on_delete == 'not_found':
                 return assume_gone(self._call, self._problem)
             if not unreadable and services.may_give_up_on(self._call.service):
-                self._operation.services_down.add(self._call.service)
                 return assume_gone(self._call, self._problem)
         self._operation.unanswered += 1
         if unreadable:

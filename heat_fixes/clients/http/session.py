@@ -12,7 +12,7 @@ import requests
 from heat.common import exception
 from keystoneauth1 import exceptions, session
 
-from heat_fixes import action_context, clock, errors, opts, waits
+from heat_fixes import action_context, clock, errors, features, opts, waits
 from heat_fixes.clients.auth import renewal
 from heat_fixes.clients.http import (
     batching,
@@ -79,6 +79,7 @@ class Session(session.Session):
         call = self._describe(url, method.upper(), kwargs)
         send = functools.partial(self._exchange, call, url)
         get = functools.partial(self.get, **kwargs)
+        may_share = features.is_enabled(features.PERFORMANCE)
         if call.method == 'DELETE':
             action_context.current().deletes[call.url] = call.service
         if call.url.startswith(_NOWHERE):
@@ -86,11 +87,11 @@ class Session(session.Session):
             if not _may_give_up_on(call.service):
                 raise exceptions.EndpointNotFound(why)
             reply = retry_loop.assume_gone(call, why)
-        elif call.asks_for_versions:
+        elif call.asks_for_versions and may_share:
             reply = self._version_document(call, url, kwargs)
         elif keystone.is_ours(call, kwargs):
             reply = keystone.handle(call, kwargs, send, self.request)
-        elif listed := batching.answer(call, get):
+        elif may_share and (listed := batching.answer(call, get)):
             reply = listed
             self._check_token(call, kwargs, reply)
         else:
@@ -195,7 +196,7 @@ class Session(session.Session):
                 options = {**options, 'stream': False}
                 options['hooks'] = {'response': read}
         try:
-            with renewal.calling(call.service):
+            with action_context.overriding(service=call.service):
                 return super().request(
                     url, method, **{**options, 'timeout': timeout}
                 )

@@ -43,7 +43,7 @@ def handle(
     call: Request, kwargs: dict[str, Any], exchange: _Post
 ) -> requests.Response:
     """Make a call, which may be a create of the thread's resource."""
-    book = journal.current()
+    book = action_context.current().journal
     if call.idempotent:
         return exchange(kwargs)
 
@@ -186,7 +186,7 @@ class _Create:
         post = functools.partial(self._post, self._marked())
         if self._entry.is_searchable:
             return post()
-        return resend.after_resets(self._call, post)
+        return resend.blindly(self._call, post)
 
     def _take(self, object_id: str) -> None:
         # Heat renames a restored volume, and only then records its ID.

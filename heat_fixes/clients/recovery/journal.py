@@ -5,13 +5,11 @@ An entry lasts until every request that it counts is accounted for.
 
 from __future__ import annotations
 
-import contextlib
 import json
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from heat_fixes import action_context, resource_data
+from heat_fixes import action_context, features, resource_data
 from heat_fixes.kinds.kind import ApiObject, Kind
 
 # Each update can add entries, and the column's size is fixed.
@@ -34,6 +32,15 @@ class Entry(NamedTuple):
     id: str = ''  # of the object that Heat was given
     seen: list[str] = []  # twins, which have been deleted or reported
     open: bool = True  # until the resource's action ends
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """The fields that identify the entry, and that never change."""
+        return self.kind, self.parent, self.slot, self.match
+
+    def having_seen(self, object_id: str) -> Entry:
+        """Return a copy in which one more duplicate has been dealt with."""
+        return self._replace(seen=[*self.seen, object_id])
 
     @property
     def unaccounted(self) -> int:
@@ -75,7 +82,7 @@ class Journal:
 
     def put(self, entry: Entry, save: bool = True) -> Entry:
         """Add an entry, or replace the earlier state of one."""
-        others = [e for e in self.entries if e[:4] != entry[:4]]
+        others = [e for e in self.entries if e.key != entry.key]
         self.entries = [*others, entry]
         if save:
             self.save()
@@ -95,25 +102,11 @@ class Journal:
         # An empty one tells a delete that a failed create has made nothing.
         owner = self.resource
         if self.entries or (
-            owner.action == 'CREATE' and not owner.resource_id
+            owner.action == 'CREATE'
+            and not owner.resource_id
+            and features.is_enabled(features.CREATE_RECOVERY)
         ):
             text = json.dumps([each._asdict() for each in self.entries])
             self.resource.data_set(resource_data.JOURNAL, text)
         elif resource_data.JOURNAL in self.resource.data():
             self.resource.data_delete(resource_data.JOURNAL)
-
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        """Have the session record this thread's creates here."""
-        outer, _thread.journal = current(), self
-        try:
-            yield
-        finally:
-            _thread.journal = outer
-
-
-_thread = threading.local()
-
-
-def current() -> Journal | None:
-    return getattr(_thread, 'journal', None)

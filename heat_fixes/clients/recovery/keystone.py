@@ -15,7 +15,7 @@ from typing import Any
 import requests
 from keystoneauth1 import exceptions
 
-from heat_fixes import action_context, errors
+from heat_fixes import action_context, errors, features
 from heat_fixes.clients.http import synthetic
 from heat_fixes.clients.http.request import Request
 from heat_fixes.clients.recovery import resend
@@ -47,6 +47,8 @@ def handle(
 ) -> requests.Response:
     """Make a call to Keystone that ``is_ours``."""
     if _is_heats_own_create(call, kwargs):
+        if not features.is_enabled(features.CREATE_RECOVERY):
+            return resend.blindly(call, lambda: send(kwargs))
         get = functools.partial(request, call.url, 'GET')
         return create_once(call, kwargs, send, get)
     is_duplicate = kwargs.pop('is_duplicate', False)

@@ -16,7 +16,7 @@ import requests
 from heat.engine import resource
 from oslo_config import cfg
 
-from heat_fixes import action_context, errors
+from heat_fixes import action_context, errors, features
 from heat_fixes.clients import cloud
 from heat_fixes.clients.http import services, synthetic
 from heat_fixes.clients.http.request import Request
@@ -35,19 +35,24 @@ def handle(call: Request, body: object, send: _Send) -> requests.Response:
     owner = scope.resource
     if owner is None or scope.forbids_blind_resend or call.uploads:
         return send()
-    if isinstance(body, dict) and (
-        change := server_actions.prepare(cloud.of(owner), call, body, send)
+    if (
+        isinstance(body, dict)
+        and features.is_enabled(features.UPDATES)
+        and (
+            change := server_actions.prepare(cloud.of(owner), call, body, send)
+        )
     ):
         return change.once()
     # What makes an object has the form {"subnetpool": {...}}.
     parts = list(body.items()) if isinstance(body, dict) else []
     is_neutrons = services.official(call.service) == 'network'
     is_create = owner.action == owner.CREATE and call.method == 'POST'
-    if is_neutrons and is_create and len(parts) == 1:
+    may_search = features.is_enabled(features.CREATE_RECOVERY)
+    if may_search and is_neutrons and is_create and len(parts) == 1:
         ((key, fields),) = parts
         if isinstance(fields, dict):
             return _NeutronCreate(owner, call, key, fields, send).once()
-    return resend.after_resets(call, send)
+    return resend.blindly(call, send)
 
 
 class _CannotTell(Exception):
@@ -98,7 +103,7 @@ class _NeutronCreate:
             is_reset = isinstance(self._lost, errors.ConnectionReset)
             if not (is_reset and cfg.CONF.client_retry_limit):
                 raise self._lost from None
-            return resend.after_resets(self._call, self._post, resets=1)
+            return resend.blindly(self._call, self._post, resets=1)
         finally:
             if self._kind:
                 scope = action_context.current()

@@ -15,9 +15,6 @@ from oslo_config import cfg
 from heat_fixes import action_context, clock, errors, waits
 from heat_fixes.clients.http import retry
 from heat_fixes.clients.http.request import Request
-from heat_fixes.clients.recovery import (
-    other_creates,
-)
 
 # How long a request whose reply was lost is first given to show its effect.
 SETTLE_SECONDS = 10
@@ -82,16 +79,18 @@ def until_settled(
 
 
 def after_resets(
-    call: Request, send: other_creates._Send, resets: int = 0
-) -> requests.Response:
-    """``resets`` counts those that the request has met already."""
-    scope = action_context.current()
+    send: Callable[[], _T], look: Callable[[], _T | None], resets: int = 0
+) -> _T:
+    """Send a request again soon after each connection reset, as Heat does.
+
+    This is the one exception to the rule above. It is for a request that
+    stock Heat would send again, and so finish, ``client_retry_limit`` times.
+    ``look`` is called before each resend, and what it finds is returned
+    instead. ``resets`` counts those that the request has met already.
+    """
     while True:
-        if resets == 1 and call.method == 'POST':
-            scope.duplicates.append(
-                'A request was sent again after a reset, so a duplicate may '
-                f'exist: {call}'
-            )
+        if resets and (found := look()) is not None:
+            return found
         try:
             return send()
         except errors.ConnectionReset:
@@ -99,3 +98,23 @@ def after_resets(
             if resets > cfg.CONF.client_retry_limit:
                 raise
         waits.sleep(resets)
+
+
+def blindly(
+    request: Request, send: Callable[[], requests.Response], resets: int = 0
+) -> requests.Response:
+    """Apply ``after_resets`` to a request whose effect cannot be looked for.
+
+    If a POST is sent again, the duplicate that it may make is recorded.
+    """
+    duplicates = action_context.current().duplicates
+    warning = (
+        'A request was sent again after a reset, so a duplicate may exist: '
+        f'{request}'
+    )
+
+    def note_duplicate() -> None:
+        if request.method == 'POST' and warning not in duplicates:
+            duplicates.append(warning)
+
+    return after_resets(send, note_duplicate, resets)

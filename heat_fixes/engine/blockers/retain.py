@@ -4,23 +4,25 @@ Heat 18 to 27 cannot change a deletion policy once the delete has begun. The
 request is a signal, the only write that Heat's API passes on to such a stack.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import oslo_messaging
 from heat.common import exception, policy
-from heat.engine import resource, service
+from heat.engine import service
 from heat.engine import stack as stacks
 from heat.objects import resource as resources
 from oslo_config import cfg
 
 from heat_fixes import resource_data
-from heat_fixes.engine import patch
-from heat_fixes.follow_ups import record
+from heat_fixes.engine import handler, patch
 from heat_fixes.kinds.blockers import RETAIN_HOOKS
-from heat_fixes.resources import leftovers
+from heat_fixes.resources import retained
 
-patch.require(stacks.Stack, '_resource_from_db_resource')
+
+def patches() -> list[patch.Installable]:
+    """Check for what the guard calls, and return its other patches."""
+    patch.require(stacks.Stack, '_resource_from_db_resource')
+    return handler.with_filter('retain', retained.skip_delete)
 
 
 @patch.around(service.EngineService, 'resource_signal')
@@ -86,15 +88,3 @@ def _mark(home: Any, name: str, retain: bool) -> None:
         rsrc._add_event(
             rsrc.action, rsrc.status, f'The next delete will {verb}'
         )
-
-
-@patch.around(resource.Resource, 'delete')
-def _delete(proceed: patch.Proceed, rsrc: Any) -> Any:
-    def leave(*args: Any, **kwargs: Any) -> Iterator[None]:
-        why = f'User {rsrc.data()[resource_data.RETAIN]} asked for that'
-        leftovers.record(rsrc, record.RETAINED, rsrc.resource_id, why)
-        yield
-
-    if resource_data.RETAIN in rsrc.data():
-        rsrc.action_handler_task = leave
-    return proceed()

@@ -20,7 +20,10 @@ class _Cancelled(BaseException):
         self.cancel, self.runner = cancel, runner
 
 
-patch.require(scheduler.TaskRunner(lambda: None), '_timeout')
+def patches() -> list[patch.Installable]:
+    """Check for what the guard calls, and return its other patches."""
+    patch.require(scheduler.TaskRunner(lambda: None), '_timeout')
+    return []
 
 
 @patch.around(scheduler.TaskRunner, 'as_task')

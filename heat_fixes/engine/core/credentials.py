@@ -7,6 +7,7 @@ from typing import Any
 
 from heat.common import context as contexts
 from heat.engine import stack as stacks
+from heat.engine.resources.openstack.heat import remote_stack
 from heat.objects import user_creds
 from keystoneauth1.identity import access
 
@@ -63,3 +64,16 @@ def _check_refresh_cred(
         if stored and (stored.trustor_user_id, stored.tenant_id) == caller:
             return False
     return proceed()
+
+
+@patch.around(remote_stack.RemoteStack, '_prepare_region_context')
+def _link_region_context(
+    proceed: patch.Proceed, resource: remote_stack.RemoteStack
+) -> contexts.RequestContext:
+    """Let the context of an ``OS::Heat::Stack`` renew on its stack's trust.
+
+    Heat builds a new context for the other region, which knows of no stack.
+    """
+    context = proceed()
+    renewal.link(context, resource.stack)
+    return context

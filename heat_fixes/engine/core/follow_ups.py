@@ -31,7 +31,11 @@ LOG = logging.getLogger(__name__)
 _ROUNDS_FOR_A_SCAN = 12
 _POLL_SECONDS = 5
 
-patch.require(stacks.Stack, '_delete_user_cred')
+
+def patches() -> list[patch.Installable]:
+    """Check for what the guard calls, and return its other patches."""
+    patch.require(stacks.Stack, '_delete_user_cred')
+    return []
 
 
 @patch.around(service.EngineService, 'start')

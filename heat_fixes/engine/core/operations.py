@@ -8,10 +8,11 @@ import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from heat.engine import resource, service
+from heat.engine.resource import Resource
 from oslo_config import cfg
 
 from heat_fixes import (
@@ -19,17 +20,19 @@ from heat_fixes import (
     clock,
     database,
     errors,
+    features,
     opts,
     resource_data,
     waits,
 )
 from heat_fixes.action_context import ActionContext
 from heat_fixes.clients.auth import renewal
-from heat_fixes.engine import patch
+from heat_fixes.engine import handler, patch
 from heat_fixes.follow_ups import record
-from heat_fixes.resources import assumed, leftovers
-from heat_fixes.resources.base import PluginResource
+from heat_fixes.resources import assumed, leftovers, retained
+from heat_fixes.resources.base import Handler, PluginResource
 from heat_fixes.resources.recovery import journaled, unanswered
+from heat_fixes.waits import Task
 
 # Heat can answer these without the service.
 _QUERIES = (
@@ -46,15 +49,20 @@ _QUERY_RETRY_SECONDS = 15
 _RETRY_SHARE, _REPLY_SHARE = 0.7, 0.9
 
 
-def patches() -> list[patch.Patch]:
+def patches() -> list[patch.Installable]:
     patch.require(resource.Resource, '_add_event')
     patch.require(service.EngineService, 'create_stack', *_QUERIES)
-    return [
+    rpc_methods = [
         patch.Patch(service.EngineService, name, _request)
         for name, method in vars(service.EngineService).items()
         if inspect.isfunction(method)
         and not name.startswith('_')
         and 'cnxt' in inspect.signature(method).parameters
+    ]
+    return [
+        *rpc_methods,
+        *handler.with_filter('operations', _in_context),
+        *handler.with_filter('retain', retained.skip_delete),
     ]
 
 
@@ -93,18 +101,10 @@ def _handler_waits() -> Iterator[None]:
         _handler_slots().release()
 
 
-@patch.around(resource.Resource, 'action_handler_task')
-@patch.around(journaled.JournaledResource, 'action_handler_task')
-def _handle(
-    proceed: patch.Proceed, rsrc: Any, action: str
-) -> Generator[Any, None, None]:
-    task = proceed()
-    if (
-        action_context.current().resource is rsrc
-    ):  # a subclass has called super()
-        yield from task
-        return
+def _in_context(rsrc: Resource, action: str, rest: Handler) -> Task:
+    """Run an action in an ActionContext, and record what it leaves open."""
     current = ActionContext(rsrc, deleting=action == rsrc.DELETE)
+    current.assumes = assumed.may_assume_for(rsrc)
     physical_id, is_done = rsrc.resource_id, False
 
     @contextlib.contextmanager
@@ -114,7 +114,7 @@ def _handle(
             yield
 
     try:
-        yield from waits.around_steps(task, step)
+        yield from waits.around_steps(rest(), step)
         is_done = True
     except errors.OutcomeUnknown as error:
         has_no_record = not (
@@ -134,8 +134,11 @@ def _handle(
             unanswered.follow_unjournaled(rsrc, current)
         if _is_unrecorded_create(rsrc, action):
             resource_data.clear(rsrc, resource_data.CREATING)
-    if current.deleting:
-        unanswered.record_interrupted(rsrc)
+    if current.deleting and not isinstance(rsrc, journaled.JournaledResource):
+        if resource_data.JOURNAL in rsrc.data():
+            unanswered.follow_stored_journal(rsrc)
+        else:
+            unanswered.record_interrupted(rsrc)
 
 
 def _is_unrecorded_create(rsrc: Any, action: str) -> bool:
@@ -144,6 +147,7 @@ def _is_unrecorded_create(rsrc: Any, action: str) -> bool:
     is_stored = rsrc.id is not None and not rsrc.stack.convergence
     return bool(
         action == rsrc.CREATE
+        and features.is_enabled(features.CREATE_RECOVERY)
         and is_stored
         and rsrc.default_client_name
         and not is_ours

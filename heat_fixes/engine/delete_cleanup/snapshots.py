@@ -29,7 +29,7 @@ class _Message(threading.local):
 _message = _Message()
 
 
-def patches() -> list[patch.Patch]:
+def patches() -> list[patch.Installable]:
     if not hasattr(worker.WorkerService, _METHOD):
         return []
     return [

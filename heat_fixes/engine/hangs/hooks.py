@@ -16,7 +16,11 @@ from heat.objects import resource as resources
 from heat_fixes import action_context
 from heat_fixes.engine import patch
 
-patch.require(stacks.Stack, '_resource_from_db_resource')
+
+def patches() -> list[patch.Installable]:
+    """Check for what the guard calls, and return its other patches."""
+    patch.require(stacks.Stack, '_resource_from_db_resource')
+    return []
 
 
 class _Signal(threading.local):

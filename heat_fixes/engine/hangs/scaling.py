@@ -7,12 +7,11 @@ from typing import Any
 
 from heat.engine import service
 from heat.objects import stack as stacks
-from heat.rpc import listener_client
 from heat.scaling import cooldown as cooldowns
 
 from heat_fixes import resource_data
 from heat_fixes.engine import patch
-from heat_fixes.liveness import exit_locks
+from heat_fixes.liveness import judge
 
 _engine: Any = None
 
@@ -38,7 +37,4 @@ def _check(proceed: patch.Proceed, group: Any) -> None:
 def _has_stopped(group: Any, scaler: str) -> bool:
     """The nested stack is at rest, and its engine is no longer waiting."""
     status = stacks.Stack.get_status(group.context, group.resource_id)[1]
-    listener = listener_client.EngineListenerClient(scaler)
-    return status != group.IN_PROGRESS and (
-        exit_locks.has_exited(scaler) or not listener.is_alive(group.context)
-    )
+    return status != group.IN_PROGRESS and not judge.is_responsive(scaler)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
+from heat_fixes.liveness.judge import silence_allowed
+
 # Heat's own timeout, which knows more, gets the first chance.
 TIMEOUT_GRACE = 20
 _QUIET_SECONDS = 8
@@ -27,15 +29,6 @@ class Observed(NamedTuple):
     locked_by_dead_engine: bool = False  # a resource that is due
     locked_by_live_engine: bool = False
     engine_crashed: bool = False  # since the traversal began
-
-
-def silence_allowed(interval: float) -> float:
-    """How long a heartbeat may stand still.
-
-    An engine can be paused just before a beat is due, so a pause of two
-    intervals shows as three.
-    """
-    return 3 * interval + 20
 
 
 def is_lost(seen: Observed, interval: float, resumes: int) -> bool:

@@ -17,7 +17,7 @@ _started: list[tuple[Any, threading.Thread]] = []  # with the group of each
 _lock = threading.Lock()
 
 
-def patches() -> list[patch.Patch]:
+def patches() -> list[patch.Installable]:
     if compat.uses_eventlet():
         return []
     return [patch.Patch(service.ThreadGroup, 'add_thread', _add_thread)]

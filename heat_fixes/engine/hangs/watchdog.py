@@ -18,13 +18,12 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes import clock, errors, opts
-from heat_fixes import engine as guards
+from heat_fixes import clock, errors, features, opts
 from heat_fixes.engine import db, failure, patch, traversal
 from heat_fixes.engine.hangs import peers, stalls
 from heat_fixes.engine.hangs.stalls import Stall
 from heat_fixes.engine.resume import takeover
-from heat_fixes.liveness import exit_locks
+from heat_fixes.liveness import exit_locks, judge
 
 LOG = logging.getLogger(__name__)
 
@@ -63,6 +62,7 @@ class _Memory:
     def __init__(self) -> None:
         self.watches: dict[tuple[str, str], _Watch] = {}
         self.idle_callers: set[Any] = set()  # as of the last round
+        self.heartbeats = judge.HeartbeatTracker()
         self._has_looked = False
         self._full_scan_at = 0.0
 
@@ -87,7 +87,7 @@ class _Memory:
 _memory = _Memory()
 
 
-def patches() -> list[Any]:
+def patches() -> list[patch.Installable]:
     failure.require()
     patch.require(service.EngineService, 'reset_stack_status')
     return peers.patches()
@@ -135,7 +135,7 @@ def _settle_callers(engine: Any) -> None:
     before = _memory.idle_callers
     _memory.idle_callers = set(db.idle_callers())
     for row in before & _memory.idle_callers:
-        may_resume = row.has_failed and 'resume' not in guards.why_off
+        may_resume = row.has_failed and features.has_guard('resume')
         try:
             if may_resume and takeover.roll_back(engine, row):
                 continue
@@ -150,8 +150,9 @@ def _settle_callers(engine: Any) -> None:
 def _find_stalled(engine: Any, stacks: list[Any]) -> Iterator[StalledStack]:
     if not stacks:
         return
-    others = peers.Peers(engine.engine_id, min(s.started for s in stacks))
-    is_dead = others.is_dead
+    since = min(stack.started for stack in stacks)
+    liveness = judge.Liveness(_memory.heartbeats, engine.engine_id, since)
+    others, is_dead = peers.Peers(liveness), liveness.is_dead
     held = collections.defaultdict(list)
     for row in db.resources([s.id for s in stacks], locked_only=True):
         held[row.stack_id].append(row)
@@ -191,14 +192,14 @@ def _examine(
         timeout += opts.unsafe_request_timeout() + opts.get().request_timeout
     timed_out = now - watch.since >= timeout + stalls.TIMEOUT_GRACE
     resumable = not timed_out and (
-        stack.resumes is not None and 'resume' not in guards.why_off
+        stack.resumes is not None and features.has_guard('resume')
     )
-    engine_stopped = resumable and others.ended_since(stack.started)
+    engine_stopped = resumable and others.liveness.ended_since(stack.started)
     if busy and not (stale or timed_out or engine_stopped):
         watch.due_since = None
         return None
     due = traversal.ready(stack)
-    if resumable and due is None and others.may_wake(stack.started):
+    if resumable and due is None and others.liveness.may_wake(stack.started):
         # Nothing fences the start of a traversal, and if two engines made it,
         # each would store and create the resources.
         return None
@@ -226,13 +227,16 @@ def _examine(
         ),
         locked_by_dead_engine=bool(stuck),
         locked_by_live_engine=busy,
-        engine_crashed=engine_stopped or others.died_since(stack.started),
+        engine_crashed=engine_stopped
+        or others.liveness.died_since(stack.started),
     )
     if resumable:
         if not stalls.is_lost(seen, cfg.CONF.periodic_interval, stack.resumes):
             return None
         # After a clean stop the message may only be late.
-        died = seen.locked_by_dead_engine or others.died_since(stack.started)
+        died = seen.locked_by_dead_engine or others.liveness.died_since(
+            stack.started
+        )
         cause = Stall.ORPHANED if died else Stall.MESSAGE_LOST
         return _unowned(others, stack, due, stale, cause)
     stall = stalls.decide(seen, cfg.CONF.periodic_interval)

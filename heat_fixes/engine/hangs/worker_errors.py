@@ -10,12 +10,16 @@ from typing import Any
 from heat.engine import worker
 from oslo_log import log as logging
 
-from heat_fixes.engine import db, failure, patch
+from heat_fixes.engine import cleanup_races, db, failure, patch
 from heat_fixes.text import sanitize
 
 LOG = logging.getLogger(__name__)
 
-failure.require()
+
+def patches() -> list[patch.Installable]:
+    """Check for what the guard calls, and return its other patches."""
+    failure.require()
+    return patch.declared_in(cleanup_races)
 
 
 @patch.around(worker.WorkerService, 'check_resource')

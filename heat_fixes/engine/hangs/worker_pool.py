@@ -16,12 +16,16 @@ from concurrent import futures
 from typing import Any
 
 import futurist
-from heat.engine import resource, worker
+from heat.engine import worker
+from heat.engine.resource import Resource
 from oslo_config import cfg
 
 from heat_fixes import action_context, clock, errors, opts, waits
 from heat_fixes.action_context import ActionContext
-from heat_fixes.engine import activity, patch
+from heat_fixes.engine import activity, handler, patch
+from heat_fixes.resources import ownership
+from heat_fixes.resources.base import Handler
+from heat_fixes.waits import Task
 
 _SIZE = 'executor_thread_pool_size'
 # Threads start only when needed. Each may want a database connection, of which
@@ -78,8 +82,11 @@ class _Slot:
 _slots = _Slots()
 
 
-def patches() -> list[patch.Patch]:
-    return patch.declared_in(activity)
+def patches() -> list[patch.Installable]:
+    return [
+        *patch.declared_in(activity),
+        *handler.with_filter('worker_pool', _handle),
+    ]
 
 
 @patch.around(worker.WorkerService, 'start')
@@ -119,13 +126,10 @@ def _check_resource(proceed: patch.Proceed) -> Any:
         slot.give_back()
 
 
-@patch.around(resource.Resource, 'action_handler_task')
-def _handle(proceed: patch.Proceed, rsrc: Any) -> Any:
-    task = proceed()
-    is_parent = hasattr(rsrc, 'nested') or rsrc.default_client_name == 'heat'
-    if is_parent and rsrc.stack.convergence:
-        return _wait_for_children(rsrc, task)
-    return task
+def _handle(resource: Resource, action: str, rest: Handler) -> Task:
+    if resource.stack.convergence and ownership.is_parent_of_a_stack(resource):
+        return _wait_for_children(resource, rest())
+    return rest()
 
 
 def _wait_for_children(
@@ -141,7 +145,7 @@ def _wait_for_children(
         _slots.parents.add(id(task))
         if not _slots.parents_count:
             getattr(_slots.own, 'slot', _Slot()).give_back()
-            activity.set_aside.add(id(task))
+
         if not 0 < _slots.for_parents <= len(_slots.parents):
             room_seen_at = clock.now()
         report.report_wait(
@@ -155,4 +159,3 @@ def _wait_for_children(
         yield from waits.around_steps(task, then_step_aside)
     finally:
         _slots.parents.discard(id(task))
-        activity.set_aside.discard(id(task))

@@ -13,14 +13,13 @@ import time
 from typing import Any
 
 import cachetools
-from heat.common import exception
-from heat.engine import check_resource, stack
-from heat.engine.resources import stack_resource
+from heat.engine import stack
 from heat.rpc import worker_client
 from oslo_db import exception as db_errors
 
 from heat_fixes import action_context, clock, compat, opts
-from heat_fixes.engine import activity, db, patch
+from heat_fixes.engine import activity, cleanup_races, db, patch
+from heat_fixes.resources import ownership
 
 _STOCK_SECONDS = 1
 # With more resources than this, a stack keeps the engine busy for minutes.
@@ -58,8 +57,7 @@ class _Starting(threading.local):
             names = {
                 name
                 for name, each in self.stack.resources.items()
-                if hasattr(each, 'nested')
-                or each.default_client_name == 'heat'
+                if ownership.is_parent_of_a_stack(each)
             }
             try:
                 self.parents = db.parents(self.stack.id, names)
@@ -88,13 +86,14 @@ class _Paced:
         self._module.sleep(seconds)
 
 
-def patches() -> list[Any]:
+def patches() -> list[patch.Installable]:
     name = compat.sleep_module()
     patch.require(stack, name)
     paced = _Paced(importlib.import_module(name))
     return [
         patch.SetAttribute(stack, name, paced),
         *patch.declared_in(activity),
+        *patch.declared_in(cleanup_races),
     ]
 
 
@@ -103,33 +102,6 @@ def _start(proceed: patch.Proceed, home: Any) -> Any:
     _starting.cpu_seconds = time.process_time()
     with action_context.replaced(_starting, stack=home, parents=None):
         return proceed()
-
-
-@patch.around(check_resource.CheckResource, '_do_check_resource')
-def _check(
-    proceed: patch.Proceed, checker: Any, is_update: bool, rsrc: Any
-) -> Any:
-    """A cleanup is done if another has removed the resource's row meanwhile.
-
-    Heat 18 to 27 fail the stack instead. A rollback's cleanup races with that
-    of the traversal before, and more closely at this pace.
-    """
-    try:
-        return proceed()
-    except exception.NotFound:
-        if is_update or db.owner_of(rsrc.id):
-            raise
-        return True, False, None  # which is also true, for Heat before 26
-
-
-@patch.around(stack_resource.StackResource, 'handle_preempt')
-def _preempt(proceed: patch.Proceed, rsrc: Any) -> None:
-    """A nested stack that has just been deleted has no update to cancel.
-
-    Heat 18 to 27 fail the parent if it is checked twice at that moment.
-    """
-    with rsrc.rpc_client().ignore_error_by_name('EntityNotFound'):
-        proceed()
 
 
 @patch.around(worker_client.WorkerClient, 'check_resource')

@@ -6,12 +6,14 @@ it COMPLETE with the rest of its handler undone.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from heat.common import exception
 from heat.engine import environment
 from heat.engine import stack as stacks
+from heat.engine.resource import Resource
 from heat.engine.resources import stack_resource
 from heat.engine.resources.openstack.heat import (
     remote_stack,
@@ -21,11 +23,16 @@ from heat.objects import stack as stack_objects
 from oslo_utils import timeutils
 
 from heat_fixes import errors, resource_data
+from heat_fixes.resources.base import Handler, PluginResource
 from heat_fixes.resources.recovery import unanswered
+from heat_fixes.resources.recovery.journaled import JournaledResource
 from heat_fixes.waits import Task
 
 # The status reason of a resource between its takeover and its next step.
 INTERRUPTED = 'The engine died; another is taking over'
+
+# The resumed parents whose handler has yet to run.
+_resumed_parents: weakref.WeakSet[Resource] = weakref.WeakSet()
 
 
 def task_for(rsrc: Any, template_id: Any) -> Callable[[Any], Task] | None:
@@ -62,7 +69,7 @@ def _conclude(rsrc: Any) -> Task:
 
 def prepare(rsrc: Any) -> None:
     """Make the resource's handler safe to run again."""
-    if hasattr(rsrc, 'resumed'):  # ours, which look before they act
+    if isinstance(rsrc, PluginResource):  # ours, which look before they act
         rsrc.resumed = True
     elif isinstance(rsrc, software_deployment.SoftwareDeployment):
         _prepare_deployment(rsrc)
@@ -95,7 +102,9 @@ def _create(rsrc: Any) -> Task:
 
 
 def _can_go_on(rsrc: Any) -> bool:
-    if hasattr(rsrc, 'creates'):  # an engine of 1.0.0 keeps no journal
+    if isinstance(
+        rsrc, JournaledResource
+    ):  # an engine of 1.0.0 keeps no journal
         data = rsrc.data()
         begun = rsrc.resource_id is not None or resource_data.CREATING in data
         return resource_data.JOURNAL in data or not begun
@@ -109,7 +118,7 @@ def _can_go_on(rsrc: Any) -> bool:
     if isinstance(rsrc, remote_stack.RemoteStack):
         rsrc.handle_create = lambda: None
     return (
-        hasattr(rsrc, 'resumed')
+        isinstance(rsrc, PluginResource)
         or 'handle_create' in vars(rsrc)
         or isinstance(rsrc, stack_resource.StackResource)
         # Its create is a PUT, perhaps of a container that holds data.
@@ -156,14 +165,15 @@ def _prepare_parent(rsrc: Any) -> None:
             unstarted.thread_group_mgr = rsrc.stack.thread_group_mgr
             unstarted.converge_stack(unstarted.t, unstarted.CREATE)
     rsrc.create_with_template = lambda *args, **kwargs: None
-    handle = rsrc.action_handler_task
+    _resumed_parents.add(rsrc)
 
-    def after_the_child(action: str, *args: Any, **kwargs: Any) -> Task:
-        del rsrc.action_handler_task
-        yield from _await_child(rsrc)
-        yield from handle(action, *args, **kwargs)
 
-    rsrc.action_handler_task = after_the_child
+def after_nested_stack(resource: Resource, action: str, rest: Handler) -> Task:
+    """Run a resumed parent's handler only once its nested stack is at rest."""
+    if resource in _resumed_parents:
+        _resumed_parents.discard(resource)
+        yield from _await_child(resource)
+    yield from rest()
 
 
 def _await_child(rsrc: Any) -> Task:

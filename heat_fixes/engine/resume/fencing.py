@@ -15,6 +15,7 @@ from oslo_db import exception as db_errors
 
 from heat_fixes import action_context, clock, database, resource_data
 from heat_fixes.engine import db, patch
+from heat_fixes.resources.base import PluginResource
 
 # A takeover needs a far longer silence than this.
 _TRUSTED_SECONDS = 5
@@ -57,7 +58,9 @@ class _Fence:
             self.look()
         if self.has_closed:
             raise exception.UpdateInProgress(rsrc.name)
-        unjournaled = rsrc.default_client_name and not hasattr(rsrc, 'resumed')
+        unjournaled = rsrc.default_client_name and not isinstance(
+            rsrc, PluginResource
+        )
         if risky and unjournaled and rsrc.action == rsrc.CREATE:
             database.retried(rsrc.data_set)(resource_data.CREATING, 'true')
 
@@ -74,7 +77,9 @@ class _Fence:
 def run_fenced(rsrc: Any, work: Callable[[], None]) -> None:
     rsrc._fence = _Fence(rsrc)
     # Our own types keep this key for as long as their journal has entries.
-    ended = [] if hasattr(rsrc, 'resumed') else [resource_data.CREATING]
+    ended = (
+        [] if isinstance(rsrc, PluginResource) else [resource_data.CREATING]
+    )
     try:
         with action_context.fenced_by(rsrc._fence.check):
             work()

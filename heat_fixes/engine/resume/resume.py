@@ -10,7 +10,7 @@ from typing import Any
 
 from heat.engine import check_resource, scheduler, stack
 
-from heat_fixes.engine import patch
+from heat_fixes.engine import handler, patch
 from heat_fixes.engine.resume import (
     continuation,
     fencing,
@@ -21,9 +21,12 @@ from heat_fixes.engine.resume import (
 _ACTIONS = 'CREATE', 'UPDATE', 'DELETE', 'ROLLBACK'
 
 
-def patches() -> list[patch.Patch]:
+def patches() -> list[patch.Installable]:
     patch.require(check_resource, '_check_for_message')
-    return patch.declared_in(fencing)
+    return [
+        *patch.declared_in(fencing),
+        *handler.with_filter('resume', continuation.after_nested_stack),
+    ]
 
 
 @patch.around(stack.Stack, 'converge_stack')
@@ -63,7 +66,7 @@ def _update(
     msg_queue: Any,
 ) -> None:
     work: Callable[[], None] = proceed
-    task = takeover.current.progress and continuation.task_for(
+    task = takeover.current_progress() and continuation.task_for(
         rsrc, template_id
     )
     if task:
@@ -82,7 +85,7 @@ def _update(
 def _clean_up(proceed: patch.Proceed, rsrc: Any) -> None:
     interrupted = rsrc.status_reason == continuation.INTERRUPTED
     if (
-        takeover.current.progress
+        takeover.current_progress()
         and interrupted
         and rsrc.action == rsrc.DELETE
     ):
@@ -101,7 +104,7 @@ def _propagate(
     is_update: bool,
 ) -> None:
     """Heat starts a resource each time that its last predecessor reports."""
-    progress = takeover.current.progress
+    progress = takeover.current_progress()
     if not (
         progress
         and progress.has_propagated(sender_key, (next_res_id, is_update))

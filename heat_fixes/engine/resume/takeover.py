@@ -31,7 +31,12 @@ class _Takeover(threading.local):
     progress: traversal.Progress | None = None
 
 
-current = _Takeover()
+_thread = _Takeover()
+
+
+def current_progress() -> traversal.Progress | None:
+    """Return the traversal as it was, if this thread is taking it over."""
+    return _thread.progress
 
 
 def attempt(
@@ -150,7 +155,7 @@ def _message(
 def _run(engine: Any, state: Any, node: Any, message: Any) -> None:
     # From Heat 26 a stack's delete has a node for each of its snapshots.
     kind = {} if node[0].isdecimal() else {'node_type': 'snapshot'}
-    with action_context.replaced(current, progress=state):
+    with action_context.replaced(_thread, progress=state):
         engine.worker_service.check_resource(*message, **kind)
 
 

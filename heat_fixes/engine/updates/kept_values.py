@@ -22,6 +22,7 @@ from heat.engine import (
     translation,
 )
 from heat.engine import stack as stacks
+from heat.engine.resources.openstack.nova import server
 from heat.objects import resource as resources
 
 from heat_fixes import action_context
@@ -158,3 +159,13 @@ def _translate(proceed: patch.Proceed, rules: Any) -> Any:
     ignore = rules._ignore_resolve_error or _state.lenient
     with action_context.replaced(rules, _ignore_resolve_error=ignore):
         return proceed()
+
+
+@patch.around(server.Server, '_validate_image_flavor')
+def _validate_image_flavor(
+    proceed: patch.Proceed, resource: server.Server
+) -> None:
+    """Skip the check of an unchanged image, which may be deactivated now."""
+    kept = getattr(resource.properties, '_kept', ())
+    if not (resource.IMAGE in kept and resource.FLAVOR in kept):
+        proceed()

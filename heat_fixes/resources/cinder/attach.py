@@ -12,6 +12,8 @@ from heat.common import exception
 
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Answer, Outcome
+from heat_fixes.clients.recovery import resend
+from heat_fixes.resources import reconciler
 from heat_fixes.resources.cinder import volume_reconciler
 from heat_fixes.text import command
 
@@ -173,11 +175,11 @@ class Attach(volume_reconciler.VolumeReconciler):
             )
         if not self.history.ended(Outcome.UNKNOWN):
             return None
-        if reason := self.unsettled():
+        if reason := self.resend_delay(resend.SETTLE_SECONDS):
             return reason
         # Nova takes a server's attaches one at a time, and checks for a
         # duplicate only before it queues, so a second could become a twin.
         if self.api.is_queueing(self.server_id):
-            self.postpone(volume_reconciler.UNCHANGED, 0)
+            self.postpone(reconciler.UNCHANGED, 0)
             return 'Nova is busy with another volume of the server'
         return None

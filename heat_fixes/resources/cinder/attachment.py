@@ -7,15 +7,19 @@ physical ID, to the server in its properties or, during a move, in its data.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from heat.engine.resources.aws.ec2 import volume as aws_volume
 from heat.engine.resources.openstack.cinder import volume as cinder_volume
 from heat.objects import stack as stacks
+from oslo_utils import uuidutils
 
-from heat_fixes import resource_data
+from heat_fixes import features, resource_data
 from heat_fixes.clients import volumes
+from heat_fixes.kinds import nova
+from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import leftovers, ownership, reconciler
 from heat_fixes.resources.base import PluginResource
 from heat_fixes.resources.cinder import (
@@ -24,6 +28,7 @@ from heat_fixes.resources.cinder import (
     left_to_server,
     volume_reconciler,
 )
+from heat_fixes.resources.overrides import overrides
 
 
 class AttachmentMixin(PluginResource):
@@ -48,20 +53,31 @@ class AttachmentMixin(PluginResource):
 
     check_update_complete = check_delete_complete = check_create_complete
 
-    def handle_delete(self) -> list[Any]:
-        return [
-            left_to_server.DetachOrLeave(self, each)
-            for each in self._detaches()
-        ]
+    def handle_delete(self) -> list[detach.Detach]:
+        """Return the detach that is to be polled, if one is needed."""
+        if not features.is_enabled(features.DELETE_CLEANUP):
+            return self._detaches()
+        return self._detaches(
+            functools.partial(left_to_server.DetachOrLeave, self)
+        )
 
-    def _detaches(self) -> list[detach.Detach]:
+    def own_kind(self) -> Kind:
+        """Return the kind of an attachment, under its server's ID."""
+        server_id = self.server_id()
+        if uuidutils.is_uuid_like(server_id):
+            return nova.ATTACHMENT.under(server_id)
+        return nova.ATTACHMENT
+
+    def _detaches(
+        self, make: Callable[..., detach.Detach] = detach.Detach
+    ) -> list[detach.Detach]:
         if not self.resource_id:
             return []
         server_id = self.server_id()
         if self._is_shared(server_id, self.resource_id, successors_only=True):
             return []  # it has been taken over
         stays = self.stack.action != self.stack.DELETE
-        return [detach.Detach(self._api(), server_id, self.resource_id, stays)]
+        return [make(self._api(), server_id, self.resource_id, stays)]
 
     def _api(self) -> volumes.VolumeApi:
         return volumes.VolumeApi(self.stack.clients)
@@ -151,6 +167,7 @@ class CinderVolumeAttachment(
                 return [wanted]  # the death came after the detach
         return [*self._detaches(), wanted]
 
+    @overrides()
     @contextlib.contextmanager
     def _action_recorder(
         self, action: str, *args: Any, **kwargs: Any

@@ -13,7 +13,7 @@ from heat.common import exception
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Outcome
 from heat_fixes.kinds import cinder
-from heat_fixes.resources import blockers
+from heat_fixes.resources import blockers, reconciler
 from heat_fixes.resources.cinder import volume_reconciler
 from heat_fixes.text import command
 
@@ -76,7 +76,7 @@ class VolumeDelete(volume_reconciler.VolumeReconciler):
                 'try again later, or ask an administrator',
             )
         if self.history.ended(Outcome.ACCEPTED) and not self.has_persisted(
-            volume_reconciler.UNCHANGED, 3
+            reconciler.UNCHANGED, 3
         ):
             return 'its storage is busy'
         return self._wait_for_snapshots() or self.backoff() or self._send()

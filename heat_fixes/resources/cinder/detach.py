@@ -15,6 +15,7 @@ from heat.common import exception
 from heat_fixes import action_context, opts
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Answer, Outcome
+from heat_fixes.clients.recovery import resend
 from heat_fixes.resources.cinder import volume_reconciler
 from heat_fixes.text import command
 
@@ -174,7 +175,7 @@ class Detach(volume_reconciler.VolumeReconciler):
                 blind and self.history.ended(Outcome.ACCEPTED)
             ):
                 return 'the guest has not let go'
-            if reason := self.unsettled():
+            if reason := self.resend_delay(resend.SETTLE_SECONDS):
                 return reason
         if self.history.accepted >= opts.get().detach_attempts:
             raise self.failure(

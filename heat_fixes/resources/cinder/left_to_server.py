@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 from heat.common import exception
+from heat.engine.resource import Resource
 
 from heat_fixes import action_context, errors, resource_data, waits
 from heat_fixes.clients import volumes
@@ -22,40 +23,48 @@ _PATIENCE_SECONDS = 60
 _IDLE_SECONDS = 10
 
 
-class DetachOrLeave:
+class DetachOrLeave(detach.Detach):
     """A detach that gives way to its server's delete if it is stuck."""
 
-    def __init__(self, attachment: Any, machine: detach.Detach) -> None:
-        self._attachment, self._machine = attachment, machine
-        self._look_at: float = _PATIENCE_SECONDS
+    def __init__(
+        self,
+        attachment: Resource,
+        api: volumes.VolumeApi,
+        server_id: str,
+        volume_id: str,
+        may_come_back: bool,
+    ) -> None:
+        super().__init__(api, server_id, volume_id, may_come_back)
+        self._attachment = attachment
+        self._leave_at: float = _PATIENCE_SECONDS
 
     def poll(self) -> bool:
+        """Poll the detach, and try to leave it once it fails or drags on."""
         try:
-            if self._machine.poll():
+            if super().poll():
                 return True
         except (errors.Blocked, exception.ResourceUnknownStatus):
             if not self._leave():
                 raise
             return True
-        if self._machine.elapsed < self._look_at:
+        if self.elapsed < self._leave_at:
             return False
-        self._look_at = self._machine.elapsed + _PATIENCE_SECONDS
+        self._leave_at = self.elapsed + _PATIENCE_SECONDS
         return self._leave()
 
     def _leave(self) -> bool:
-        attachment, machine = self._attachment, self._machine
-        server_id, volume_id = machine.server_id, machine.volume_id
-        if not ownership.will_be_deleted(attachment, server_id):
+        """Leave the volume to the server's delete, if that is to come."""
+        if not ownership.will_be_deleted(self._attachment, self.server_id):
             return False
-        server = machine.api.server(server_id)
+        server = self.api.server(self.server_id)
         if server.locked or server.state in (volumes.GONE, volumes.UNREADABLE):
             return False
-        for volume in ownership.owners(attachment, volume_id):
-            volume.data_set(resource_data.FREED_BY, server_id)
-        left_to_parent.leave(attachment, None, server_id)
+        for volume in ownership.owners(self._attachment, self.volume_id):
+            volume.data_set(resource_data.FREED_BY, self.server_id)
+        left_to_parent.leave(self._attachment, None, self.server_id)
         action_context.current().report(
-            f'Volume {volume_id} does not detach. The delete of server '
-            f'{server_id} will free it.'
+            f'Volume {self.volume_id} does not detach. The delete of server '
+            f'{self.server_id} will free it.'
         )
         return True
 

@@ -16,6 +16,7 @@ from heat_fixes.clients import volumes
 from heat_fixes.clients.recovery import resend
 from heat_fixes.resources.base import PluginResource
 from heat_fixes.resources.cinder import attach, detach
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.waits import Task
 
 
@@ -30,6 +31,7 @@ class _Steps(NamedTuple):
 
 
 class UpdateMixin(PluginResource):
+    @overrides()
     def _detach_attach_progress(self, vol: Any) -> tuple[Any, Any]:
         api = volumes.VolumeApi(self.stack.clients)
         places = {
@@ -90,6 +92,7 @@ class UpdateMixin(PluginResource):
         for each in back:
             yield from each.run()
 
+    @overrides()
     def _extend_volume(self, new_size: int) -> bool:
         def look() -> bool | None:
             # Cinder marks the volume before it replies.

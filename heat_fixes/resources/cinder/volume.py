@@ -77,7 +77,7 @@ class VolumeMixin(journaled.JournaledResource):
         status = self._api().volume(self.resource_id).status
         return status not in volume_reconciler.BUSY_STATUSES - {'reserved'}
 
-    def _entries_of_1_0_0(self) -> list[journal.Entry]:
+    def entries_of_1_0_0(self) -> list[journal.Entry]:
         fields = {'name': self._name()}
         return [
             journal.Entry(kind.name, '', '', identity.match, sent=2)
@@ -90,7 +90,7 @@ class VolumeMixin(journaled.JournaledResource):
         size = given.get(self.SIZE)
         return {'size': size} if size else {}
 
-    def _discard(self, kind: Kind, object_id: str) -> VolumeDelete:
+    def duplicate_deleter(self, kind: Kind, object_id: str) -> VolumeDelete:
         return VolumeDelete(self._api(), object_id)
 
     def _deletes(self, back_up: Any) -> list[Any]:
@@ -100,8 +100,8 @@ class VolumeMixin(journaled.JournaledResource):
         api, volume_id = self._api(), self.resource_id
         return [VolumeDelete(api, volume_id, going, back_up)]
 
-    def _before(self, action: str) -> Task:
-        yield from super()._before(action)
+    def before_handler(self, action: str) -> Task:
+        yield from super().before_handler(action)
         if action == self.DELETE and resource_data.FREED_BY in self.data():
             yield from left_to_server.await_server(self, self._api())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from heat_fixes.clients import volumes
-from heat_fixes.clients.answers import Answer, Outcome
+from heat_fixes.clients.answers import Outcome
 from heat_fixes.clients.recovery import resend
 from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.resources import blockers, reconciler
@@ -19,8 +19,6 @@ STUCK_SECONDS = 40
 _PAUSES = (0, 2, 6, 10)
 _OBSTACLE_PAUSE = 30
 
-# The condition of a cloud that shows nothing of our last request.
-UNCHANGED = 'unchanged'
 
 # Cinder leaves these by itself.
 BUSY_STATUSES = {
@@ -55,51 +53,7 @@ class VolumeReconciler(reconciler.Reconciler):
         super().__init__(api.now)
         self.api = api
         self.volume_id = volume_id
-        self._since: dict[str, float] = {}
-        self._seen: set[str] = set()
         self._in_the_way: str | None = None
-
-    def step(self) -> str | None:
-        """Return what is being waited for, or None when done."""
-        raise NotImplementedError
-
-    def reconcile(self) -> str | None:
-        self._seen = set()
-        reason = self.step()
-        self._since = {key: self._since[key] for key in self._seen}
-        return reason
-
-    def has_persisted(
-        self, condition: str, seconds: float = resend.SETTLE_SECONDS
-    ) -> bool:
-        """Start or continue a condition's timer, and say if it has run out.
-
-        A poll that does not ask about a condition resets its timer.
-        """
-        self._seen.add(condition)
-        now = self.now()
-        return now - self._since.setdefault(condition, now) >= seconds
-
-    def postpone(self, condition: str, seconds: float = 60) -> None:
-        """Restart a timer, some time from now, after an inquiry."""
-        self._since[condition] = self.now() + seconds
-
-    def note(self, answer: Answer) -> None:
-        super().note(answer)
-        self._seen.discard(UNCHANGED)  # each request gets its own time
-
-    def unsettled(self) -> str | None:
-        """After a lost reply, why the request is not to be sent again yet."""
-        now = self.now()
-        if self.history.losses.are_exhausted(now):
-            raise self.failure(self.history.last.detail)
-        # A change may show only some time after the cloud has come to rest.
-        if (
-            self.has_persisted(UNCHANGED)
-            and now >= self.history.losses.resend_at()
-        ):
-            return None
-        return 'the last request may still take effect'
 
     def backoff(self, server_id: str | None = None) -> str | None:
         """After a refusal, why the request is not to be sent again yet."""

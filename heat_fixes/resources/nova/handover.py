@@ -17,6 +17,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import netaddr
+from heat.engine.resources.openstack.nova.server import Server
 from neutronclient.common import exceptions as neutron_errors
 from oslo_db import exception as db_errors
 
@@ -76,9 +77,7 @@ def other_versions(server: Any) -> list[Handover]:
     """The other servers that stand, or stood, for the same resource."""
     rows = ownership.find(server, name=server.name, stack_id=server.stack.id)
     loaded = (ownership.load(server, row) for row in rows)
-    return [
-        Handover(each) for each in loaded if hasattr(each, 'get_all_ports')
-    ]
+    return [Handover(each) for each in loaded if isinstance(each, Server)]
 
 
 class Handover:

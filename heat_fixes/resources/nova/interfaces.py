@@ -36,7 +36,7 @@ class _Move(reconciler.Reconciler):
 class DetachPort(_Move):
     wording = 'take port {} off server {}'
 
-    def reconcile(self) -> str | None:
+    def step(self) -> str | None:
         if self._holder() != self._server.resource_id:
             return None
         return self.send_when_due(lambda: self._ask('interface_detach'))
@@ -45,7 +45,7 @@ class DetachPort(_Move):
 class AttachPort(_Move):
     wording = 'give port {} back to server {}'
 
-    def reconcile(self) -> str | None:
+    def step(self) -> str | None:
         holder = self._holder()
         if holder == self._server.resource_id:
             return None

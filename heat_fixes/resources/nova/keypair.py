@@ -10,11 +10,12 @@ from heat.objects import stack as stacks
 from novaclient import exceptions as nova_errors
 from oslo_utils import timeutils
 
-from heat_fixes import resource_data
+from heat_fixes import features, resource_data
 from heat_fixes.clients.auth import trusts
 from heat_fixes.follow_ups import record
 from heat_fixes.kinds import nova as kinds
 from heat_fixes.resources import leftovers, ownership
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.text import sanitize
 
@@ -28,16 +29,19 @@ class KeyPair(journaled.JournaledResource, keypair.KeyPair):
 
     creates = (kinds.KEY_PAIR,)
 
+    @overrides(features.DELETE_CLEANUP)
     def handle_create(self) -> None:
         owner = self.properties[self.USER] or self._caller()
         self.data_set(resource_data.KEY_OWNER, owner or '')
         super().handle_create()
 
+    @overrides(features.DELETE_CLEANUP)
     def handle_delete(self) -> Any:
         if self.resource_id is None or self._has_been_replaced():
             return None
         return self._delete(super().handle_delete)
 
+    @overrides(features.DELETE_CLEANUP)
     def prepare_for_replace(self) -> None:
         if self.resource_id is not None:
             if owner := self._owner():  # while the key is there to tell

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Collection
 from typing import Any
@@ -10,18 +11,20 @@ from typing import Any
 import requests
 from heat.common import exception
 from heat.engine import resource, scheduler
-from heat.rpc.listener_client import EngineListenerClient
 from oslo_config import cfg
 
-from heat_fixes import action_context, errors, resource_data, waits
+from heat_fixes import action_context, errors, features, resource_data, waits
 from heat_fixes.action_context import ActionContext
 from heat_fixes.kinds.kind import is_deleting
+from heat_fixes.liveness import judge
 from heat_fixes.resources import ownership
+from heat_fixes.resources.base import Retry
 from heat_fixes.resources.nova import (
     handover,
     replace_conflicts,
     volume_handover,
 )
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.waits import Task
 
@@ -52,11 +55,17 @@ class ReplaceMixin(journaled.JournaledResource):
 
     # The old server, when it is to be replaced.
 
+    @overrides()
     def update(self, after: Any, *args: Any, **kwargs: Any) -> Task:
         self._new_definition = after
         if self._can_go_back_first():
+            # No handler runs here: before_handler is what gives the ports back.
+            task = self.run_journaled(self.UPDATE, waits.pause(0))
+            entered = functools.partial(
+                action_context.entered, ActionContext(self)
+            )
             with self._action_recorder(self.UPDATE):
-                yield from self._journaled(self.UPDATE, waits.pause(0))
+                yield from waits.around_steps(task, entered)
         try:
             yield from super().update(after, *args, **kwargs)
         except _NotPrepared as carrier:
@@ -73,9 +82,11 @@ class ReplaceMixin(journaled.JournaledResource):
         gone = old.ports.keys() - {port['id'] for port in old.known_ports()}
         return not gone & old.named() and self._exists()
 
+    @overrides()
     def _prepare_update_replace(self, action: str) -> None:
         handler = self._prepare_update_replace_handler(action)
-        if handler != self.prepare_for_replace:  # a legacy stack's rollback
+        is_legacy_rollback = handler != self.prepare_for_replace
+        if is_legacy_rollback or not self._uses_handover():
             super()._prepare_update_replace(action)
             return
         try:
@@ -85,15 +96,29 @@ class ReplaceMixin(journaled.JournaledResource):
         except Exception as error:
             raise _NotPrepared(error) from error
 
+    @overrides()
     def prepare_for_replace(self) -> None:
         self._data = None  # the lock's last holder has written
         if self.resource_id is None:
             return
-        if ownership.is_superseded(self):
+        if not self._uses_handover():
+            super().prepare_for_replace()
+        elif ownership.is_superseded(self):
             # No new server follows. A rollback is to know that it kept all.
             handover.Handover(self).save()
         else:
             self._block_on(self._prepare())
+
+    def _uses_handover(self) -> bool:
+        """Return whether a replace records the ports that it takes.
+
+        A record that is stored already is kept up, even with the feature off.
+        Otherwise the way back would miss the ports that Heat takes now.
+        """
+        return (
+            features.is_enabled(features.UPDATES)
+            or resource_data.HANDOVER in self.data()
+        )
 
     def _prepare(self) -> Task:
         old = handover.Handover(self)
@@ -113,7 +138,10 @@ class ReplaceMixin(journaled.JournaledResource):
         yield from replace_conflicts.await_volumes(self, wanted, servers)
         # Otherwise a boot that finds no room asks for it, and is tried again.
         has_one_try = (
-            not self.stack.convergence
+            not (
+                self.stack.convergence
+                and features.is_enabled(features.UPDATES)
+            )
             or cfg.CONF.action_retry_limit < 1
             or any(replace_conflicts.volumes_in(wanted).values())
         )
@@ -132,6 +160,7 @@ class ReplaceMixin(journaled.JournaledResource):
 
     # The old server, when a rollback or an update goes back to it.
 
+    @overrides()
     def restore_prev_rsrc(self, convergence: bool = False) -> None:
         previous = self
         if not convergence:
@@ -143,6 +172,7 @@ class ReplaceMixin(journaled.JournaledResource):
             old, new = map(handover.Handover, (previous, self))
             self._block_on(old.give_back([new]))
 
+    @overrides()
     def _needs_update(
         self,
         after: Any,
@@ -170,6 +200,7 @@ class ReplaceMixin(journaled.JournaledResource):
             and (self._allows('update') or handover.Handover(self).ports)
         )
 
+    @overrides(features.UPDATES)
     def needs_replace_failed(self) -> bool:
         """Heat 18 to 27 go back to a server that Nova is deleting."""
         has_gone = self.action == self.DELETE and not self._exists()
@@ -205,15 +236,19 @@ class ReplaceMixin(journaled.JournaledResource):
 
     # Each action, the new server's create among them.
 
-    def _before(self, action: str) -> Task:
-        yield from super()._before(action)
+    def before_handler(self, action: str) -> Task:
+        yield from super().before_handler(action)
         if action == self.UPDATE:
             if resource_data.HANDOVER in self.data():
                 yield from self._go_back()
             yield from volume_handover.set_deferred(self)
         elif action == self.DELETE:
             yield from volume_handover.before_delete(self)
-        elif self.replaces and self.resource_id is None:
+        elif (
+            self.replaces
+            and self.resource_id is None
+            and features.is_enabled(features.UPDATES)
+        ):
             yield from self._await_other_creates()
             others = handover.other_versions(self)
             yield from replace_conflicts.await_volumes(
@@ -229,7 +264,7 @@ class ReplaceMixin(journaled.JournaledResource):
             if not any(
                 (row.action, row.status) == (self.CREATE, self.IN_PROGRESS)
                 and row.engine_id
-                and EngineListenerClient(row.engine_id).is_alive(self.context)
+                and judge.is_responsive(row.engine_id)
                 for row in rows
             ):
                 return
@@ -238,15 +273,18 @@ class ReplaceMixin(journaled.JournaledResource):
             )
             yield
 
-    def action_handler_task(self, action: str, *args: Any, **kw: Any) -> Task:
-        try:
-            yield from super().action_handler_task(action, *args, **kw)
-        except Exception as error:
+    def on_error(self, action: str, error: Exception) -> Retry:
+        """Have Heat replace a vanished server, or retry a boot that can work."""
+        if features.is_enabled(features.UPDATES):
             if action == self.UPDATE and self._has_vanished(error):
                 raise resource.UpdateReplace(self.name) from error
             if action == self.CREATE:
                 yield from self._after_a_failed_boot(error)
-            raise
+        return (yield from super().on_error(action, error))
+
+    def after_action(self, action: str) -> Task:
+        """Finish a create that an engine of release 1.1.0 has begun."""
+        yield from super().after_action(action)
         if action == self.CREATE:
             yield from volume_handover.set_deferred(self)
 

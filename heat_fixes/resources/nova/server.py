@@ -1,4 +1,4 @@
-"""``OS::Nova::Server`` and ``AWS::EC2::Instance``."""
+"""``OS::Nova::Server``."""
 
 from __future__ import annotations
 
@@ -7,25 +7,22 @@ import functools
 from typing import Any
 
 from heat.engine.clients import progress
-from heat.engine.resources.aws.ec2 import instance
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 from novaclient import exceptions as nova_errors
 
-from heat_fixes import action_context, compat, errors
-from heat_fixes.clients import volumes
+from heat_fixes import action_context, compat, features
 from heat_fixes.clients.recovery import journal, resend
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import ApiObject
 from heat_fixes.resources import (
+    assumed,
     final_snapshot,
-    reconciler,
     siblings,
     stack_snapshots,
 )
-from heat_fixes.resources.cinder import attach, volume_reconciler
 from heat_fixes.resources.nova import replace, update
-from heat_fixes.resources.recovery import journaled
+from heat_fixes.resources.overrides import overrides
 
 
 class Server(
@@ -38,18 +35,19 @@ class Server(
     creates = nova.SERVER, neutron.PORT
     is_parent = True
 
+    @overrides(features.RESUME)
     def handle_create(self) -> str:
         if self.resumed and self.resource_id:  # which is the handler's end
             return self.resource_id
         return super().handle_create()
 
-    def _validate_image_flavor(self, image: str, flavor: str) -> None:
-        # Set by the kept_values guard. The image may have been deactivated.
-        if not {self.IMAGE, self.FLAVOR} <= {
-            *getattr(self.properties, '_kept', ())
-        }:
-            super()._validate_image_flavor(image, flavor)
+    def awaited_change(self, error: Exception) -> str | None:
+        """Wait for a router only if the journal makes a second try safe."""
+        if not features.is_enabled(features.CREATE_RECOVERY):
+            return None
+        return super().awaited_change(error)
 
+    @overrides(features.HANGS)
     def check_suspend_complete(self, server_id: str) -> bool:
         """Heat 18 to 27 wait for good after a failed suspend or resume."""
         done = super().check_suspend_complete(server_id)
@@ -57,13 +55,14 @@ class Server(
             self.client_plugin().check_action(server_id, 'suspend')
         return done
 
+    @overrides(features.HANGS)
     def check_resume_complete(self, server_id: str) -> bool:
         done = super().check_resume_complete(server_id)
         if not done:
             self.client_plugin().check_action(server_id, 'resume')
         return done
 
-    def _entries_of_1_0_0(self) -> list[journal.Entry]:
+    def entries_of_1_0_0(self) -> list[journal.Entry]:
         match = {'name': self.physical_resource_name()}
         return [journal.Entry(nova.SERVER.name, '', '', match, sent=1)]
 
@@ -76,7 +75,7 @@ class Server(
             with action_context.assuming_nothing():
                 networks = self.properties[self.NETWORKS]
         except ValueError:
-            return {'count': -1, 'ids': []}  # which no server is on
+            return nova.UNKNOWN_NETWORKS
         automatic = self._str_network(networks)
         if not networks or automatic == self.NETWORK_AUTO:
             return None
@@ -92,6 +91,7 @@ class Server(
             given = {k: self.properties[k] for k in (self.FLAVOR, self.IMAGE)}
         return {key: {'id': value} for key, value in given.items() if value}
 
+    @overrides(features.CREATE_RECOVERY)
     def handle_snapshot_delete(self, state: tuple[str, str]) -> Any:
         """After a resume or a lost reply, wait for the image that is begun."""
         if state[1] == self.FAILED or not self.resource_id:
@@ -102,11 +102,7 @@ class Server(
             return self._delete()
         ask = functools.partial(super().handle_snapshot_delete, state)
 
-        def send() -> Any:
-            try:
-                return ask()
-            except errors.ConnectionReset:  # resent at once, as in stock Heat
-                return self._find_image() or ask()
+        send = functools.partial(resend.after_resets, ask, self._find_image)
 
         try:
             return resend.until_settled(
@@ -141,21 +137,26 @@ class Server(
             for image in self.client('glance').images.list(filters=filters)
         }
 
+    @overrides(features.CREATE_RECOVERY)
     def _data_update_ports(
         self, port_id: str, action: str, port_type: str = 'internal_ports'
     ) -> None:
         """A create that runs again is given the same ports."""
-        again = action == 'add' and journal.current() is not None
+        again = (
+            action == 'add' and action_context.current().journal is not None
+        )
         if not (again and {'id': port_id} in self._data_get_ports(port_type)):
             super()._data_update_ports(port_id, action, port_type)
 
+    @overrides(features.DELETE_CLEANUP)
     def _delete_internal_port(self, port_id: str) -> None:
         try:
             super()._delete_internal_port(port_id)
         except neutron_errors.Forbidden:
-            if not _is_left_with_server(port_id):
+            if not assumed.leave_port_with_server(port_id):
                 raise
 
+    @overrides(features.DELETE_CLEANUP)
     def _delete_internal_ports(self) -> None:
         try:
             super()._delete_internal_ports()
@@ -165,6 +166,7 @@ class Server(
             if compat.release() >= 27:
                 raise
 
+    @overrides(features.DELETE_CLEANUP)
     def check_delete_complete(self, deleting: Any) -> bool:
         """Heat 27 forgets the ports it made if the server has gone already."""
         done = super().check_delete_complete(deleting)
@@ -174,57 +176,4 @@ class Server(
         return done
 
 
-def _is_left_with_server(port_id: str) -> bool:
-    """Follow a port up with a server that was assumed gone, and has it."""
-    scope = action_context.current()
-    urls = [url for url in scope.deletes if url.endswith(port_id)]
-    if is_assumed := bool(scope.assumptions and urls):
-        scope.assume(urls[0], 'its server is assumed gone, and still has it')
-    return is_assumed
-
-
-class Instance(journaled.JournaledResource, instance.Instance):
-    creates = nova.SERVER, neutron.PORT
-    is_parent = True
-
-    def objects_in_use(self) -> set[str]:
-        return {self.resource_id, self.data().get('port_id', '')}
-
-    def handle_create(self) -> tuple[Any, list[attach.Attach]]:
-        creator, wanted = super().handle_create()
-        api = volumes.VolumeApi(self.stack.clients)
-        attachers = [
-            attach.Attach(api, each.srv_id, each.vol_id, each.device)
-            for each in wanted
-        ]
-        for each in attachers if self.resumed else ():
-            each.mark_resumed()
-        return creator, attachers
-
-    def _attach_volumes(
-        self, attachers: list[volume_reconciler.VolumeReconciler]
-    ) -> bool:
-        """Heat 18 to 27 ignore a 409 here, and then wait for good."""
-        return reconciler.poll_in_turn(attachers)
-
-    def _port_data_delete(self) -> None:
-        # Heat 18 to 27 delete the port first, which Neutron 29 forbids while
-        # a server has it.
-        try:
-            super()._port_data_delete()
-        except neutron_errors.Forbidden:
-            if self.action != self.DELETE:
-                raise  # an update would forget the port
-
-    def check_delete_complete(self, server_id: str | None) -> bool:
-        done = super().check_delete_complete(server_id)
-        if done:
-            try:
-                super()._port_data_delete()
-            except neutron_errors.Forbidden:
-                if not _is_left_with_server(self.data()['port_id']):
-                    raise
-        return done
-
-
-TYPES = {'AWS::EC2::Instance': Instance, 'OS::Nova::Server': Server}
+TYPES = {'OS::Nova::Server': Server}

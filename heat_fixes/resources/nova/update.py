@@ -9,13 +9,16 @@ from heat.common import exception
 from novaclient import exceptions as nova_errors
 from oslo_utils import uuidutils
 
+from heat_fixes import features
 from heat_fixes.resources import ownership
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 
 _FIRST_DISK = re.compile(r'(/dev/)?(h|s|v|xv)da\d*')
 
 
 class UpdateMixin(journaled.JournaledResource):
+    @overrides(features.UPDATES)
     def handle_update(
         self, json_snippet: Any, tmpl_diff: Any, prop_diff: dict[str, Any]
     ) -> list[Any]:
@@ -25,6 +28,7 @@ class UpdateMixin(journaled.JournaledResource):
             steps.remove(rebuilds[1])
         return steps
 
+    @overrides(features.UPDATES, since=22)
     def _update_user_data_rebuild(self, after_props: Any) -> Any:
         """Heat 22 to 27 pass the user data to Nova as the image."""
         plugin = self.client_plugin()
@@ -63,6 +67,7 @@ class UpdateMixin(journaled.JournaledResource):
                 shown.confirm_resize()
         return not busy and shown.status != 'VERIFY_RESIZE'
 
+    @overrides(features.RESUME)
     def _update_flavor(self, after_props: Any) -> Any:
         if self.resumed:
             has = self.client().servers.get(self.resource_id).flavor
@@ -73,6 +78,7 @@ class UpdateMixin(journaled.JournaledResource):
                 return ()
         return super()._update_flavor(after_props)
 
+    @overrides(features.RESUME)
     def _update_image(self, after_props: Any) -> Any:
         rebuild = super()._update_image(after_props)
         if self.resumed:
@@ -80,11 +86,14 @@ class UpdateMixin(journaled.JournaledResource):
             rebuild.called = has.get('id') == after_props[self.IMAGE]
         return rebuild
 
+    @overrides()
     def calculate_networks(
         self, old_nets: Any, new_nets: Any, ifaces: Any, *args: Any
     ) -> Any:
         """What the dead engine has attached counts among the old."""
-        if not self._str_network(new_nets):
+        if features.is_enabled(features.UPDATES) and not self._str_network(
+            new_nets
+        ):
             dropped = self._dropped_ports(old_nets, new_nets)
             ifaces = [each for each in ifaces if each.port_id not in dropped]
         if self.resumed and not self._str_network(

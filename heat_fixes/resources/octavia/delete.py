@@ -6,7 +6,7 @@ from typing import Any
 
 from heat.common import exception
 
-from heat_fixes import action_context
+from heat_fixes import action_context, features
 from heat_fixes.clients import cloud
 from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.kinds import octavia
@@ -27,7 +27,7 @@ class Delete(reconciler.Reconciler):
         self.task = f'delete {resource.resource_id}'
         self._resource = resource
 
-    def reconcile(self) -> str | None:
+    def step(self) -> str | None:
         """As Heat does, each poll sends first and then looks."""
         if not self.history.accepted:
             self.note(self._ask())
@@ -55,7 +55,10 @@ class Delete(reconciler.Reconciler):
 
     def _leave(self, parent: refusals.Parent) -> bool:
         resource = self._resource
-        if not ownership.will_be_deleted(resource, parent.id):
+        if not (
+            features.is_enabled(features.DELETE_CLEANUP)
+            and ownership.will_be_deleted(resource, parent.id)
+        ):
             return False
         kind = resource.creates[0]
         if '{}' in kind.path:

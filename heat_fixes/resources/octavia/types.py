@@ -19,11 +19,12 @@ from heat.engine.resources.openstack.octavia import (
 )
 from oslo_utils import uuidutils
 
-from heat_fixes import action_context, clock, errors, resource_data
+from heat_fixes import action_context, clock, errors, features, resource_data
 from heat_fixes.clients.answers import History
 from heat_fixes.kinds import octavia as kinds
-from heat_fixes.resources import blockers
+from heat_fixes.resources import blockers, left_to_parent
 from heat_fixes.resources.octavia import delete, refusals
+from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.text import sanitize
 
@@ -32,24 +33,42 @@ _NO_PARENT = str(uuid.UUID(int=0))
 
 
 class OctaviaMixin(journaled.JournaledResource):
-    _history = History()  # of the refused creates or updates
-    _look_at: float | None = None  # when to ask for the cause
+    _deletion: delete.Delete | None = None
 
     def handle_delete(self) -> None:
         super().handle_delete()
-        self._deletion = delete.Delete(self)
+        self._deletion = None
+        # Only this delete can remove the children that were left to it.
+        if features.is_enabled(features.BLOCKERS) or (
+            self.is_parent and left_to_parent.children(self, self.resource_id)
+        ):
+            self._deletion = delete.Delete(self)
 
     def check_delete_complete(self, data: None) -> bool:
         """Heat's own handles a 409 inline, so none of it can be reused."""
+        if self._deletion is None:
+            return super().check_delete_complete(data)
         if self.resource_id is not None:
             with self.client_plugin().ignore_not_found:
                 return self._deletion.poll()
         return True
 
+    def _first_parent(self, shown: Any) -> refusals.Link | None:
+        return refusals.parent_of(shown)
+
+
+class _UnderBalancer(OctaviaMixin):
+    """A type whose create or update Octavia refuses while a parent is busy."""
+
+    _history = History()  # of the refused creates or updates
+    _look_at: float | None = None  # when to ask for the cause
+
+    @overrides(features.BLOCKERS)
     def _resource_create(self, properties: Any) -> Any:
         with self._judging_refusals():
             return super()._resource_create(properties)
 
+    @overrides(features.BLOCKERS)
     def _resource_update(self, prop_diff: Any) -> Any:
         with self._judging_refusals():
             return super()._resource_update(prop_diff)
@@ -86,11 +105,8 @@ class OctaviaMixin(journaled.JournaledResource):
                 return kind, self.properties[key]
         return None
 
-    def _first_parent(self, shown: Any) -> refusals.Link | None:
-        return refusals.parent_of(shown)
 
-
-class _ChildMixin(OctaviaMixin):
+class _ChildMixin(_UnderBalancer):
     """A type whose URL holds the ID of a parent that may be given by name.
 
     By the time of the delete the name may lead nowhere, or to another parent,
@@ -103,6 +119,7 @@ class _ChildMixin(OctaviaMixin):
     parents_key: str
     children_key: str
 
+    @overrides(features.DELETE_CLEANUP)
     def handle_create(self) -> Any:
         if self._is_parent_named():
             self.data_set(
@@ -110,6 +127,7 @@ class _ChildMixin(OctaviaMixin):
             )
         return super().handle_create()
 
+    @overrides(features.DELETE_CLEANUP)
     def handle_delete(self) -> None:
         super().handle_delete()
         if self.resource_id is None or not self._is_parent_named():
@@ -167,6 +185,7 @@ class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
     creates = (kinds.BALANCER,)
     is_parent = True
 
+    @overrides(features.BLOCKERS)
     def _resource_delete(self) -> None:
         try:
             super()._resource_delete()
@@ -184,20 +203,20 @@ class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
         return None
 
 
-class HealthMonitor(OctaviaMixin, health_monitor.HealthMonitor):
+class HealthMonitor(_UnderBalancer, health_monitor.HealthMonitor):
     creates = (kinds.HEALTH_MONITOR,)
 
 
-class L7Policy(OctaviaMixin, l7policy.L7Policy):
+class L7Policy(_UnderBalancer, l7policy.L7Policy):
     creates = (kinds.L7_POLICY,)
     is_parent = True
 
 
-class Listener(OctaviaMixin, listener.Listener):
+class Listener(_UnderBalancer, listener.Listener):
     creates = (kinds.LISTENER,)
 
 
-class Pool(OctaviaMixin, pool.Pool):
+class Pool(_UnderBalancer, pool.Pool):
     creates = (kinds.POOL,)
     is_parent = True
 

@@ -9,14 +9,18 @@ from __future__ import annotations
 import time
 from typing import Any
 
+from heat.engine.resource import Resource
+
 from heat_fixes import action_context, resource_data
 from heat_fixes.action_context import ActionContext
 from heat_fixes.clients import cloud
 from heat_fixes.clients.recovery import creates, journal
+from heat_fixes.clients.recovery.journal import Journal
 from heat_fixes.follow_ups import late_copies, record, store, taken_back
 from heat_fixes.kinds import catalog, nova
 from heat_fixes.kinds.kind import ApiObject, Kind
 from heat_fixes.resources import leftovers
+from heat_fixes.resources.base import PluginResource
 
 INTERRUPTED = 'The engine died in a call that may have taken effect'
 
@@ -66,9 +70,7 @@ def follow(
         )
         return
     request = late_copies.Request(
-        entry,
-        action_context.current().late_seconds,
-        resource.requested_networks() if kind.key == nova.SERVER.key else None,
+        entry, action_context.current().late_seconds, _networks(resource, kind)
     )
     leftovers.record(
         resource,
@@ -81,6 +83,15 @@ def follow(
         quietly=not is_orphan,
         request=request.stored(),
     )
+
+
+def _networks(resource: Resource, kind: Kind) -> ApiObject | None:
+    """Return the networks on which a server must be, to be the resource's."""
+    if kind.key != nova.SERVER.key:
+        return None
+    if isinstance(resource, PluginResource):
+        return resource.requested_networks()
+    return nova.UNKNOWN_NETWORKS
 
 
 def follow_marker(resource: Any, kind: Kind, entry: journal.Entry) -> None:
@@ -130,10 +141,21 @@ def follow_unjournaled(resource: Any, scope: ActionContext) -> None:
         )
 
 
-def record_interrupted(resource: Any) -> None:
+def record_interrupted(resource: Resource) -> None:
     """Record a create that had no journal, and whose engine died in a call."""
-    has_journal = hasattr(resource, 'creates')
-    if not (has_journal or resource.resource_id) and (
-        resource_data.CREATING in resource.data()
-    ):
+    if resource_data.CREATING in resource.data() and not resource.resource_id:
         leftovers.record(resource, record.POSSIBLY_LEFT, '', INTERRUPTED)
+
+
+def follow_stored_journal(resource: Resource) -> None:
+    """Hand to follow-ups the journal of a type that is no longer replaced.
+
+    Heat's own type deletes such a resource once ``create_recovery`` has been
+    switched off, and does not search for what its requests have made.
+    """
+    for entry in Journal(resource, ()).entries:
+        if entry.open and not entry.id and resource.resource_id:
+            entry = entry._replace(id=resource.resource_id)  # it was answered
+        kind = catalog.for_entry(entry.kind, entry.parent)
+        if kind and entry.unaccounted > 0:
+            follow(resource, kind, entry, is_orphan=True, is_searched=False)

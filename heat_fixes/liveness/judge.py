@@ -1,0 +1,215 @@
+"""The one judge of whether an engine process is alive.
+
+There are three pieces of evidence: the engine's exit lock, its answer to a
+ping, and its heartbeat in Heat's ``service`` table. They allow three verdicts.
+
+dead
+    The engine has exited. Or its heartbeat has stood still for long, and it
+    does not answer either. Only this verdict lets another engine take its work
+    or fail its stacks. ``Liveness.is_dead`` gives it.
+responsive
+    The engine has not exited, and answers a ping. Only then is it worth
+    waiting for. ``is_responsive`` gives this verdict.
+neither
+    The engine is silent, and may be paused or shutting down.
+"""
+
+from __future__ import annotations
+
+import datetime
+from concurrent import futures
+from typing import NamedTuple
+
+import sqlalchemy as sql
+from heat.common import context as contexts
+from heat.rpc import listener_client
+from oslo_config import cfg
+
+from heat_fixes import clock, compat, database
+from heat_fixes.liveness import exit_locks
+
+# A heartbeat has its writer's clock, which is trusted only this far.
+_CLOCK_SKEW = datetime.timedelta(days=1)
+# If heartbeats were not read for longer than this, the database or this
+# process was away, and what was seen before proves nothing.
+_LONGEST_GAP = 90
+_PINGS_AT_ONCE = 32
+
+
+class Heartbeat(NamedTuple):
+    """An engine's row in Heat's ``service`` table."""
+
+    id: str
+    report_interval: int
+    seen: datetime.datetime
+    deleted_at: datetime.datetime | None  # set by a clean stop
+
+
+def silence_allowed(interval: float) -> float:
+    """Return for how many seconds a live engine's heartbeat may stand still.
+
+    An engine can be paused just before a beat is due, so a pause of two
+    intervals shows as three.
+    """
+    return 3 * interval + 20
+
+
+def is_responsive(engine_id: str) -> bool:
+    """Return whether an engine has not exited, and answers a ping."""
+    return not exit_locks.has_exited(engine_id) and _ping(engine_id)
+
+
+def with_recent_heartbeat(now: datetime.datetime) -> set[str]:
+    """Return the engines that look alive in the database, for a report.
+
+    This trusts the clocks of other hosts, so nothing may act on it.
+    """
+    return {
+        each.id
+        for each in _heartbeats_since(now)
+        if not each.deleted_at
+        and (now - each.seen).total_seconds()
+        < silence_allowed(each.report_interval)
+    }
+
+
+def _heartbeats_since(moment: datetime.datetime) -> list[Heartbeat]:
+    service = compat.database('models').Service
+    seen = sql.func.coalesce(service.updated_at, service.created_at)
+    query = sql.select(
+        service.engine_id,
+        service.report_interval,
+        seen.label('seen'),
+        service.deleted_at,
+    ).where(seen >= moment - _CLOCK_SKEW)
+    return [Heartbeat(*row) for row in database.rows(query)]
+
+
+def _ping(engine_id: str) -> bool:
+    client = listener_client.EngineListenerClient(engine_id)
+    return client.is_alive(contexts.get_admin_context())
+
+
+class HeartbeatTracker:
+    """Remembers for how long each heartbeat has been seen to stand still."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[object, float]] = {}
+        self.read_at = 0.0
+        # The engines that are not pinged again until their heartbeat moves,
+        # each with that heartbeat.
+        self.unresponsive: set[tuple[str, object]] = set()
+
+    def start_reading(self) -> None:
+        """Note that heartbeats are read now, and forget all after a gap."""
+        if clock.now() - self.read_at > _LONGEST_GAP:
+            self._last.clear()
+        self.read_at = clock.now()
+
+    def still_for(self, engine_id: str, beat: object) -> float:
+        """Record a heartbeat, and return for how long it has been the same."""
+        last = self._last.get(engine_id)
+        if last is None or last[0] != beat:
+            last = self._last[engine_id] = beat, clock.now()
+        return clock.now() - last[1]
+
+
+class Liveness:
+    """One reading of the engines that have run since a moment.
+
+    Each engine is pinged and judged at most once for a reading.
+    """
+
+    def __init__(
+        self, tracker: HeartbeatTracker, own_id: str, since: datetime.datetime
+    ) -> None:
+        self.own_id = own_id
+        self.heartbeats = {row.id: row for row in _heartbeats_since(since)}
+        self._tracker = tracker
+        self._answers: dict[str, bool] = {}
+        self._dead = {own_id: False}
+        tracker.start_reading()
+        for row in self.heartbeats.values():
+            tracker.still_for(row.id, row.seen)
+
+    def is_dead(self, engine_id: str) -> bool:
+        """Return whether an engine has exited, or is both still and silent.
+
+        Either of the two alone happens to a live engine. A database outage
+        stops its heartbeat, and a graceful shutdown stops its answers.
+        """
+        if engine_id not in self._dead:
+            row = self.heartbeats.get(engine_id)
+            allowed = silence_allowed(
+                row.report_interval if row else cfg.CONF.periodic_interval
+            )
+            still = self._tracker.still_for(engine_id, row and row.seen)
+            self._dead[engine_id] = exit_locks.has_exited(engine_id) or (
+                still >= allowed and self.is_silent(engine_id)
+            )
+        return self._dead[engine_id]
+
+    def is_silent(self, engine_id: str) -> bool:
+        """Return whether an engine has missed a ping since its last beat.
+
+        While this engine cannot even reach itself, the broker is down and a
+        missed ping does not count.
+        """
+        row = self.heartbeats.get(engine_id)
+        key = engine_id, row and row.seen
+        if (
+            key not in self._tracker.unresponsive
+            and self.answers_ping(self.own_id)
+            and not self.answers_ping(engine_id)
+        ):
+            self._tracker.unresponsive.add(key)
+        return key in self._tracker.unresponsive
+
+    def answers_ping(self, engine_id: str) -> bool:
+        """Return whether an engine answers a ping.
+
+        Each silent engine costs a timeout, so all are pinged at once.
+        """
+        if engine_id not in self._answers:
+            asked = {engine_id}
+            if engine_id != self.own_id:
+                asked |= {
+                    row.id
+                    for row in self.heartbeats.values()
+                    if (row.id, row.seen) not in self._tracker.unresponsive
+                } - self._answers.keys()
+            with futures.ThreadPoolExecutor(_PINGS_AT_ONCE) as pool:
+                self._answers.update(zip(asked, pool.map(_ping, asked)))
+            self._tracker.read_at = clock.now()  # our own pings are no gap
+        return self._answers[engine_id]
+
+    def ended_since(self, moment: datetime.datetime) -> bool:
+        """Return whether an engine that ran at or after a moment is dead.
+
+        That includes a clean stop, which finishes the work in hand but can
+        lose a message.
+        """
+        return any(self.is_dead(row.id) for row in self._running(moment))
+
+    def died_since(self, moment: datetime.datetime) -> bool:
+        """Return whether such an engine is dead, and did not stop cleanly."""
+        return any(
+            not row.deleted_at and self.is_dead(row.id)
+            for row in self._running(moment)
+        )
+
+    def may_wake(self, moment: datetime.datetime) -> bool:
+        """Return whether such an engine counts as dead, but may be paused."""
+        return any(
+            not (row.deleted_at or exit_locks.has_exited(row.id))
+            and self.is_dead(row.id)
+            for row in self._running(moment)
+        )
+
+    def _running(self, moment: datetime.datetime) -> list[Heartbeat]:
+        """Return the engines that were running at a moment, or later."""
+        return [
+            row
+            for row in self.heartbeats.values()
+            if (moment - row.seen).total_seconds() <= row.report_interval
+        ]

@@ -88,7 +88,7 @@ class Volumes:
             'Error', self.api.detach_result(self.server, request_id)
         )
 
-    def test_a_locked_server_is_a_conflict(self):
+    def test_an_attach_to_a_locked_server_is_a_conflict(self):
         self.lock()
         self.assertEqual(Outcome.CONFLICT, self.attach())
         self.assertTrue(self.api.server(self.server).locked)

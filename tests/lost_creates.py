@@ -37,7 +37,7 @@ class LostCreates:
         self.deletes_cleanly(stack)
         self.assertEqual([], audit.problems(self.me))
 
-    def test_the_service_acts_and_the_connection_resets(self):
+    def test_each_object_is_made_once_if_its_reply_is_reset(self):
         stack = self.survives(t.cluster(), proxy.LOST_REPLY)
         group = self.me.api.get(
             'neutron', f'/security-groups/{stack["group"]}'
@@ -49,7 +49,7 @@ class LostCreates:
         )
         self.is_wholly_deleted(stack)
 
-    def test_named_objects_behind_a_gateway_that_says_504(self):
+    def test_named_objects_are_made_once_and_unmarked_after_a_504(self):
         stack = self.survives(t.named(), proxy.page(504).after_acting())
         held = {key[1]: v for key, v in audit.inventory(self.me).items()}
         self.assertEqual(['after-the-post'], held[stack['net']]['tags'])
@@ -68,7 +68,7 @@ class LostCreates:
         self.completes(ours.delete())
         self.assertEqual(before.keys(), audit.inventory(self.me).keys())
 
-    def test_requests_that_arrive_40_seconds_late(self):
+    def test_copies_that_arrive_40_seconds_late_are_deleted(self):
         self.fault(CREATES, first_of_each(proxy.late(40)), ALWAYS)
         resources = {
             'net': t.resource('OS::Neutron::Net', name='late'),
@@ -82,7 +82,7 @@ class LostCreates:
         made = [call for call in self.me.calls(CREATES) if call.answer < 300]
         self.assertEqual(8, len(made))
 
-    def test_a_search_that_is_forbidden(self):
+    def test_a_forbidden_search_fails_the_create_and_sends_no_second(self):
         self.fault('neutron POST', proxy.LOST_REPLY)
         self.fault(r'neutron GET /v2.0/networks\?', proxy.refusal(403), ALWAYS)
         stack = self.start({'net': t.resource('OS::Neutron::Net')})
@@ -91,7 +91,7 @@ class LostCreates:
         self.completes(stack.delete())
         self.assertEqual(1, len(stack.events('Possibly left')))
 
-    def test_a_private_key_that_was_only_in_the_lost_reply(self):
+    def test_a_key_pair_whose_private_key_was_lost_is_made_again(self):
         self.use_nova('2.91')  # the last that makes keys
         self.fault('nova POST', proxy.LOST_REPLY)
         key = t.resource('OS::Nova::KeyPair', name='k', save_private_key=True)

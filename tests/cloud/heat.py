@@ -142,7 +142,9 @@ class Heat:
         if self.engine:
             self.cloud.supervisor.kill(self.engine)
 
-    def restart(self, plugin=True):
+    def restart(self, plugin=True, settings=None):
+        """Kill Heat and start it again, with ``settings`` changed."""
+        self._settings |= settings or {}
         self.kill()
         self.start(plugin)
 

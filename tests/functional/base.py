@@ -24,6 +24,9 @@ STRICT = {
 # Stock Heat before 26 cannot attach a volume at Nova's newest.
 OLDER_NOVA = {'DEFAULT.max_nova_api_microversion': '2.96'}
 LEGACY = {'DEFAULT.convergence_engine': False}
+# A dead engine is noticed after three missed heartbeats, by default of 60 s.
+QUICK_HEARTBEAT = {'DEFAULT.periodic_interval': 5}
+TOKEN_SECONDS = 25  # the life of a token that is to expire during a pause
 
 _lock = threading.Lock()
 

@@ -7,7 +7,7 @@ from tests.functional import base
 
 
 class Attach(base.Scenario):
-    def test_lost_reply(self):
+    def test_an_attach_whose_reply_is_lost_attaches_the_volume(self):
         self.fault(ATTACH, proxy.LOST_REPLY)
         stack = self.create(t.attached())
         self.assertEqual(
@@ -17,7 +17,7 @@ class Attach(base.Scenario):
         self.deletes_cleanly(stack)
 
     @base.extra
-    def test_guest_refuses(self):
+    def test_an_attach_that_the_guest_refuses_fails_naming_the_server(self):
         server = self.me.new_server()
         self.me.steer(server, attach_refusals=9)
         stack = self.start({'volume': t.volume(), 'a': t.attachment(server)})
@@ -25,14 +25,14 @@ class Attach(base.Scenario):
         self.deletes_cleanly(stack, leaving={'servers': 1})
 
     @base.extra
-    def test_shelved_server(self):
+    def test_a_volume_is_attached_to_a_shelved_server(self):
         server = self.me.new_server()
         self.me.act(server, 'shelve', 'SHELVED_OFFLOADED')
         stack = self.create({'volume': t.volume(), 'a': t.attachment(server)})
         self.me.act(server, 'unshelve', 'ACTIVE')
         self.assertEqual({server}, self.me.servers_of(stack['volume']))
 
-    def test_aws_types(self):
+    def test_aws_attachments_survive_a_409_and_a_lost_detach_reply(self):
         def volume():
             return t.resource(
                 'AWS::EC2::Volume', Size=1, AvailabilityZone='nova'
@@ -79,21 +79,21 @@ class Change(base.Scenario):
         self.assertEqual({self.stack[name]}, holders)
 
     @base.extra
-    def test_move_with_a_409_on_the_detach(self):
+    def test_a_volume_moves_though_its_detach_meets_a_409(self):
         self.fault(DETACH, proxy.refusal(409))
         self.completes(self.stack.update(self.moved))
         self.is_on('other')
         self.deletes_cleanly(self.stack)
 
     @base.extra
-    def test_failed_move_rolls_back(self):
+    def test_a_failed_move_rolls_the_volume_back_to_its_server(self):
         self.me.steer(self.stack['other'], attach_refusals=9)
         self.stack.update(self.moved, disable_rollback=False)
         self.ends(self.stack, 'ROLLBACK_COMPLETE')
         self.is_on('server')
 
     @base.extra
-    def test_delete_in_the_middle_of_a_move(self):
+    def test_a_delete_during_a_move_leaves_no_volume(self):
         outside = self.me.new_server()
         self.me.steer(outside, attach_seconds=20)
         self.stack.update(self.before | {'attachment': t.attachment(outside)})

@@ -49,7 +49,7 @@ class WithPorts(base.Scenario):
 
 
 class Neutron(WithPorts):
-    def test_ports_on_the_subnet(self):
+    def test_foreign_ports_on_a_subnet_are_counted_and_named_safely(self):
         stack = self.create(t.network())
         hostile = {'name': '$(id)', 'device_id': 'vm1\x1b[2J`id`'}
         ports = [
@@ -64,7 +64,7 @@ class Neutron(WithPorts):
         self.deletes_cleanly(stack)
 
     @base.extra
-    def test_gateway_on_an_external_network(self):
+    def test_a_router_gateway_on_the_network_is_named(self):
         admin, project = self.cloud.admin, f'/projects/{self.me.id}'
         role = seed.grant(admin, project, self.me.api.user, 'admin')
         admin.put('keystone', role)
@@ -79,7 +79,7 @@ class Neutron(WithPorts):
         self.fails(stack.delete(), f'--external-gateway {router}')
 
     @base.extra
-    def test_floating_ip_through_the_interface(self):
+    def test_a_floating_ip_behind_an_interface_is_named(self):
         admin, stack = self.cloud.admin, self.create(routed())
         outside = {'router:external': True}
         public = admin.post('neutron', '/networks', network=outside)['id']
@@ -102,7 +102,7 @@ class Neutron(WithPorts):
         )
         self.fails(stack.delete(), f'floating IP {address["id"]}')
 
-    def test_security_group_keeps_its_rules(self):
+    def test_a_security_group_in_use_keeps_its_rules(self):
         stack = self.create({'group': group({'protocol': 'tcp'})})
         path = f'/security-groups/{stack["group"]}'
         before = self.me.api.get('neutron', path)['security_group_rules']
@@ -113,7 +113,7 @@ class Neutron(WithPorts):
         after = self.me.api.get('neutron', path)['security_group_rules']
         self.assertCountEqual(before, after)
 
-    def test_blocker_that_the_caller_cannot_see(self):
+    def test_a_blocker_that_the_caller_cannot_see_is_not_named(self):
         stack = self.create({'group': group()})
         port = self.port(
             self.cloud.admin,
@@ -124,7 +124,7 @@ class Neutron(WithPorts):
         self.assertNotIn(port, stack.reason)
 
     @base.extra
-    def test_groups_that_refer_to_each_other(self):
+    def test_groups_that_refer_to_each_other_go_in_two_calls(self):
         to_a = {
             'remote_mode': 'remote_group_id',
             'remote_group_id': t.ref('a'),
@@ -143,7 +143,7 @@ class Neutron(WithPorts):
         self.assertEqual(['default'], [each['name'] for each in left])
         self.assertEqual(since + 2, len(self.me.calls('neutron')))
 
-    def test_port_of_a_server_deleted_from_outside(self):
+    def test_the_port_of_a_server_deleted_by_hand_is_deleted(self):
         stack = self.create(
             {'server': t.server(networks=[{'subnet': 'shared'}])}
         )
@@ -159,7 +159,7 @@ class SeparateRules(WithPorts):
         rules = shown['security_group_rules']
         return {each['port_range_min'] for each in rules} - {None}
 
-    def test_they_go_in_their_turn_though_the_group_is_in_use(self):
+    def test_rule_resources_are_deleted_though_their_group_is_in_use(self):
         nested = rule(80)
         resources = {
             'group': group(),
@@ -212,7 +212,7 @@ class Octavia(base.Scenario):
         )
 
     @base.extra
-    def test_l7_rule_of_a_renamed_policy(self):
+    def test_an_l7_rule_is_deleted_after_its_policy_is_renamed(self):
         listener = t.resource(
             'OS::Octavia::Listener',
             loadbalancer=self.balancer,
@@ -256,7 +256,7 @@ class Octavia(base.Scenario):
         self.set_status('load_balancer', self.balancer, 'ACTIVE')
         self.completes(parents.delete())
 
-    def test_balancer_in_error_fails_soon_with_a_way_out_that_works(self):
+    def test_a_balancer_in_error_fails_soon_with_advice_that_works(self):
         stack = self.member()
         self.set_status('load_balancer', self.balancer, 'ERROR')
         way_out = f'loadbalancer delete --cascade {self.balancer}'
@@ -270,7 +270,7 @@ class Octavia(base.Scenario):
         self.completes(stack.delete())
         self.deletes_cleanly(self.owner)
 
-    def test_the_stacks_own_balancer_in_error_goes_whole(self):
+    def test_the_stacks_own_balancer_in_error_is_deleted_by_cascade(self):
         self.completes(
             self.owner.update(
                 t.balancer(name='web') | {'member': t.member(t.ref('pool'))}
@@ -280,21 +280,21 @@ class Octavia(base.Scenario):
         self.deletes_cleanly(self.owner)
 
     @base.extra
-    def test_member_in_error_with_a_passing_409(self):
+    def test_a_member_in_error_is_deleted_after_a_passing_409(self):
         stack = self.member()
         self.set_status('member', stack['member'], 'ERROR')
         self.fault('octavia DELETE', proxy.refusal(409), 2)
         self.is_deleted(stack)
 
     @base.extra
-    def test_member_vanishes_after_a_409(self):
+    def test_a_member_that_vanishes_after_a_409_counts_as_deleted(self):
         stack = self.member()
         self.fault(
             'octavia DELETE', proxy.Fault(409, b'{"a": 1}', True, delay=5)
         )
         self.is_deleted(stack)
 
-    def test_outside_listener(self):
+    def test_a_foreign_listener_on_the_balancer_is_named(self):
         wanted = {
             'loadbalancer_id': self.balancer,
             'protocol': 'TCP',
@@ -327,7 +327,7 @@ class Lookups(base.Scenario):
         self.fault('keystone GET .*/projects', proxy.page(503), base.ALWAYS)
         self.fails(self.stack.delete(), 'Keystone', '503')
 
-    def test_a_name_that_has_gone_is_recorded(self):
+    def test_a_delete_reports_a_name_that_no_longer_resolves(self):
         change = {'project': {'name': self.target}}
         self.me.api.send(
             'PATCH', 'keystone', f'/projects/{self.target}', change

@@ -15,7 +15,7 @@ class Commands(base.Scenario):
     def openstack(self, *words, **how):
         return self.me.openstack('stack', *words, **how)
 
-    def test_from_a_blocker_to_a_leftover(self):
+    def test_a_blocked_volume_is_listed_retained_and_recorded(self):
         files = {'inner.yaml': t.template(t.attached())}
         stack = self.create({'inner': t.resource('inner.yaml')}, files=files)
         volume = stack['volume']
@@ -68,7 +68,7 @@ class Commands(base.Scenario):
             (row['cause'], row['stack_id'], row['command']),
         )
 
-    def test_a_service_that_cannot_be_asked(self):
+    def test_blockers_list_fails_if_a_service_cannot_be_asked(self):
         stack = self.create(t.network())
         # The client's token is one that the proxy has not seen.
         listing = f'neutron GET .*({stack["net"]}|{stack["subnet"]})'

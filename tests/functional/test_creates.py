@@ -18,10 +18,10 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
     test_namesakes_are_left_alone_when_requests_never_arrive = None
 
     @base.heavy  # so that it does not meet a Neutron that others overload
-    def test_requests_that_arrive_40_seconds_late(self):
-        super().test_requests_that_arrive_40_seconds_late()
+    def test_copies_that_arrive_40_seconds_late_are_deleted(self):
+        super().test_copies_that_arrive_40_seconds_late_are_deleted()
 
-    def test_a_delete_after_the_engine_was_killed_in_the_requests(self):
+    def test_a_delete_removes_what_a_killed_engine_had_requested(self):
         self.use_own_heat()
         held = proxy.Fault(acted=True, delay=60)
         rule = self.fault(lost_creates.CREATES, held, base.ALWAYS)

@@ -11,14 +11,14 @@ from tests.functional import base
 
 
 class OneDetach(base.Scenario):
-    def test_lost_reply(self):
+    def test_a_detach_whose_reply_is_lost_is_sent_once(self):
         stack = self.create(t.attached())
         self.me.steer(stack['server'], detach_seconds=3)
         self.fault(DETACH, proxy.LOST_REPLY)
         self.deletes_cleanly(stack)
         self.assertEqual([202], self.me.detaches())
 
-    def test_multiattach_from_two_servers_at_once(self):
+    def test_a_multiattach_volume_is_detached_once_from_each_server(self):
         stack = self.create(
             {
                 'volume': t.volume(volume_type='multiattach'),
@@ -36,7 +36,7 @@ class OneDetach(base.Scenario):
         self.assertEqual(2, self.me.detaches().count(202))
 
     @base.alone
-    def test_nova_and_cinder_restart_mid_delete(self):
+    def test_one_detach_is_sent_though_nova_and_cinder_restart(self):
         stack = self.create(t.attached())
         for name in ('nova', 'cinder'):
             self.cloud.services[name].kill()
@@ -52,7 +52,7 @@ class OneDetach(base.Scenario):
 
 
 class StubbornGuest(base.Scenario):
-    def test_refuses_once(self):
+    def test_a_detach_that_the_guest_refuses_once_is_sent_again(self):
         stack = self.create(t.attached())
         self.me.steer(stack['server'], detach_seconds=2, detach_refusals=1)
         self.deletes_cleanly(stack)
@@ -66,19 +66,19 @@ class ServerStates(base.Scenario):
         self.server, self.volume = self.stack['server'], self.stack['volume']
 
     @base.extra
-    def test_shelved(self):
+    def test_a_volume_is_detached_once_from_a_shelved_server(self):
         self.me.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
         self.deletes_cleanly(self.stack)
         self.assertEqual([202], self.me.detaches())
 
-    def test_deleted(self):
+    def test_no_detach_is_sent_to_a_deleted_server(self):
         self.me.delete_server(self.server)
         self.deletes_cleanly(self.stack)
         self.assertEqual([], self.me.detaches())
 
     @base.slow
     @base.extra
-    def test_locked_says_so_once_and_goes_on_when_unlocked(self):
+    def test_a_detach_reports_a_locked_server_once_and_awaits_it(self):
         self.me.act(self.server, 'lock', 'ACTIVE')
         self.stack.delete()
         wait_for(lambda: self.stack.events('is locked'), 'an event', every=3)
@@ -89,7 +89,7 @@ class ServerStates(base.Scenario):
         self.assertLess(len(self.me.detaches()), 8)
 
     @base.extra
-    def test_attachment_that_only_cinder_remembers(self):
+    def test_an_attachment_that_only_cinder_has_is_removed(self):
         self.me.delete_server(self.server)
         self.me.wait_for_volume(self.volume, 'available')
         orphan = {
@@ -104,7 +104,7 @@ class ServerStates(base.Scenario):
 
     @base.slow
     @base.extra
-    def test_attachment_that_only_nova_remembers(self):
+    def test_an_attachment_that_only_nova_has_fails_the_detach(self):
         action = f'/volumes/{self.volume}/action'
         reset = {'status': 'available', 'attach_status': 'detached'}
         self.cloud.admin.post('cinder', action, **{'os-reset_status': reset})
@@ -113,7 +113,7 @@ class ServerStates(base.Scenario):
         self.fails(kept, self.server, 'Nova still lists')
 
     @base.extra
-    def test_root_device(self):
+    def test_the_detach_of_a_root_device_fails_and_changes_nothing(self):
         root = self.me.new_volume(
             imageRef=self.me.server(self.server)['image']['id']
         )

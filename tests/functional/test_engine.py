@@ -8,15 +8,11 @@ from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base
 
-# A dead engine is noticed after a missed heartbeat; at the default of 60 s,
-# only one scenario can afford to wait for that.
-QUICK_PULSE = {'DEFAULT.periodic_interval': 5}
-
 
 def sabotaged():
     directories = [str(Path(__file__).with_name('saboteur'))]
     directories += [heat.plugin_dir()] * base.with_plugin()
-    return QUICK_PULSE | {
+    return base.QUICK_HEARTBEAT | {
         'DEFAULT.plugin_dirs': ','.join(directories),
         'heat_fixes.watchdog_rollback': True,
     }
@@ -36,20 +32,20 @@ def nested(count, seconds):
 @base.extra
 class Size(base.Scenario):
     @base.heavy
-    def test_520_resources(self):
+    def test_a_stack_of_520_resources_completes(self):
         self.use_own_heat()
         stack = self.start({f'r{n}': t.nothing() for n in range(520)})
         self.completes(stack, seconds=900)
 
     @base.heavy
-    def test_70_nested_stacks_that_start_together(self):
+    def test_70_nested_stacks_that_start_together_complete(self):
         self.use_own_heat()
         self.completes(self.start(**nested(70, 15)), seconds=400)
 
 
 @base.slow
 class Hangs(base.Scenario):
-    def test_exception_before_heats_handler(self):
+    def test_an_exception_before_heats_handler_fails_the_stack(self):
         self.use(sabotaged())
         self.fails(
             self.start({'unloadable': t.nothing()}),
@@ -57,7 +53,7 @@ class Hangs(base.Scenario):
             'the database has gone away',
         )
 
-    def test_lost_message_times_out_and_rolls_back(self):
+    def test_a_stack_with_a_lost_message_times_out_and_rolls_back(self):
         self.use(sabotaged())
         resources = {
             'volume': t.volume(),
@@ -78,8 +74,8 @@ class Hangs(base.Scenario):
 
 @base.slow
 class HealthyStacks(base.Scenario):
-    def test_are_left_alone_beside_a_dead_engine(self):
-        self.use_own_heat(QUICK_PULSE)
+    def test_healthy_stacks_are_left_alone_beside_a_dead_engine(self):
+        self.use_own_heat(base.QUICK_HEARTBEAT)
         # Its second delete begins while the dead engine still holds a lock.
         steps = {'a': t.pause(delete=20), 'b': t.pause(delete=1)}
         steps['c'] = t.pause(['a'], delete=1)

@@ -34,7 +34,7 @@ class FollowedScenario(base.Scenario):
 
 @base.slow
 class AssumedGone(FollowedScenario):
-    def test_after_a_restart_all_goes_but_what_is_taken_back(self):
+    def test_follow_ups_survive_a_restart_and_keep_a_renamed_volume(self):
         self.use_own_heat(IMPATIENT)
         others = {'mine': t.volume(), 'net': t.resource('OS::Neutron::Net')}
         stack = self.create(t.attached() | others)
@@ -53,7 +53,7 @@ class AssumedGone(FollowedScenario):
         self.assertEqual([], self.report('leftovers'))
         self.assertEqual(5, len(self.report('leftovers', '--all')))
 
-    def test_a_server_that_has_the_stacks_volume(self):
+    def test_a_server_assumed_gone_is_deleted_and_frees_its_volume(self):
         disk = {'volume_id': t.ref('volume'), 'boot_index': -1}
         server = t.server(block_device_mapping_v2=[disk])
         stack = self.create({'volume': t.volume(), 'server': server})
@@ -69,14 +69,14 @@ class AssumedGone(FollowedScenario):
 
 @base.slow
 class Creates(FollowedScenario):
-    def test_a_reply_that_takes_longer_than_request_timeout(self):
+    def test_a_create_slower_than_request_timeout_is_sent_once(self):
         self.fault(CREATES, proxy.slow(35), 3)
         stack = self.create(THREE)
         self.assertEqual(3, len(self.me.calls(CREATES)))
         self.assertEqual(3, len(stack.events('to answer POST')))
         self.assertEqual([], audit.problems(self.me, stack))
 
-    def test_copies_that_land_after_the_stacks_delete(self):
+    def test_copies_that_land_after_the_stacks_delete_are_deleted(self):
         late = lost_creates.first_of_each(proxy.late_after_504(130))
         self.fault(CREATES, late, ALWAYS)
         self.completes(self.create(THREE).delete())
@@ -84,7 +84,7 @@ class Creates(FollowedScenario):
         self.assertTrue(all(each.answer for each in self.me.calls(CREATES)))
         self.assertEqual([], audit.problems(self.me))
 
-    def test_an_adopted_network_that_vanishes(self):
+    def test_an_adopted_network_that_vanishes_is_marked_unhealthy(self):
         self.fault('neutron POST', proxy.page(504).after_acting())
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         self.me.api.delete('neutron', f'/networks/{stack["net"]}')
@@ -93,7 +93,7 @@ class Creates(FollowedScenario):
             'CHECK_FAILED', stack.resource('net')['resource_status']
         )
 
-    def test_a_subnet_pool(self):
+    def test_a_subnet_pool_whose_reply_is_lost_is_made_once(self):
         kind, prefixes = 'OS::Neutron::SubnetPool', ['10.1.0.0/16']
         first = lost_creates.first_of_each(proxy.LOST_REPLY)
         self.fault('neutron POST', first, ALWAYS)
@@ -108,7 +108,7 @@ class Creates(FollowedScenario):
         self.deletes_cleanly(stack)
         self.assertEqual([], self.me.api.get('neutron', mine))
 
-    def test_a_volume_of_a_stock_engine_that_was_killed(self):
+    def test_the_volume_of_a_killed_stock_engine_is_deleted(self):
         self.use_own_heat(plugin=False)
         self.fault('cinder POST', proxy.Fault(acted=True, delay=60))
         stack = self.start({'volume': t.volume()})
@@ -116,7 +116,7 @@ class Creates(FollowedScenario):
         self.heat.restart(base.with_plugin())
         self.deletes_cleanly(stack)
 
-    def test_a_snapshot_that_has_not_finished(self):
+    def test_the_image_of_an_unfinished_snapshot_is_deleted(self):
         stack = self.create({'server': t.server()})
         polls = self.fault('glance GET /v2/images/', proxy.page(429), ALWAYS)
         self.me.api.post(self.heat.url, f'{stack.path}/snapshots', name='s')

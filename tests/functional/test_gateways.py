@@ -27,7 +27,7 @@ class Delivered(base.Scenario):
 class Maintenance(base.Scenario):
     """For 28 s of a delete, a gateway answers in place of every service."""
 
-    def test_json_404(self):
+    def test_a_gateways_json_404_is_waited_out_and_nothing_is_assumed(self):
         stack = self.create(
             {'server': t.server(), 'volume': t.volume(), 'net': NET}
         )
@@ -101,6 +101,6 @@ class Slow(base.Scenario):
         held = self.me.api.get('cinder', f'/attachments?volume_id={volume}')
         self.assertEqual(1, len(held))
 
-    def test_an_attach_outlasts_both_budgets(self):
+    def test_an_attach_that_outlasts_both_timeouts_happens_once(self):
         self.use(base.IMPATIENT)
         self.attach_completes(seconds=55)

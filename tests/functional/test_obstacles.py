@@ -14,7 +14,7 @@ class OwnObstacles(base.Scenario):
         self.cloud.admin.post('nova', path, **error)
         self.deletes_cleanly(stack)
 
-    def test_a_colleague_and_my_key_pair(self):
+    def test_a_colleagues_delete_leaves_both_users_key_pairs(self):
         stack = self.create(t.only(t.cluster('k'), 'key'))
         colleague = self.me.add_user(f'{self.me.name}-colleague')
         key = {'name': 'k', 'public_key': t.PUBLIC_KEY}
@@ -47,7 +47,7 @@ class StackSnapshots(base.Scenario):
         backups = self.me.api.get('cinder', '/backups')
         return [each['id'] for each in images + backups]
 
-    def test_its_image_and_backup_go_with_the_stack(self):
+    def test_a_snapshots_image_and_backup_are_deleted_with_the_stack(self):
         self.deletes_cleanly(self.stack)
         self.assertEqual([], self.copies())
 

@@ -7,7 +7,7 @@ import time
 from tests.cloud import audit, heat, tenant
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
-from tests.functional import base, test_engine, test_resume, test_tokens
+from tests.functional import base, guests
 
 
 def paused_storage(size=1):
@@ -29,7 +29,7 @@ class AnUpgrade(base.Scenario):
         self.completes(stack.delete())
         wait_for(lambda: self.me.holdings()['trusts'] < trusts, 'the trust')
 
-    def test_old_and_new_workers_and_then_none_with_the_plugin(self):
+    def test_stacks_survive_a_rolling_upgrade_and_the_plugins_removal(self):
         if not heat.released(heat.FIRST_RELEASE):
             self.skipTest("needs the project's git history")
         self.use_own_heat(plugin=heat.FIRST_RELEASE, production=True)
@@ -61,28 +61,28 @@ class AnUpgrade(base.Scenario):
 
 
 @base.alone
-class Production(test_resume.Guests, base.Scenario):
+class Production(guests.WaitingGuest, base.Scenario):
     def setUp(self):
         super().setUp()
         self.heat = self.cloud.heat(
-            test_engine.QUICK_PULSE, plugin=base.with_plugin(), production=True
+            base.QUICK_HEARTBEAT, plugin=base.with_plugin(), production=True
         )
 
-    def test_token_expiry_in_a_nested_delete(self):
+    def test_a_nested_delete_completes_after_its_token_expires(self):
         files = {'inner.yaml': t.template(t.attached())}
         resources = {
             'group': t.group(2, 'inner.yaml'),
-            'pause': t.pause(['group'], delete=test_tokens.SECONDS),
+            'pause': t.pause(['group'], delete=base.TOKEN_SECONDS),
         }
         stack, since = self.create(resources, files=files), time.monotonic()
-        expiring = self.me.log_in(seconds=test_tokens.SECONDS)
+        expiring = self.me.log_in(seconds=base.TOKEN_SECONDS)
         self.deletes_cleanly(stack, api=expiring)
         self.assertEqual([202, 202], self.me.detaches())
         # Heat's own test of the trust, and one login for each worker.
         logins = self.me.calls('keystone POST /v3/auth/tokens', since)
         self.assertLessEqual(len(logins), 3)
 
-    def test_one_worker_is_killed_and_the_others_race_for_its_stacks(self):
+    def test_the_stacks_of_a_killed_worker_are_each_resumed_once(self):
         stacks = [self.start({'p': t.pause(create=30)}) for _ in range(6)]
         for stack in stacks:
             wait_for(lambda s=stack: s.events('state changed'), 'the start')
@@ -90,14 +90,14 @@ class Production(test_resume.Guests, base.Scenario):
         resumes = [len(self.completes(s).events('Resumed')) for s in stacks]
         self.assertEqual({0, 1}, set(resumes))
 
-    def test_sigterm_while_a_stack_waits_for_its_guest(self):
+    def test_a_stack_that_awaits_its_guest_survives_a_sigterm(self):
         self.survives(lambda: self.heat.signal_engine(signal.SIGTERM))
 
     @base.extra
-    def test_sighup_while_a_stack_waits_for_its_guest(self):
+    def test_a_stack_that_awaits_its_guest_survives_a_sighup(self):
         self.survives(lambda: self.heat.signal_engine(signal.SIGHUP))
 
-    def test_a_database_outage_in_an_attach_and_a_large_request(self):
+    def test_an_attach_of_a_large_request_survives_a_database_outage(self):
         metadata = {f'key{n}': '数' * 250 for n in range(45)}
         resources = {
             'server': t.server(),
@@ -147,5 +147,5 @@ class PausedWorker(base.Scenario):
         self.assertEqual(['CREATE_COMPLETE'] * 6, endings)
         self.leaves({'networks': 6, 'volumes': 6, 'trusts': 6})
 
-    def test_one_worker_is_paused_until_it_is_taken_for_dead(self):
+    def test_a_worker_paused_until_taken_for_dead_makes_no_duplicate(self):
         self.survives_a_pause(interval=3, seconds=70)

@@ -7,7 +7,7 @@ from tests.cloud.heat import Heat
 from tests.cloud.processes import wait_for
 from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
-from tests.functional import base, test_tokens
+from tests.functional import base
 
 ATTACHED = {'servers': 1, 'volumes': 1, 'trusts': 1}
 
@@ -36,7 +36,7 @@ class OldStack(base.Scenario):
         self.assertEqual({self.server}, self.me.servers_of(self.volume))
         self.deletes_cleanly(stack)
 
-    def test_is_not_rolled_back(self):
+    def test_a_stack_in_progress_for_a_year_is_not_rolled_back(self):
         self.is_kept(self.stuck(), seconds=45)
 
 
@@ -72,7 +72,7 @@ class Invisible(base.Scenario):
         self.other = Tenant(self.cloud)
         self.admin = self.me.add_admin()
 
-    def test_a_running_server_keeps_its_volume(self):
+    def test_a_server_that_the_caller_cannot_see_keeps_its_volume(self):
         server = self.other.new_server()
         resources = {'volume': t.volume(), 'a': t.attachment(server)}
         stack = self.completes(Stack(self.heat, self.admin, resources))
@@ -90,12 +90,12 @@ class Invisible(base.Scenario):
         self.use(base.STRICT)
         resources = {
             'net': t.resource('OS::Neutron::Net', tenant_id=self.other.id),
-            'pause': t.pause(['net'], delete=test_tokens.SECONDS),
+            'pause': t.pause(['net'], delete=base.TOKEN_SECONDS),
         }
         stack = self.completes(Stack(self.heat, self.admin, resources))
         net = stack['net']
         stack.delete(
-            self.me.log_in(f'{self.me.name}-admin', test_tokens.SECONDS)
+            self.me.log_in(f'{self.me.name}-admin', base.TOKEN_SECONDS)
         )
         if stack.wait() == 'DELETE_COMPLETE':
             self.assertEqual({}, self.other.holdings())

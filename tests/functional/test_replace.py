@@ -45,7 +45,7 @@ class Replace(ServerCase):
         }
 
     @base.slow
-    def test_each_way_back_and_then_forward(self):
+    def test_every_kind_of_port_comes_back_after_a_failed_replace(self):
         old, new = map(self.each_kind_of_port, 'ab')
         stack = self.create(old)
         server = stack['server']
@@ -98,7 +98,7 @@ class Replace(ServerCase):
             'server': t.server(networks=networks, user_data=user_data),
         }
 
-    def test_another_change_while_the_port_is_being_unplugged(self):
+    def test_an_update_during_an_unplug_gives_the_new_server_its_port(self):
         stack, since = self.create(self.on_a_port('a')), time.monotonic()
         stack.update(self.on_a_port('b'))
         unplug = 'nova DELETE .*/os-interface'
@@ -110,7 +110,7 @@ class Replace(ServerCase):
 
     @base.slow
     @base.extra
-    def test_volumes_that_release_1_1_0_has_handed_over(self):
+    def test_a_volume_handover_of_release_1_1_0_is_finished_or_undone(self):
         if not heat.released(heat.SECOND_RELEASE):
             self.skipTest("needs the project's git history")
 
@@ -155,7 +155,7 @@ class Replace(ServerCase):
 
     @base.slow
     @base.extra
-    def test_a_floating_ip(self):
+    def test_a_floating_ip_follows_a_rollback_and_a_replace(self):
         def is_reached():
             (ip,) = self.me.api.get('neutron', '/floatingips')
             port = self.me.api.get('neutron', f'/ports/{ip["port_id"]}')
@@ -173,7 +173,7 @@ class Replace(ServerCase):
 
     @base.slow
     @base.extra
-    def test_a_boot_from_volume_that_finds_no_host(self):
+    def test_a_boot_that_finds_no_host_keeps_its_root_volume(self):
         self.use({'DEFAULT.action_retry_limit': 1})
         stack = self.start(
             on_volume(self.huge_flavor(), delete_on_termination=True)
@@ -184,7 +184,7 @@ class Replace(ServerCase):
 
 
 class Updates(ServerCase):
-    def test_a_rebuild_for_user_data_and_a_flavor_that_no_host_can_take(self):
+    def test_user_data_is_rebuilt_and_a_resize_with_no_host_fails(self):
         def server(user_data, **more):
             how = {
                 'user_data_update_policy': 'REBUILD',
@@ -227,14 +227,14 @@ class Updates(ServerCase):
         self.fails(stack, 'boots from a volume')
 
     @base.extra
-    def test_a_server_that_was_deleted_comes_back(self):
+    def test_an_update_replaces_a_server_that_was_deleted_by_hand(self):
         stack = self.create({'server': t.server(name='a')})
         self.me.delete_server(stack['server'])
         self.completes(stack.update({'server': t.server(name='b')}))
         self.assertEqual('b', self.me.server(stack['server'])['name'])
 
     @base.extra
-    def test_a_colleague_who_lacks_the_key_pair(self):
+    def test_a_colleague_who_lacks_the_key_pair_can_update(self):
         key = {'name': 'mine', 'public_key': t.PUBLIC_KEY}
         self.me.api.post('nova', '/os-keypairs', keypair=key)
         resources = {'server': t.server(key_name='mine')}
@@ -244,7 +244,7 @@ class Updates(ServerCase):
         self.completes(stack.update(resources | {'more': t.nothing()}))
         self.assertEqual(server, stack['server'])
 
-    def test_suspend_check_resume(self):
+    def test_a_stack_checked_while_suspended_can_be_resumed(self):
         stack = self.create({'server': t.server()})
         for action in ('suspend', 'check', 'resume'):
             self.me.api.post(
@@ -273,7 +273,7 @@ class Updates(ServerCase):
         self.deletes_cleanly(self.create(resources, files=files))
 
     @base.slow
-    def test_a_delete_deployment_whose_server_is_stopped_and_then_gone(self):
+    def test_a_delete_deployment_names_its_server_and_ends_with_it(self):
         resources = t.only(t.waiting_for_a_guest(), 'deployment')
         resources['deployment']['properties']['actions'] = ['DELETE']
         stack = self.create(resources)

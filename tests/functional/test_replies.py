@@ -16,13 +16,13 @@ VOLUME = {'volume': t.volume()}
 
 
 class Unreadable(base.Scenario):
-    def test_empty_200_for_a_volume(self):
+    def test_one_empty_200_for_a_volume_is_not_taken_as_gone(self):
         stack = self.create(VOLUME)
         self.fault('cinder GET .*/volumes/', proxy.EMPTY_200)
         self.deletes_cleanly(stack)
         self.assertEqual([], stack.events('Assumed'))
 
-    def test_stock_types_too(self):
+    def test_unreadable_replies_leak_no_server_port_or_group(self):
         group = t.resource('OS::Neutron::SecurityGroup')
         port = t.resource('OS::Neutron::Port', network='shared')
         stack = self.create({'server': t.server(), 'g': group, 'port': port})
@@ -47,7 +47,7 @@ class Unreadable(base.Scenario):
             stack.events(f'Assumed gone: OS::Cinder::Volume {volume}')
         )
 
-    def test_what_is_assumed_is_recorded(self):
+    def test_an_object_that_is_assumed_gone_is_recorded(self):
         self.use(IMPATIENT)
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         record = f'Assumed gone: OS::Neutron::Net {stack["net"]}'
@@ -57,7 +57,7 @@ class Unreadable(base.Scenario):
         self.assertRegex(self.heat.log(), f'WARNING.*{record}')
 
     @base.extra
-    def test_never_assumed_if_the_operator_says_so(self):
+    def test_unreadable_on_delete_fail_assumes_nothing(self):
         self.use(GIVING_UP)
         stack = self.create(VOLUME)
         self.fault('cinder GET .*/volumes/', proxy.page(404), ALWAYS)
@@ -65,7 +65,7 @@ class Unreadable(base.Scenario):
 
 
 class Outages(base.Scenario):
-    def test_one_that_lasts_fails_the_delete(self):
+    def test_an_outage_that_lasts_fails_the_delete(self):
         self.use(IMPATIENT)
         stack = self.create(VOLUME)
         outage = self.fault('cinder', proxy.page(503), ALWAYS)
@@ -81,7 +81,7 @@ class Outages(base.Scenario):
         )
         self.assertEqual('CREATE_COMPLETE', shown['resource_status'])
 
-    def test_cinder_never_answers_one_request(self):
+    def test_a_read_that_cinder_never_answers_is_sent_again(self):
         self.use(IMPATIENT)
         self.fault('cinder GET .*/volumes/', proxy.SILENCE)
         self.deletes_cleanly(self.create(VOLUME))
@@ -99,7 +99,7 @@ class Outages(base.Scenario):
         self.assertEqual(1, len(stack.events('Waiting')))
 
     @base.extra
-    def test_keystone(self):
+    def test_a_stack_survives_keystones_silence_and_lost_replies(self):
         self.use_own_heat({'heat_fixes.request_timeout': 10})
         user = {'handle': t.resource('OS::Heat::WaitConditionHandle')} | VOLUME
 
@@ -153,7 +153,7 @@ class MagnumShaped(base.Scenario):
         self.members = f'/pools/{stack["pool"]}/members'
         return stack
 
-    def test_garbled_replies(self):
+    def test_pool_members_are_deleted_despite_unreadable_replies(self):
         stack = self.cluster()
         self.fault('octavia GET .*/members/', proxy.EMPTY_200)
         self.fault('octavia DELETE .*/members/', proxy.page(404))
@@ -162,7 +162,7 @@ class MagnumShaped(base.Scenario):
         self.deletes_cleanly(stack)
 
     @base.extra
-    def test_balancer_already_gone(self):
+    def test_a_balancer_that_has_gone_already_needs_no_assumption(self):
         stack = self.cluster()
         path = f'/loadbalancers/{stack["balancer"]}'
         self.me.api.delete('octavia', f'{path}?cascade=true')
@@ -178,14 +178,14 @@ class MagnumShaped(base.Scenario):
         self.leaves({'balancers': 1, 'trusts': 1})
 
     @base.slow
-    def test_octavia_down_for_good(self):
+    def test_a_listed_service_that_is_down_is_given_up_and_recorded(self):
         self.use(GIVING_UP)
         stack = self.cluster()
         self.fault('octavia', proxy.page(503), ALWAYS)
         self.gives_up(stack)
 
     @base.alone
-    def test_octavia_has_left_the_catalog(self):
+    def test_a_listed_service_that_has_left_the_catalog_is_given_up(self):
         self.use(GIVING_UP)
         stack, admin = self.cluster(), self.cloud.admin
         (service,) = admin.get('keystone', '/services?type=load-balancer')

@@ -3,26 +3,11 @@
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
-from tests.functional import base
-
-
-class Guests:
-    def survives(self, restart):
-        stack = self.start(t.waiting_for_a_guest(), disable_rollback=False)
-        path = '/software_deployments'
-        wait_for(lambda: self.me.api.get(self.heat.url, path), 'it', every=2)
-        server = stack['server']
-        restart()
-        stack.signal('deployment', deploy_status_code=0)
-        wait_for(lambda: stack.events('Resumed'), 'the resume', every=2)
-        stack.signal('handle', status='SUCCESS')
-        self.ends(stack, 'CREATE_COMPLETE')
-        self.assertEqual(server, stack['server'])
-        self.deletes_cleanly(stack)
+from tests.functional import base, guests
 
 
 @base.slow
-class Resume(Guests, base.Scenario):
+class Resume(guests.WaitingGuest, base.Scenario):
     def setUp(self):
         super().setUp()
         self.use_own_heat()
@@ -30,7 +15,7 @@ class Resume(Guests, base.Scenario):
     def restart(self):
         self.heat.restart(base.with_plugin())
 
-    def test_a_nested_delete_with_a_detach_in_flight(self):
+    def test_a_resumed_nested_delete_sends_no_second_detach(self):
         files = {'inner.yaml': t.template(t.attached())}
         stack = self.create({'inner': t.resource('inner.yaml')}, files=files)
         self.me.steer(stack['server'], detach_seconds=20)
@@ -42,7 +27,7 @@ class Resume(Guests, base.Scenario):
         self.assertEqual([202], self.me.detaches())
         self.assertEqual(1, len(stack.events('Resumed')))
 
-    def test_a_servers_request_in_flight_and_a_revoked_token(self):
+    def test_a_create_in_flight_is_resumed_unless_its_token_is_revoked(self):
         held = proxy.Fault(acted=True, delay=60)
         rule = self.fault('nova POST .*/servers$', held, times=2)
         server = t.server(name='s', networks=[{'subnet': t.ref('subnet')}])
@@ -61,7 +46,7 @@ class Resume(Guests, base.Scenario):
         self.assertEqual([], audit.problems(self.me, self.completes(stack)))
         self.assertEqual(net, stack['net'])
 
-    def test_a_stack_that_waits_for_its_guest(self):
+    def test_a_stack_that_awaits_its_guest_survives_a_restart(self):
         self.survives(self.restart)
 
     def test_a_group_that_was_growing_scales_again(self):

@@ -5,7 +5,7 @@ from tests.functional import base
 
 
 class Storm(base.Scenario):
-    def test_delete_with_expiring_tokens(self):
+    def test_deletes_finish_under_random_faults_and_expiring_tokens(self):
         self.use_own_heat()
         result = storm.run(
             self.cloud,

@@ -10,7 +10,7 @@ from tests.cloud.heat import RELEASE
 from tests.cloud.stacks import Stack
 from tests.functional import base
 
-SECONDS = 25  # a token's life; every pause outlasts it
+SECONDS = base.TOKEN_SECONDS
 TRUSTS = {'DEFAULT.reauthentication_auth_method': 'trusts'}
 
 
@@ -24,7 +24,7 @@ class Renewal(base.Scenario):
     def expiring(self):
         return self.me.log_in(seconds=SECONDS)
 
-    def test_delete_of_nested_stacks(self):
+    def test_a_delete_of_nested_stacks_outlives_its_token(self):
         files = {'inner.yaml': t.template(t.attached())}
         resources = {
             'group': t.group(1, 'inner.yaml'),
@@ -34,7 +34,7 @@ class Renewal(base.Scenario):
         self.deletes_cleanly(stack, api=self.expiring())
         self.assertEqual([202], self.me.detaches())
 
-    def test_create_and_update(self):
+    def test_a_create_and_an_update_outlive_their_tokens(self):
         files = {'inner.yaml': t.template({'volume': t.volume()})}
         resources = {
             'pause': t.pause(create=SECONDS, update=SECONDS),
@@ -54,18 +54,18 @@ class Renewal(base.Scenario):
 
 class LegacyRenewal(Renewal):
     settings = base.LEGACY
-    test_create_and_update = None
+    test_a_create_and_an_update_outlive_their_tokens = None
 
 
 @base.slow
 class MoreRenewal(base.Scenario):
     @base.extra
-    def test_with_reauthentication_by_trusts(self):
+    def test_a_delete_is_renewed_with_reauthentication_by_trusts(self):
         self.use(TRUSTS)
         stack = self.create(volume_then_pause(delete=SECONDS))
         self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
 
-    def test_remote_stack(self):
+    def test_the_delete_of_a_remote_stack_outlives_its_token(self):
         inner = json.dumps(t.template(volume_then_pause(delete=SECONDS)))
         stack = self.create(
             {
@@ -75,7 +75,7 @@ class MoreRenewal(base.Scenario):
         )
         self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
 
-    def test_trust_is_removed_when_only_that_step_is_left(self):
+    def test_the_trust_is_deleted_though_the_token_expires_just_before(self):
         stack = self.create({'pause': t.pause(delete=SECONDS)})
         self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
 
@@ -107,16 +107,16 @@ class Refusals(base.Scenario):
         self.admin.send('DELETE', 'keystone', '/auth/tokens', headers=subject)
         return stack
 
-    def test_revoked_token(self):
+    def test_a_revoked_token_is_not_renewed(self):
         self.is_refused(self.revoked_during_delete(3600), 'revoked')
 
     @base.extra
-    def test_token_that_is_revoked_and_then_expires_unused(self):
+    def test_a_token_that_is_revoked_and_then_expires_is_not_renewed(self):
         self.is_refused(
             self.revoked_during_delete(SECONDS), 'has been revoked'
         )
 
-    def test_another_user(self):
+    def test_another_users_token_is_not_renewed_on_the_owners_trust(self):
         stack = self.stack()
         stack.delete(self.me.add_user(f'{self.me.name}b', SECONDS))
         if RELEASE < 25:
@@ -127,7 +127,7 @@ class Refusals(base.Scenario):
             self.leaves()
 
     @base.extra
-    def test_admin_of_another_project(self):
+    def test_an_admin_of_another_project_never_uses_the_owners_trust(self):
         stack, since = self.stack(), time.monotonic()
         admin = Api.log_in(self.cloud.urls, 'admin', 'admin', SECONDS)
         url = self.heat.url % {'project_id': admin.project}
@@ -139,7 +139,7 @@ class Refusals(base.Scenario):
         self.assertEqual([], self.me.calls('cinder', since))
 
     @base.extra
-    def test_token_of_another_trust(self):
+    def test_the_token_of_another_trust_is_not_renewed(self):
         extra = seed.grant(self.admin, self.project, self.me.api.user, 'extra')
         self.admin.put('keystone', extra)
         self.me.api = self.me.log_in()
@@ -163,7 +163,7 @@ class Refusals(base.Scenario):
         self.is_refused(stack, 'scoped to a trust')
 
     @base.extra
-    def test_application_credential(self):
+    def test_the_token_of_an_application_credential_is_not_renewed(self):
         stack = self.stack()
         made = self.me.api.post(
             'keystone',
@@ -178,7 +178,7 @@ class Refusals(base.Scenario):
         self.is_refused(stack, 'application credential')
 
     @base.extra
-    def test_removed_role(self):
+    def test_a_token_is_not_renewed_after_its_role_is_removed(self):
         stack = self.stack()
         stack.api = self.me.add_user(f'{self.me.name}b')
         stack.delete(self.me.log_in(seconds=SECONDS))
@@ -194,7 +194,7 @@ class Load(base.Scenario):
         return len(self.me.calls('keystone POST /v3/auth/tokens', since))
 
     @base.extra
-    def test_nested_stacks_with_reauthentication_by_trusts(self):
+    def test_nested_stacks_share_one_login_on_the_trust(self):
         self.use(TRUSTS)
         files = {'inner.yaml': t.template({'volume': t.volume()})}
         stack = self.create({'group': t.group(6, 'inner.yaml')}, files=files)

@@ -9,7 +9,7 @@ CREATE = 'cinder POST .*/volumes$'
 
 
 class Create(base.Scenario):
-    def test_lost_reply_beside_someone_elses_volume_of_that_name(self):
+    def test_a_lost_create_does_not_take_another_volume_of_its_name(self):
         theirs = self.me.new_volume(name='data')
         self.fault(CREATE, proxy.LOST_REPLY)
         stack = self.create(
@@ -22,7 +22,7 @@ class Create(base.Scenario):
         self.deletes_cleanly(stack, leaving={'volumes': 1})
         self.assertTrue(self.me.volume(theirs))
 
-    def test_lost_reply_to_a_restore(self):
+    def test_a_restore_whose_reply_is_lost_makes_one_volume(self):
         backup = new_backup(self.me, self.me.new_volume())
         self.fault('cinder POST .*/restore', proxy.LOST_REPLY)
         volume = t.resource(
@@ -34,7 +34,7 @@ class Create(base.Scenario):
 
 
 class Update(base.Scenario):
-    def test_resize_with_read_only(self):
+    def test_a_resize_with_a_change_of_read_only_applies_both(self):
         stack = self.create({'volume': t.volume()})
         self.fault('cinder POST .*/action', proxy.LOST_REPLY)
         self.completes(
@@ -63,7 +63,7 @@ class Update(base.Scenario):
 
 
 class Delete(base.Scenario):
-    def test_still_detaching(self):
+    def test_a_volume_that_is_still_detaching_is_awaited_and_deleted(self):
         server, stack = (
             self.me.new_server(),
             self.create({'volume': t.volume()}),
@@ -74,18 +74,18 @@ class Delete(base.Scenario):
         self.deletes_cleanly(stack, leaving={'servers': 1})
 
     @base.extra
-    def test_returns_to_available(self):
+    def test_a_volume_that_returns_to_available_is_deleted_again(self):
         stack = self.create({'volume': t.volume()})
         self.me.steer(stack['volume'], busy_deletes=1)
         self.deletes_cleanly(stack)
 
     @base.extra
-    def test_always_returns_to_available(self):
+    def test_a_volume_that_always_returns_to_available_fails_its_delete(self):
         stack = self.create({'volume': t.volume()})
         self.me.steer(stack['volume'], busy_deletes=99)
         self.fails(stack.delete(), stack['volume'], 'storage is busy')
 
-    def test_outside_snapshot(self):
+    def test_a_foreign_snapshot_is_named_and_kept(self):
         stack = self.create({'volume': t.volume()})
         wanted = {'volume_id': stack['volume']}
         snapshot = self.me.api.post('cinder', '/snapshots', snapshot=wanted)[
@@ -97,7 +97,7 @@ class Delete(base.Scenario):
         self.assertTrue(self.me.api.get('cinder', f'/snapshots/{snapshot}'))
 
     @base.slow
-    def test_attached_to_an_outside_server(self):
+    def test_a_volume_on_a_foreign_server_stays_attached(self):
         server, stack = (
             self.me.new_server(),
             self.create({'volume': t.volume()}),
@@ -123,7 +123,7 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
         return stack
 
     @base.extra
-    def test_across_nested_stacks(self):
+    def test_a_volume_awaits_a_server_in_another_nested_stack(self):
         files = {
             'v.yaml': t.template({'volume': t.volume()}),
             's.yaml': t.template({'server': t.server()}),
@@ -147,7 +147,7 @@ class AttachedFromOutsideToTheStacksServer(base.Scenario):
 
 
 class WithAndWithoutThePlugin(base.Scenario):
-    def test_each_deletes_the_others_stack_and_replaces_nothing(self):
+    def test_adding_or_removing_the_plugin_replaces_nothing(self):
         resources = t.attached() | t.network()
         self.use_own_heat(base.OLDER_NOVA)
         ours = self.create(resources)

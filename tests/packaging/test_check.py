@@ -15,19 +15,19 @@ def resource_mapping():
 
 
 class Layouts(base.Case):
-    def test_the_package_itself_and_listed_twice(self):
+    def test_the_plugin_loads_from_its_package_and_if_listed_twice(self):
         printed = self.plugin_dir()
         self.is_active(plugin_dirs=f'{printed.parent}, {printed}/,{printed}')
 
-    def test_a_symlink_to_the_package(self):
+    def test_the_plugin_loads_from_a_symlink_to_its_package(self):
         (self.tmp / 'heat_fixes').symlink_to(self.plugin_dir().parent)
         self.is_active(plugin_dirs=self.tmp)
 
-    def test_a_copy_of_the_package(self):
+    def test_the_plugin_loads_from_a_copy_of_its_package(self):
         shutil.copytree(self.plugin_dir().parent, self.tmp / 'lib/heat_fixes')
         self.is_active(plugin_dirs=self.tmp / 'lib')
 
-    def test_the_package_after_a_plugin_with_the_same_names(self):
+    def test_the_plugin_loads_after_another_with_the_same_module_names(self):
         for name in ('resources', 'plugin'):
             self.write(f'other/{name}.py', OTHER_PLUGIN % f'My::{name}')
         self.is_active(
@@ -41,7 +41,7 @@ class Layouts(base.Case):
 
 
 class Reports(base.Case):
-    def test_each_mistake_gets_one_line(self):
+    def test_each_mistake_in_a_report_command_gets_a_one_line_error(self):
         def conf(url):
             text = f'[database]\nconnection = {url}\n'
             return f'--config-file={self.write(f"{len(url)}.conf", text)}'
@@ -60,13 +60,13 @@ class Reports(base.Case):
 
 
 class Findings(base.Case):
-    def test_the_directory_is_missing(self):
+    def test_check_fails_if_plugin_dirs_lacks_the_directory(self):
         spaced = f'/usr/lib/heat {self.plugin_dir()}'
         self.reports(
             2, f'Add {self.plugin_dir()} .*commas', plugin_dirs=spaced
         )
 
-    def test_shadowed_types(self):
+    def test_check_warns_of_types_that_are_mapped_elsewhere(self):
         self.write('other/mine.py', OTHER_PLUGIN % 'OS::Neutron::Net')
         registry = 'resource_registry: {OS::Cinder::Volume: OS::Heat::None}'
         self.write('environment.d/site.yaml', registry)
@@ -76,7 +76,7 @@ class Findings(base.Case):
             plugin_dirs=f'{self.plugin_dir()},{self.tmp}/other',
         )
 
-    def test_an_operators_backend(self):
+    def test_check_accepts_only_a_cloud_backend_that_can_be_extended(self):
         self.write(
             'site_backend.py',
             'from heat.engine import clients\n'
@@ -88,15 +88,15 @@ class Findings(base.Case):
         foreign = 'cloud_backend = site_backend.Foreign'
         self.reports(2, foreign, foreign, env=env)
 
-    def test_no_trustee(self):
+    def test_check_warns_if_there_is_no_trustee(self):
         self.reports(1, r'\[trustee\]', trustee='')
 
-    def test_no_trusts(self):
+    def test_check_warns_if_stacks_get_no_trust(self):
         self.reports(
             1, 'deferred_auth_method', 'deferred_auth_method = password'
         )
 
-    def test_misspelt_and_misplaced_options(self):
+    def test_check_warns_of_misspelt_and_misplaced_options(self):
         self.reports(
             1,
             r'detach_attempts belongs.*mean outage_timeout.*\[heat-fixes\]',
@@ -104,32 +104,35 @@ class Findings(base.Case):
             '[heat-fixes]',
         )
 
-    def test_a_bad_value(self):
+    def test_check_fails_on_a_bad_value_and_names_the_option(self):
         self.reports(
             2, 'request_timeout', '[heat_fixes]\nrequest_timeout = 2m'
         )
 
-    def test_a_guard_that_is_off(self):
-        self.reports(
-            1, 'pacing is off', '[heat_fixes]\ndisabled_guards=pacing'
-        )
+    def test_check_gives_no_warning_for_what_was_switched_off(self):
+        self.is_active('[heat_fixes]\ndisabled_guards = pacing')
+        self.is_active('[heat_fixes]\nenabled_features = core')
 
-    def test_as_people_type_it(self):
+    def test_check_warns_of_a_feature_that_lacks_one_that_it_needs(self):
+        listed = '[heat_fixes]\nenabled_features = core, resume, hangs'
+        self.reports(1, 'resume is off: it needs create_recovery', listed)
+
+    def test_check_accepts_quotes_case_colons_and_crlf(self):
         self.is_active(
             '; mine\r\n[heat_fixes]\r\nrenew_expired_tokens: Yes\r\n'
             'assume_gone_when_down = "Load-Balancer", \'dns\',\r\n',
             plugin_dirs=f'"{self.plugin_dir()}"',
         )
 
-    def test_a_table_from_a_config_dir(self):
+    def test_check_reads_a_config_dir_and_prints_a_table(self):
         self.write('conf.d/a.conf', base.TRUSTEE)
         self.write(
             'conf.d/b.conf', f'[DEFAULT]\nplugin_dirs={self.plugin_dir()}'
         )
         table = self.heat_fixes('--config-dir', 'conf.d', 'check').stdout
-        self.assertEqual(7, table.count('| Result: Success'))
+        self.assertEqual(8, table.count('| Result: Success'))
 
-    def test_a_missing_file(self):
+    def test_check_fails_on_a_missing_file_and_names_it(self):
         done = self.heat_fixes(
             'check', '--config-file', 'none.conf', check=False
         )

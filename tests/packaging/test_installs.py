@@ -20,7 +20,7 @@ class Installs(base.Case):
         )
         return tarball
 
-    def test_wheel_sdist_archive_and_git_url(self):
+    def test_a_wheel_sdist_archive_and_git_url_each_install_cleanly(self):
         self.venv = self.new_venv('-r', ROOT / 'tests/requirements/heat27.txt')
         before = self.pip('freeze').stdout.splitlines()
         self.sh('tar', 'xf', self.archive())

@@ -29,15 +29,18 @@ if TYPE_CHECKING:
 
 LOG = logging.getLogger(__name__)
 
-# A wait that is shorter than this gets no event.
+# A wait of fewer seconds than this gets no event.
 QUIET_SECONDS = 30
-# For how long a request can still reach its service after a connection reset.
+# For how many seconds after a connection reset a request is taken to be able
+# to reach its service still.
 LATE_SECONDS = 60
 
-# Raises if another engine has taken the resource over. Its argument says
-# whether a request that must not be sent twice is about to be sent.
+# A fence is a function that raises if another engine has taken the resource
+# over. Its argument says whether a request that must not be sent twice is
+# about to be sent.
 Fence = Callable[[bool], None]
-# Lets other work have this thread's worker slot for the length of a block.
+# A function that lets other work have this thread's worker slot for the length
+# of a block. waits.py explains worker slots.
 ReleaseWorker = Callable[[], AbstractContextManager[None]]
 
 
@@ -45,11 +48,11 @@ class Assumption(NamedTuple):
     """A "not found" that the plugin has made up during a delete."""
 
     subject: str  # the URL or the name that is taken to lead to nothing
-    why: str
+    why: str  # what happened instead of an answer, as a sentence for the user
 
 
 class ActionContext:
-    """One action on one resource, or one RPC request to the engine."""
+    """The state of one action on one resource, or of one RPC request."""
 
     def __init__(
         self, resource: Resource | None = None, deleting: bool = False
@@ -57,12 +60,13 @@ class ActionContext:
         self.resource = resource
         self.deleting = deleting
 
-        # These tell the session what to do. Times are by clock.now().
+        # These fields tell the session what to do. Times are by clock.now().
 
         # Whether confirmed unreadable replies may count as "not found".
         self.assumes = True
-        # When to stop retrying, and when to stop waiting for any reply.
+        # When to stop retrying.
         self.retry_until = math.inf
+        # When to stop waiting for any reply, even to a first try.
         self.reply_by = math.inf
         # Whether the caller itself checks what a lost request has done.
         self.forbids_blind_resend = False
@@ -71,8 +75,9 @@ class ActionContext:
         # The type of the service that is being called at this moment.
         self.service = ''
 
-        # The session records in these what has happened.
+        # The session records in these fields what has happened.
 
+        # The "not found" replies that the session has made up.
         self.assumptions: list[Assumption] = []
         # The service type of each URL to which a DELETE was sent.
         self.deletes: dict[str, str] = {}
@@ -82,7 +87,8 @@ class ActionContext:
         self.unanswered = 0
         # How many sleeps a cancel or a timeout has ended.
         self.interruptions = 0
-        # For how long a lost create may still take effect.
+        # For how many seconds a create whose reply was lost may still take
+        # effect.
         self.late_seconds: float = LATE_SECONDS
         # The objects that were found after a lost reply, by ID.
         self.adopted: dict[str, Kind] = {}
@@ -116,7 +122,9 @@ class ActionContext:
     def confirm(self, url: str) -> None:
         """Drop the assumptions about a URL, which has had a real 404."""
         self.assumptions[:] = [
-            each for each in self.assumptions if each.subject != url
+            assumption
+            for assumption in self.assumptions
+            if assumption.subject != url
         ]
 
     def deleted(self, url: str) -> None:
@@ -127,7 +135,9 @@ class ActionContext:
         """
         if self.resource and url.endswith(f'/{self.resource.resource_id}'):
             self.assumptions[:] = [
-                each for each in self.assumptions if '://' in each.subject
+                assumption
+                for assumption in self.assumptions
+                if '://' in assumption.subject  # a URL, and not a name
             ]
 
     def report_wait(self, reason: str, seconds: float | None = None) -> None:
@@ -202,21 +212,22 @@ def assuming_nothing() -> AbstractContextManager[None]:
 
 
 def without_blind_resend() -> AbstractContextManager[None]:
-    """Have a lost change raise OutcomeUnknown, and never be sent again.
+    """Keep the session from sending an unsafe request again in a block.
 
-    The caller then looks for the change's effect itself.
+    If the reply to such a request is lost, the session raises OutcomeUnknown,
+    and the caller looks for the request's effect itself.
     """
     return replaced(current(), forbids_blind_resend=True)
 
 
 def briefly_retrying(seconds: float) -> AbstractContextManager[None]:
-    """Retry the calls in a block for only so long, and assume nothing."""
+    """Limit a block's retries to some seconds, and make up no 404 in it."""
     until = min(current().retry_until, clock.now() + seconds)
     return overriding(assumes=False, retry_until=until)
 
 
 def without_retries() -> AbstractContextManager[None]:
-    """Try each call in a block only once, and assume nothing."""
+    """Try each call in a block only once, and make up no 404."""
     return briefly_retrying(-math.inf)
 
 
@@ -229,15 +240,26 @@ def assumptions_made() -> Iterator[Callable[[], list[Assumption]]]:
     """
     assumptions = current().assumptions
     before = list(assumptions)
-    yield lambda: [
-        each for each in assumptions if not any(each is old for old in before)
-    ]
+
+    def made_in_block() -> list[Assumption]:
+        # A new assumption can be equal to an old one, so compare identities.
+        return [
+            assumption
+            for assumption in assumptions
+            if not any(assumption is old for old in before)
+        ]
+
+    yield made_in_block
 
 
 def withdraw(assumptions: list[Assumption]) -> None:
-    """Drop assumptions that were not about an object, as one about a list."""
-    for each in assumptions:
-        current().assumptions.remove(each)
+    """Drop assumptions from the thread's context, so that none is recorded.
+
+    This is for a made-up 404 that was not about an object, but about a list or
+    a version document, for example.
+    """
+    for assumption in assumptions:
+        current().assumptions.remove(assumption)
 
 
 def interruptible(check: Callable[[], None]) -> AbstractContextManager[None]:

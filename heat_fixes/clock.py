@@ -9,5 +9,8 @@ def now() -> float:
 
 
 def sleep(seconds: float) -> None:
-    """Block the thread for a moment. ``waits.sleep`` is for a longer wait."""
+    """Block the thread, without noticing a cancel.
+
+    Use ``waits.sleep`` for a wait that is longer than a moment.
+    """
     time.sleep(seconds)

@@ -1,16 +1,21 @@
-"""What differs between Heat's releases."""
+"""What differs between the Heat releases that the plugin supports."""
 
 import functools
 import importlib
 import importlib.metadata
-from typing import Any
+from types import ModuleType
 
+# The major versions of Heat that the plugin's tests run on.
 TESTED_RELEASES = range(18, 28)
 
 
 @functools.cache
 def release() -> int:
-    """Heat's major version, or 0 for a checkout that has none."""
+    """Return Heat's major version, or 0 if Heat has no package metadata.
+
+    A source checkout may have none. The functions below treat such a Heat as
+    the newest release.
+    """
     try:
         return int(importlib.metadata.version('openstack-heat').split('.')[0])
     except importlib.metadata.PackageNotFoundError:
@@ -18,21 +23,30 @@ def release() -> int:
 
 
 def uses_eventlet() -> bool:
+    """Return whether Heat runs on eventlet, as it did before Heat 25."""
     return 0 < release() < 25
 
 
 def choose_threads() -> None:
-    """Do as heat-engine does first, or oslo.service would pick eventlet."""
+    """Make oslo.service use native threads, if this Heat's engine does.
+
+    heat-engine makes that choice when its main module is imported. Any other
+    program must call this function before it imports Heat's engine, or else
+    oslo.service picks eventlet.
+    """
     if not uses_eventlet():
         importlib.import_module('heat.cmd.engine')
 
 
 def sleep_module() -> str:
-    """The name under which heat.engine.stack finds ``sleep``."""
+    """Return the name of the module whose sleep heat.engine.stack calls."""
     return 'eventlet' if uses_eventlet() else 'time'
 
 
-def database(module: str) -> Any:
-    """Heat's ``api`` or ``models``, which moved up a package in Heat 21."""
+def database(module: str) -> ModuleType:
+    """Return Heat's database module of this name, ``api`` or ``models``.
+
+    Heat 21 moved both from ``heat.db.sqlalchemy`` to ``heat.db``.
+    """
     package = 'heat.db.sqlalchemy' if 0 < release() < 21 else 'heat.db'
     return importlib.import_module(f'{package}.{module}')

@@ -1,38 +1,53 @@
-"""The plugin's own database calls, and how they ride out an outage.
+"""Runs the plugin's own SQL, and retries it during a database outage.
 
-Heat repeats only a few of its writes, and makes no other call while it waits
-for a service. So a call of ours that failed would end work that stock Heat
-finishes.
+Stock Heat survives a short outage of its database while it waits for a
+service: it makes no database call during the wait, and it retries a few of its
+writes. The plugin does use the database at such times. Without ``retried``,
+one failed call would end an operation that stock Heat finishes.
 """
+
+from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from oslo_config import cfg
 from oslo_db import api
 
 from heat_fixes import compat
 
-_F = TypeVar('_F', bound=Callable[..., Any])
+if TYPE_CHECKING:  # the SQLAlchemy of older Heat releases lacks this name
+    from sqlalchemy import Executable
+
+_Function = TypeVar('_Function', bound=Callable[..., Any])
 
 
-def rows(query: Any) -> list[Any]:
+def rows(query: Executable) -> list[Any]:
+    """Run a query in a transaction of its own, and return all its rows.
+
+    Each row is a named tuple of SQLAlchemy's, with the query's columns.
+    """
     with compat.database('api').get_engine().begin() as connection:
         return list(connection.execute(query))
 
 
-def write(statement: Any) -> bool:
-    """Return whether any row was written."""
+def write(statement: Executable) -> bool:
+    """Run and commit a statement, and return whether it affected any row."""
     with compat.database('api').get_engine().begin() as connection:
         return connection.execute(statement).rowcount > 0
 
 
-def retried(function: _F) -> _F:
-    """Repeat a function as Heat does its writes, by ``[database]``."""
+def retried(function: _Function) -> _Function:
+    """Wrap a function to run again after a deadlock or a lost connection.
+
+    The limits are those that Heat uses for its own writes: ``db_max_retries``
+    and the related options in ``[database]``. They are read at each call,
+    since a decorator may run before the configuration has been loaded.
+    """
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def with_retries(*args: object, **kwargs: object) -> object:
         options = cfg.CONF.database
         retry = api.wrap_db_retry(
             max_retries=options.db_max_retries,
@@ -44,4 +59,4 @@ def retried(function: _F) -> _F:
         )
         return retry(function)(*args, **kwargs)
 
-    return cast(_F, call)
+    return cast(_Function, with_retries)

@@ -9,45 +9,61 @@ from heat_fixes.kinds.blockers import Blocker
 
 
 class BadConfiguration(exception.Error):
-    """The engine must not start as it is configured."""
+    """The configuration has an error, and the engine must not start."""
 
 
 class ServiceUnreachable(keystoneauth.ConnectFailure):
-    """A service gave no reply for the whole of ``outage_timeout``."""
+    """A service gave no answer in the time that a request could wait.
+
+    That time is ``outage_timeout``, unless a nearer deadline applies or too
+    many threads are waiting already.
+    """
 
 
 class OutcomeUnknown(exception.Error):
-    """A call that is not safe to repeat may or may not have taken effect."""
+    """A request that is not safe to repeat may or may not have taken effect.
+
+    This class itself is raised after a timeout, a reply that broke off, or an
+    error or redirect from a gateway. The service may then still be working on
+    the request. The subclasses are for the cases in which more is known.
+    """
 
 
 class ConnectionReset(OutcomeUnknown):
-    """The connection closed before any of the reply had come."""
+    """The connection closed before any part of the reply had arrived."""
 
 
 class GarbledReply(OutcomeUnknown):
-    """A reply came, so no one is at work on the call, but it said nothing."""
+    """A reply arrived, but was unreadable.
+
+    The service has finished with the request, but the result is not known.
+    """
 
 
 class ServiceFault(OutcomeUnknown):
-    """The service itself reported an error, perhaps after it had acted."""
+    """The service itself answered with a 5xx, perhaps after it had acted."""
 
 
 class UnreadableReply(exception.Error):
-    """A service's replies stayed empty, cut short or not JSON."""
+    """Each reply to a request that is safe to repeat was unreadable.
+
+    ``clients/http/classify.py`` defines an unreadable reply.
+    """
 
 
 class TokenExpired(exception.Error):
-    """The caller's token has run out and may not be renewed."""
+    """The caller's token has expired and may not be renewed."""
 
 
 class Blocked(exception.Error):
-    """Something is in the way, and waiting will not move it."""
+    """An action cannot go on, and waiting would not help."""
 
 
 class InUse(exception.PhysicalResourceExists):
-    """Something is in the way for now.
+    """An object cannot be deleted yet, because ``blockers`` are using it.
 
-    Heat retries a delete that raises the base class, as it does a conflict.
+    Heat retries a delete that raises PhysicalResourceExists, as it retries one
+    that meets a conflict. That is the reason for the base class.
     """
 
     msg_fmt = '%(message)s'

@@ -5,8 +5,9 @@ with ``[heat_fixes] enabled_features``. It consists of guards, which patch
 Heat's engine, and of changes to resource types. The loader, ``heat-fixes
 check``, the start-up log line and the documentation all read this table.
 
-A feature that is off begins nothing new. A type that another feature still
-replaces goes on to finish what is stored, such as a journal or a handover.
+A feature that is off begins no new work. If another feature still replaces one
+of its types, that type finishes the work that is already stored in its
+resource data, such as a journal of creates or a handover of ports.
 """
 
 from __future__ import annotations
@@ -20,16 +21,20 @@ class Feature(NamedTuple):
 
     name: str
     summary: str
-    guards: tuple[str, ...]  # each is a module in engine/<name>/
-    types: tuple[str, ...] = ()  # those whose behaviour it changes
-    needs: tuple[str, ...] = ()  # other features, all earlier in the table
+    # The names of its guards. Each is a module in engine/<feature's name>/.
+    guards: tuple[str, ...]
+    # The resource types whose behaviour the feature changes.
+    types: tuple[str, ...] = ()
+    # The features that must be on too. Each comes earlier in the table.
+    needs: tuple[str, ...] = ()
 
 
 class Off(NamedTuple):
     """Why a feature or a guard is off."""
 
     why: str
-    is_chosen: bool  # by the operator, so that it deserves no warning
+    # Whether the operator switched it off. If so, no warning is given.
+    is_chosen: bool
 
 
 _VOLUMES = 'AWS::EC2::Volume', 'OS::Cinder::Volume'
@@ -172,7 +177,7 @@ ALL = (
 )
 NAMES = tuple(feature.name for feature in ALL)
 GUARDS = tuple(guard for feature in ALL for guard in feature.guards)
-# Each of these guards is off whenever the guard that it needs is.
+# Maps a guard to the guard that it needs, and without which it stays off.
 GUARD_NEEDS = {
     'follow_ups': 'operations',
     'kept_values': 'lookups',

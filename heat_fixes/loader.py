@@ -1,4 +1,4 @@
-"""Checks the configuration, then installs every fix."""
+"""Checks the configuration, and then installs the enabled features."""
 
 import pkgutil
 
@@ -16,11 +16,16 @@ _loaded = False
 
 
 def has_loaded() -> bool:
+    """Return whether ``load`` has succeeded in this process."""
     return _loaded
 
 
 def load() -> dict[str, type]:
-    """Install the fixes and return the types to register. Idempotent."""
+    """Install the fixes, and return the resource classes by type name.
+
+    Heat registers the classes in place of its own. A second call is harmless.
+    Raise BadConfiguration if the engine must not start.
+    """
     global _loaded
     _check_options()
     _check_plugin_dirs()
@@ -41,6 +46,7 @@ def load() -> dict[str, type]:
 
 
 def _select_features() -> None:
+    """Switch the listed features on, and warn of any that must stay off."""
     features.select(opts.get().enabled_features)
     for name, off in features.features_off.items():
         if not off.is_chosen:
@@ -48,6 +54,7 @@ def _select_features() -> None:
 
 
 def _check_options() -> None:
+    """Warn of each misspelt option, and refuse a bad value."""
     for mistake in spelling.mistakes():
         LOG.warning('heat_fixes: %s', mistake)
     # oslo.config parses a value only when it is first read.
@@ -58,6 +65,11 @@ def _check_options() -> None:
             raise errors.BadConfiguration(
                 f'[heat_fixes] {option.name}: {error}'
             ) from None
+    _check_service_types()
+
+
+def _check_service_types() -> None:
+    """Refuse an unknown service type in ``assume_gone_when_down``."""
     for name in opts.get().assume_gone_when_down:
         if not services.is_known(name):
             raise errors.BadConfiguration(
@@ -74,19 +86,21 @@ def _check_options() -> None:
 
 
 def _check_plugin_dirs() -> None:
-    """Refuse to hide another plugin.
+    """Refuse a ``plugin_dirs`` in which this package hides another plugin.
 
-    Heat loads only the first module of each name, and the package's own
-    directory holds such common names as ``resources``.
+    Heat loads only the first module of each name. This package's directory,
+    unlike its ``plugin`` subdirectory, holds such common names as
+    ``resources``, which would hide a module in any directory listed later.
     """
-    ours: set[str] = set()
+    our_names: set[str] = set()
     for directory in cfg.CONF.plugin_dirs:
         names = {module.name for module in pkgutil.iter_modules([directory])}
-        if {'heat_fixes_loader', 'opts', 'resources'} <= names:
-            ours = names - {'heat_fixes_loader'}
-        elif names & ours:
+        is_our_package = {'heat_fixes_loader', 'opts', 'resources'} <= names
+        if is_our_package:
+            our_names = names - {'heat_fixes_loader'}
+        elif hidden := names & our_names:
             raise errors.BadConfiguration(
                 "plugin_dirs lists heat_fixes' package directory, which hides "
-                f'{", ".join(sorted(names & ours))} in {directory}. List '
+                f'{", ".join(sorted(hidden))} in {directory}. List '
                 f'{heat_fixes.plugin_dir()} instead.'
             )

@@ -1,4 +1,8 @@
-"""Waits that give way to a cancel, and that free the engine's worker."""
+"""Ways to wait that give way to a cancel and do not hold up other stacks.
+
+An engine process works on a limited number of RPC messages at once, and each
+takes a worker slot. A thread that waits for long frees its slot meanwhile.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,10 @@ Task = Generator[Any, None, None]
 
 
 def sleep(seconds: float) -> None:
-    """Block the thread, with its worker slot freed, until time or a cancel."""
+    """Block the thread for some seconds, and free its worker slot meanwhile.
+
+    Raise within a second if the thread's work is cancelled or times out.
+    """
     release_worker = action_context.worker_release()
     with release_worker():
         while seconds > 0:
@@ -32,16 +39,18 @@ def pause(seconds: float) -> Task:
 
 @contextlib.contextmanager
 def awaiting_reply(reason: str) -> Iterator[None]:
-    """Free the worker slot and show a reason, if a block lasts long.
+    """Free the worker slot and report ``reason``, if a block is slow.
 
-    The thread is blocked in a read meanwhile, so a timer does both for it.
+    The block is one that waits for a reply. Its thread is blocked in a socket
+    read, so a timer does both things, after ``QUIET_SECONDS``.
     """
     context = action_context.current()
     release_worker = action_context.worker_release()
     with contextlib.ExitStack() as waiting:
 
         def on_long_wait() -> None:
-            # The request has been sent, so a refusal must not end the wait.
+            # release_worker raises if too many threads are waiting. The
+            # request has been sent already, so this wait must go on.
             with contextlib.suppress(errors.ServiceUnreachable):
                 waiting.enter_context(release_worker())
             context.report_wait(reason, action_context.QUIET_SECONDS)
@@ -62,7 +71,8 @@ def around_steps(
     """Run each step of a task inside a new context manager.
 
     A legacy stack runs the steps of all its resources in turn on one thread.
-    A ``with`` around the whole task would therefore affect the others too.
+    A ``with`` around the whole task would therefore also be in force during
+    the steps of the other resources.
     """
     thrown = None
     with contextlib.suppress(StopIteration):

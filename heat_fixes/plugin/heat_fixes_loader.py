@@ -1,13 +1,19 @@
-"""The file that Heat finds through ``plugin_dirs``.
+"""The entry point that Heat finds through ``plugin_dirs``.
 
-Heat runs it under a name of its own, perhaps more than once, so it keeps no
-state and imports the installed package.
+Heat imports this file under a module name of Heat's own, perhaps more than
+once. The file therefore keeps no state, and leaves all work to the installed
+``heat_fixes`` package.
 """
 
 import sys
 
 
 def resource_mapping() -> 'dict[str, type]':
+    """Install the fixes, and return the resource classes by type name.
+
+    Heat calls this function of every plugin module as it starts. Raise
+    ImportError if Heat's Python cannot import ``heat_fixes``.
+    """
     try:
         from heat_fixes import loader
     except ImportError as error:

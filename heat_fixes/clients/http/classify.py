@@ -1,4 +1,9 @@
-"""What a call risks and what its reply means. No I/O."""
+"""Decides what a reply or a connection error says about a request.
+
+The main question is whether a reply came from the service or from a gateway in
+front of it. A gateway's 404 does not mean that an object has gone, and its 503
+does not mean that the service did nothing. This module does no I/O.
+"""
 
 from __future__ import annotations
 
@@ -18,26 +23,40 @@ from heat_fixes.kinds.kind import is_deleting
 
 
 class Verdict(enum.Enum):
+    """What one try of a request came to."""
+
+    # A reply that Heat's client can be given, whether a success or an error.
     ANSWER = enum.auto()
-    NOT_DELIVERED = enum.auto()  # the service did nothing
-    LOST = enum.auto()  # the service may have acted
-    FAULT = enum.auto()  # the service's own 5xx; it too may have acted
+    # The service did nothing, so any request can be sent again.
+    NOT_DELIVERED = enum.auto()
+    # No reply from the service arrived. The service may have acted.
+    LOST = enum.auto()
+    # The service itself answered with a 5xx. It may have acted first.
+    FAULT = enum.auto()
+    # A success or a 404 whose body should be the service's JSON, and is empty,
+    # cut short, not JSON or someone else's. The service may have acted.
     UNREADABLE = enum.auto()
+    # HTTP 401.
     UNAUTHORIZED = enum.auto()
 
 
+# The verdicts which show that the service is running.
+SERVICE_IS_UP = Verdict.ANSWER, Verdict.FAULT, Verdict.UNAUTHORIZED
+
+# The creates that Nova and Cinder answer with 202, and yet with a body.
 _CREATES_WITH_202 = re.compile(
     r'POST .*/(backups|restore|servers|snapshots|volumes)$'
 )
 
-# A key that each service's errors have and a gateway's lack.
+# For each service, a key that its 404s have and that a gateway's lack.
 _ERROR_KEYS = {
     'block-storage': {'itemNotFound'},
     'compute': {'itemNotFound'},
     'load-balancer': {'faultstring'},
     'network': {'NeutronError'},
 }
-# The same for the rest. A gateway's RFC 9457 problem has no code.
+# A 404 of any other service is its own if it has all the keys of one of these
+# sets. A gateway's error in the format of RFC 9457 has a title, but no code.
 _OTHER_ERROR_SHAPES = (
     {'code', 'title'},
     {'code', 'type'},
@@ -46,30 +65,49 @@ _OTHER_ERROR_SHAPES = (
     {'itemNotFound'},
 )
 
+# The errors of the layers below keystoneauth. Those of requests are OSErrors.
+_TRANSPORT_ERRORS = (
+    OSError,
+    urllib3.exceptions.HTTPError,
+    http.client.HTTPException,
+)
 
-def classify_response(call: Request, reply: requests.Response) -> Verdict:
-    status, own = reply.status_code, is_from_service(reply)
+
+def classify_response(
+    request: Request, response: requests.Response
+) -> Verdict:
+    """Return what a reply says about its request."""
+    status = response.status_code
     if status in (408, 429):
         return Verdict.NOT_DELIVERED
     if status in (500, 502, 503, 504):
-        # A gateway says 503 too when the service hangs up after a request.
-        return Verdict.FAULT if own else Verdict.LOST
+        # Even a gateway's 503 does not prove that the request was undelivered.
+        # A gateway also says 503 when the service hangs up after a request.
+        return Verdict.FAULT if is_from_service(response) else Verdict.LOST
     if status == 401:
         return Verdict.UNAUTHORIZED
-    if not call.speaks_json:
+    if not request.speaks_json:
         return Verdict.ANSWER
-    unreadable = _is_unreadable(call, reply)
-    diverted = not own and (reply.history or status == 300)
-    if diverted and (unreadable or (status > 300 and not json_body(reply))):
-        return Verdict.LOST  # a sign-in or maintenance page
-    return Verdict.UNREADABLE if unreadable else Verdict.ANSWER
+    is_unreadable = _is_unreadable(request, response)
+    was_diverted = not is_from_service(response) and (
+        response.history or status == 300
+    )
+    if was_diverted and (
+        is_unreadable or (status > 300 and not json_body(response))
+    ):
+        return Verdict.LOST  # a redirect to a sign-in or maintenance page
+    return Verdict.UNREADABLE if is_unreadable else Verdict.ANSWER
 
 
 def classify_error(error: exceptions.ConnectionError) -> Verdict | None:
-    """None if trying again cannot help, as with a bad certificate."""
-    said = str(error).rpartition('Caused by')[2]  # without the URL
+    """Return what a connection error says about its request.
+
+    Return None if trying again cannot help, as with a bad certificate.
+    """
+    # The start of the message has the URL, which could match the words below.
+    message = str(error).rpartition('Caused by')[2]
     if isinstance(error, exceptions.SSLError) and re.search(
-        'certificate|hostname|unknown.ca', said, re.IGNORECASE
+        'certificate|hostname|unknown.ca', message, re.IGNORECASE
     ):
         return None
     cause = error.__context__
@@ -79,127 +117,157 @@ def classify_error(error: exceptions.ConnectionError) -> Verdict | None:
     return Verdict.NOT_DELIVERED if _never_connected(cause) else Verdict.LOST
 
 
-def _never_connected(cause: BaseException | None) -> bool:
-    """Whether the error came from connecting, the TLS handshake included.
+def _never_connected(error: BaseException | None) -> bool:
+    """Return whether an error arose in connecting or in the TLS handshake.
 
-    keystoneauth, requests and urllib3 each raise the same types before and
-    after a request is sent, so only the place of the first error tells.
+    keystoneauth, requests and urllib3 each raise the same types of error
+    before and after a request has been sent. This function therefore follows
+    the chain of causes, and looks at where each was raised.
     """
-    beneath = OSError, urllib3.exceptions.HTTPError, http.client.HTTPException
-    while isinstance(cause, beneath):
-        if isinstance(cause, requests.ConnectTimeout) or any(
-            frame.f_code.co_name == 'connect'
-            and frame.f_globals['__name__'] == 'urllib3.connection'
-            for frame, _ in traceback.walk_tb(cause.__traceback__)
+    while isinstance(error, _TRANSPORT_ERRORS):
+        if (
+            isinstance(error, requests.ConnectTimeout)
+            or _was_raised_in_connect(error)
+            or any(map(_is_failure_to_connect, error.args))
         ):
             return True
-        if any(map(_is_refusal, cause.args)):
-            return True
-        cause = cause.__cause__ or cause.__context__
+        error = error.__cause__ or error.__context__
     return False
 
 
-def _is_refusal(reason: object) -> bool:
-    """urllib3 gives up like this on a broken proxy or TLS stream too."""
-    known = urllib3.exceptions
-    return isinstance(reason, known.MaxRetryError) and not isinstance(
-        reason.reason, (known.ProxyError, known.SSLError, known.ProtocolError)
+def _was_raised_in_connect(error: BaseException) -> bool:
+    """Return whether an error's traceback has urllib3's ``connect``."""
+    return any(
+        frame.f_code.co_name == 'connect'
+        and frame.f_globals['__name__'] == 'urllib3.connection'
+        for frame, _ in traceback.walk_tb(error.__traceback__)
     )
 
 
-def json_body(reply: requests.Response) -> object:
-    """The parsed body, or None."""
+def _is_failure_to_connect(reason: object) -> bool:
+    """Return whether ``reason`` is urllib3's report that it could not connect.
+
+    urllib3 reports that as a MaxRetryError. It uses the same class for a proxy
+    or a TLS stream that breaks, which can happen after the request was sent.
+    """
+    may_come_after_sending = (
+        urllib3.exceptions.ProxyError,
+        urllib3.exceptions.SSLError,
+        urllib3.exceptions.ProtocolError,
+    )
+    if not isinstance(reason, urllib3.exceptions.MaxRetryError):
+        return False
+    return not isinstance(reason.reason, may_come_after_sending)
+
+
+def json_body(response: requests.Response) -> object:
+    """Return a reply's parsed body, or None if the body is not JSON."""
     try:
-        return json.loads(reply.content)
+        return json.loads(response.content)
     except ValueError:
         return None
 
 
-def is_from_service(reply: requests.Response) -> bool:
-    """Services stamp a request ID on their replies; gateways do not."""
-    return any(
-        f'x-{name}-request-id' in reply.headers
-        for name in ('openstack', 'compute')
+def is_from_service(response: requests.Response) -> bool:
+    """Return whether a reply has an OpenStack request ID.
+
+    The services put such an ID on their replies, and gateways do not. A reply
+    that has none may still be the service's own.
+    """
+    return (
+        'x-openstack-request-id' in response.headers
+        or 'x-compute-request-id' in response.headers
     )
 
 
-def _is_unreadable(call: Request, reply: requests.Response) -> bool:
-    if reply.status_code == 404:
-        # Glance, and Octavia for a missing pool, send real 404s as HTML.
-        return not (is_from_service(reply) or _is_own_404(call, reply))
-    if not 200 <= reply.status_code <= 300:
+def _is_unreadable(request: Request, response: requests.Response) -> bool:
+    """Return whether a reply fits the definition of Verdict.UNREADABLE."""
+    status = response.status_code
+    has_request_id = is_from_service(response)
+    if status == 404:
+        # The request ID alone is enough, since Glance sends its real 404s as
+        # HTML, and so does Octavia for a missing pool.
+        return not (has_request_id or _is_own_404(request, response))
+    if not 200 <= status <= 300:
         return False
-    if body := json_body(reply):
-        return not (is_from_service(reply) or _is_own_document(call, body))
-    if _body_is_due(call, reply):
-        empty_json = reply.content.strip() in (b'{}', b'[]', b'null')
-        return not (empty_json and is_from_service(reply))
-    # An action or a delete may have nothing to say, but a bare 200 is also
-    # what a broken gateway says.
-    meant_empty = call.method != 'GET' and reply.status_code in (202, 204)
-    return not (meant_empty or is_from_service(reply))
+    if body := json_body(response):
+        return not (has_request_id or _is_own_document(request, body))
+    if _should_have_a_body(request, response):
+        is_empty_json = response.content.strip() in (b'{}', b'[]', b'null')
+        return not (is_empty_json and has_request_id)
+    # The reply to an action or a delete may rightly be empty. But an empty 200
+    # is also what a broken gateway sends.
+    is_meant_to_be_empty = request.method != 'GET' and status in (202, 204)
+    return not (is_meant_to_be_empty or has_request_id)
 
 
-def _is_own_404(call: Request, reply: requests.Response) -> bool:
-    body = json_body(reply)
+def _is_own_404(request: Request, response: requests.Response) -> bool:
+    """Return whether a 404's body is in the service's own error format."""
+    body = json_body(response)
     if not isinstance(body, dict):
         return False
-    service = services.official(call.service)
+    service = services.official(request.service)
     if service in _ERROR_KEYS:
         return bool(body.keys() & _ERROR_KEYS[service])
-    # Keystone wraps one error, and the API guidelines a list of them.
-    inner = (
+    # Keystone wraps one error. OpenStack's API guidelines wrap a list of them.
+    wrapped = (
         [body.get('error')] if service == 'identity' else body.get('errors')
     )
-    if isinstance(inner, list):
+    if isinstance(wrapped, list):
         return any(
-            isinstance(each, dict) and 'title' in each for each in inner
+            isinstance(error, dict) and 'title' in error for error in wrapped
         )
     return any(shape <= body.keys() for shape in _OTHER_ERROR_SHAPES)
 
 
-def _is_own_document(call: Request, body: object) -> bool:
-    """These services wrap what they show; a gateway's notice is flat."""
-    service = services.official(call.service)
+def _is_own_document(request: Request, body: object) -> bool:
+    """Return whether the JSON of a success can be the service's own.
+
+    The services in ``_ERROR_KEYS`` wrap their data, as in ``{"port": {...}}``,
+    except in the reply to an action. A gateway's notice is flat. Any JSON is
+    accepted from the other services.
+    """
+    service = services.official(request.service)
     if service not in _ERROR_KEYS:
         return True
     if not isinstance(body, dict):
         return False
-    if service in ('block-storage', 'compute') and (
-        f'{call.url.rstrip("/")}/' == call.root
-    ):
-        return bool(body.keys() & {'version', 'versions'})
-    return call.url.endswith('/action') or any(
+    is_for_root = f'{request.url.rstrip("/")}/' == request.root
+    if is_for_root and service in ('block-storage', 'compute'):
+        return 'version' in body or 'versions' in body
+    return request.url.endswith('/action') or any(
         isinstance(value, (dict, list)) for value in body.values()
     )
 
 
-def _body_is_due(call: Request, reply: requests.Response) -> bool:
-    if call.method == 'GET':
-        return reply.status_code != 204
-    cut_short = call.method != 'DELETE' and reply.content.startswith(b'{"')
-    created = call.method == 'POST' and reply.status_code == 201
-    return cut_short or created or call._is(_CREATES_WITH_202)
+def _should_have_a_body(request: Request, response: requests.Response) -> bool:
+    """Return whether a success that has no usable JSON should have had it."""
+    method, status = request.method, response.status_code
+    if method == 'GET':
+        return status != 204
+    is_cut_short = method != 'DELETE' and response.content.startswith(b'{"')
+    is_created = method == 'POST' and status == 201
+    return is_cut_short or is_created or request.matches(_CREATES_WITH_202)
 
 
-def is_error_document(call: Request, reply: requests.Response) -> bool:
-    """Whether the service's client can parse this error's body."""
-    body = json_body(reply)
+def is_error_document(request: Request, response: requests.Response) -> bool:
+    """Return whether the service's client can parse an error reply's body."""
+    body = json_body(response)
     if not (body and isinstance(body, dict)):
         return False
-    if services.official(call.service) in ('block-storage', 'compute'):
-        return 'message' in body or isinstance(next(iter(body.values())), dict)
+    if services.official(request.service) in ('block-storage', 'compute'):
+        return 'message' in body or isinstance(_first_value(body), dict)
     return True
 
 
-def shows_deletion(reply: requests.Response) -> bool:
-    """Whether a GET shows an object that is gone or on its way."""
-    body = json_body(reply)
-    shown = next(iter(body.values()), None) if isinstance(body, dict) else None
-    return reply.status_code == 404 or (
-        isinstance(shown, dict) and is_deleting(shown)
-    )
+def shows_deletion(response: requests.Response) -> bool:
+    """Return whether a GET shows an object as gone or as being deleted."""
+    if response.status_code == 404:
+        return True
+    found = _first_value(json_body(response))
+    return isinstance(found, dict) and is_deleting(found)
 
 
-# The service has shown that it is up.
-SERVICE_IS_UP = Verdict.ANSWER, Verdict.FAULT, Verdict.UNAUTHORIZED
+def _first_value(body: object) -> object:
+    """Return what a body such as ``{"port": {...}}`` wraps, or else None."""
+    return next(iter(body.values()), None) if isinstance(body, dict) else None

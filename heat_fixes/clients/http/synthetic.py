@@ -1,4 +1,8 @@
-"""Responses that the session makes up and gives to Heat's clients."""
+"""Replies that the session makes up and gives to Heat's clients.
+
+With such a reply, a client and Heat's handler go on exactly as if the service
+had sent it.
+"""
 
 from __future__ import annotations
 
@@ -10,29 +14,35 @@ from heat_fixes.clients.http.request import Request
 
 
 def response(
-    call: Request, status: int, body: object = None
+    request: Request, status: int, body: object = None
 ) -> requests.Response:
-    reply = requests.Response()
-    reply.status_code = status
-    reply.url = call.url
-    reply.encoding = 'utf-8'
-    reply.request = requests.PreparedRequest()
-    reply.request.method, reply.request.url = call.method, call.url
-    reply.headers['Content-Type'] = 'application/json'
-    reply._content = b'' if body is None else json.dumps(body).encode()
-    reply._content_consumed = True
-    return reply
+    """Return a reply with ``body`` as its JSON, or with no body for None."""
+    result = requests.Response()
+    result.status_code = status
+    result.url = request.url
+    result.encoding = 'utf-8'
+    result.request = requests.PreparedRequest()
+    result.request.method = request.method
+    result.request.url = request.url
+    result.headers['Content-Type'] = 'application/json'
+    result._content = b'' if body is None else json.dumps(body).encode()
+    result._content_consumed = True
+    return result
 
 
-def error(call: Request, status: int, message: str) -> requests.Response:
-    """An error in which every client finds the message where it looks."""
-    body: dict[str, object] = {
+def error(request: Request, status: int, message: str) -> requests.Response:
+    """Return an error reply whose message every service's client can read.
+
+    Each client looks for the message under a key of its own, so the body has
+    the message under all of those keys.
+    """
+    body = {
         'message': message,
         'title': message,
         'description': message,
         'faultstring': message,
         'error': {'code': status, 'title': message, 'message': message},
     }
-    reply = response(call, status, body)
-    reply.reason = message
-    return reply
+    result = response(request, status, body)
+    result.reason = message
+    return result

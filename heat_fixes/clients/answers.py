@@ -1,4 +1,8 @@
-"""What became of a request for a change, as a value."""
+"""The result of a request for a change, as a value instead of an exception.
+
+A reconciler (see ``resources/reconciler.py``) keeps these values in a
+``History``, and decides from that whether to send its request again.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +18,31 @@ from heat_fixes.text import sanitize
 
 
 class Outcome(enum.Enum):
+    """How a request for a change ended."""
+
     ACCEPTED = enum.auto()
-    UNKNOWN = enum.auto()
-    INVALID = enum.auto()
-    NOT_FOUND = enum.auto()
-    CONFLICT = enum.auto()
-    GIVEN_UP = enum.auto()  # see assume_gone_when_down
-    FAILED = enum.auto()
+    UNKNOWN = enum.auto()  # the service may or may not have acted
+    INVALID = enum.auto()  # HTTP 400
+    NOT_FOUND = enum.auto()  # HTTP 404
+    CONFLICT = enum.auto()  # HTTP 409
+    # A 404 that the session has made up, as for assume_gone_when_down.
+    GIVEN_UP = enum.auto()
+    FAILED = enum.auto()  # any other error status
 
 
 class Answer(NamedTuple):
+    """The outcome of one request, with what is known about it."""
+
     outcome: Outcome
+    # What went wrong, in words that are safe to show to the user.
     detail: str = ''
+    # The service's ID for an accepted request, if the client gave it.
     request_id: str | None = None
-    fault: bool = False  # the outcome is unknown after the service's own error
+    # Whether the outcome is UNKNOWN because of a 5xx from the service itself.
+    fault: bool = False
 
 
-_REFUSALS = {
+_OUTCOME_BY_STATUS = {
     400: Outcome.INVALID,
     404: Outcome.NOT_FOUND,
     409: Outcome.CONFLICT,
@@ -39,7 +51,7 @@ _REFUSALS = {
 
 def refused(status: int, detail: str) -> Answer:
     """Return the answer for a request that got an HTTP error status."""
-    return Answer(_REFUSALS.get(status, Outcome.FAILED), detail)
+    return Answer(_OUTCOME_BY_STATUS.get(status, Outcome.FAILED), detail)
 
 
 def lost(error: errors.OutcomeUnknown) -> Answer:
@@ -49,7 +61,11 @@ def lost(error: errors.OutcomeUnknown) -> Answer:
 
 
 def ask(send: Callable[[], requests.Response]) -> Answer:
-    """Send a request for a change, once, and return what became of it."""
+    """Send a request for a change, and return what became of it.
+
+    ``send`` makes the request, and must not raise for an error status. A
+    request that is unsafe to repeat is not sent again after a lost reply.
+    """
     try:
         with action_context.without_blind_resend():
             response = send()
@@ -61,32 +77,46 @@ def ask(send: Callable[[], requests.Response]) -> Answer:
 
 
 class History(NamedTuple):
-    """The requests that have been made for one change."""
+    """A summary of the requests that have been sent for one change."""
 
+    # The latest answer, which means nothing until a request has been sent.
     last: Answer = Answer(Outcome.ACCEPTED)
+    # When the latest answer came.
     last_at: float = 0
+    # How many requests were sent, and how many of them were accepted.
     sent: int = 0
     accepted: int = 0
-    refusals: int = 0  # in a row
-    same_since: float = 0  # when the answers began to be like the last
+    # How many of the latest requests in a row were refused.
+    refusals: int = 0
+    # Since when each answer has had the latest one's outcome and detail.
+    same_since: float = 0
+    # The latest requests in a row whose outcome is unknown.
     losses: resend.Losses = resend.Losses()
 
     def after(self, answer: Answer, now: float) -> History:
-        accepted = answer.outcome is Outcome.ACCEPTED
-        unknown = answer.outcome is Outcome.UNKNOWN
-        same = self.sent and answer[:2] == self.last[:2]
+        """Return this history with one more answer, which came at ``now``."""
+        is_accepted = answer.outcome is Outcome.ACCEPTED
+        is_unknown = answer.outcome is Outcome.UNKNOWN
+        is_same = (
+            self.ended(answer.outcome) and answer.detail == self.last.detail
+        )
+        if is_unknown:
+            losses = self.losses.after(answer.fault, now)
+        else:
+            losses = resend.Losses()
         return History(
-            answer,
-            now,
-            self.sent + 1,
-            self.accepted + accepted,
-            0 if accepted or unknown else self.refusals + 1,
-            self.same_since if same else now,
-            self.losses.after(answer.fault, now)
-            if unknown
-            else resend.Losses(),
+            last=answer,
+            last_at=now,
+            sent=self.sent + 1,
+            accepted=self.accepted + 1 if is_accepted else self.accepted,
+            refusals=0 if is_accepted or is_unknown else self.refusals + 1,
+            same_since=self.same_since if is_same else now,
+            losses=losses,
         )
 
     def ended(self, *outcomes: Outcome) -> bool:
-        """Whether there has been a request, and the last ended so."""
-        return bool(self.sent) and self.last.outcome in outcomes
+        """Return whether the latest request had one of these outcomes.
+
+        Return False if no request has been sent.
+        """
+        return self.sent > 0 and self.last.outcome in outcomes

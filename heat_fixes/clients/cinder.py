@@ -1,4 +1,4 @@
-"""The override of Heat's cinder client plugin."""
+"""The override of Heat's client plugin for Cinder."""
 
 from heat.engine.clients.os import cinder
 
@@ -6,8 +6,14 @@ from heat_fixes.clients import microversions
 
 
 class CinderClientPlugin(cinder.CinderClientPlugin):
+    """Heat's Cinder plugin, which a delete can use without version data."""
+
     def get_max_microversion(self) -> str:
-        """Called from Heat 24 on."""
+        """Return the newest microversion that Heat may use with Cinder.
+
+        A delete that cannot read Cinder's version document goes on with 3.0.
+        Heat calls this method from release 24 on.
+        """
         return microversions.discover(
             self, super().get_max_microversion, fallback='3.0'
         )

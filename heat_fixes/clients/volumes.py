@@ -1,6 +1,8 @@
-"""The calls to Nova and Cinder that the volume state machines make.
+"""The calls to Nova and Cinder that attach, detach and delete volumes.
 
-Replies come back as plain values, so that the machines can run on a model.
+The reconcilers in ``resources/cinder`` make all their calls through
+``VolumeApi``. It returns plain values instead of the clients' objects and
+exceptions, so that a test can run a reconciler on a model of the services.
 """
 
 from __future__ import annotations
@@ -8,156 +10,205 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import requests
 from cinderclient import exceptions as cinder_errors
+from heat.engine.clients import OpenStackClients
 from novaclient import exceptions as nova_errors
 
 from heat_fixes import action_context, clock, errors
 from heat_fixes.clients import answers
 from heat_fixes.clients.answers import Answer, Outcome
-from heat_fixes.kinds.kind import to_epoch
+from heat_fixes.kinds.kind import ApiObject, to_epoch
 from heat_fixes.text import sanitize
 
-# Beside the services' own states: a real 404, and one that was only assumed.
-GONE = 'gone'
-UNREADABLE = 'unreadable'
+if TYPE_CHECKING:
+    from cinderclient.v3.client import Client as CinderClient
+    from cinderclient.v3.volume_snapshots import Snapshot
+    from novaclient.v2.client import Client as NovaClient
 
-# libvirt gives up after 160 s; an older record is a crashed host's.
-_LONGEST_DETACH_SECONDS = 900
+# Two states for a volume or a server, beside those that the services report.
+GONE = 'gone'  # the service has answered with a 404
+UNREADABLE = 'unreadable'  # the session has made up a 404 during a delete
 
-_ATTACHED = 'os-extended-volumes:volumes_attached'
+# The age beyond which an attach or a detach is not believed to be running.
+# libvirt gives up on a detach after 160 s, so a much older action that Nova
+# shows as unfinished was left by a compute host that crashed.
+_LONGEST_ACTION_SECONDS = 900
+# How many of a server's latest actions are searched for a running one.
+_RECENT_ACTIONS = 5
+
+_VOLUMES_ATTACHED = 'os-extended-volumes:volumes_attached'
 _CLIENT_ERRORS = (cinder_errors.ClientException, nova_errors.ClientException)
-_NOT_FOUND = (cinder_errors.NotFound, nova_errors.NotFound)
+_NOT_FOUND_ERRORS = (cinder_errors.NotFound, nova_errors.NotFound)
+
+_T = TypeVar('_T')
 
 
 class Attachment(NamedTuple):
+    """Cinder's record that a volume is attached to a server."""
+
     id: str | None = None
-    age: float = 0  # seconds since it was completed
+    age: float = 0  # seconds since the attach finished, or 0 if not known
 
 
 class Volume(NamedTuple):
-    status: str
-    attachments: dict[str, Attachment] = {}  # by server
+    """A volume as Cinder shows it."""
+
+    status: str  # Cinder's status, or GONE or UNREADABLE
+    attachments: dict[str, Attachment] = {}  # by server ID
     multiattach: bool = False
 
 
 class Server(NamedTuple):
-    state: str
-    task: str | None = None
+    """A server as Nova shows it."""
+
+    state: str  # Nova's vm_state, or GONE or UNREADABLE
+    task: str | None = None  # Nova's task_state
     locked: bool = False
     project: str = ''
-    takes_along: Collection[str] = ()  # volumes with delete_on_termination
+    # The IDs of the volumes that have delete_on_termination.
+    takes_along: Collection[str] = ()
 
 
 class VolumeApi:
-    def __init__(self, clients: Any) -> None:
+    """Nova's and Cinder's volume calls, through the clients of one context."""
+
+    def __init__(self, clients: OpenStackClients) -> None:
         self._clients = clients
 
     @property
-    def _cinder(self) -> Any:
+    def _cinder(self) -> CinderClient:
         return self._clients.client('cinder')
 
     @property
-    def _nova(self) -> Any:
+    def _nova(self) -> NovaClient:
         return self._clients.client('nova')
 
     def now(self) -> float:
+        """Return the monotonic time. A test's model gives its own time."""
         return clock.now()
 
     def volume(self, volume_id: str) -> Volume:
-        found = _read(lambda: self._cinder.volumes.get(volume_id))
-        if isinstance(found, str):
-            return Volume(found)
-        attachments = {
-            each.get('server_id') or 'a host': Attachment(
-                each.get('attachment_id'), _age(each.get('attached_at'))
+        """Return a volume's status and its finished attachments."""
+        volume = _read(lambda: self._cinder.volumes.get(volume_id))
+        if isinstance(volume, str):
+            return Volume(status=volume)
+        attachments = {}
+        for attachment in volume.attachments:
+            # A volume can be attached to a host instead of a server.
+            holder = attachment.get('server_id') or 'a host'
+            attachments[holder] = Attachment(
+                id=attachment.get('attachment_id'),
+                age=_age(attachment.get('attached_at')),
             )
-            for each in found.attachments
-        }
-        if found.status in ('available', 'deleting'):
+        if volume.status in ('available', 'deleting'):
             attachments = {}
-        multiattach = getattr(found, 'multiattach', False)
-        return Volume(found.status, attachments, multiattach)
+        multiattach = getattr(volume, 'multiattach', False)
+        return Volume(volume.status, attachments, multiattach)
 
     def reservations(self, volume_id: str) -> dict[str, Attachment]:
-        """Unfinished attachments too, which the volume itself leaves out."""
-        # Even an administrator is shown only one project's unasked.
+        """Return all of a volume's attachments in Cinder, by server ID.
+
+        The result includes unfinished attachments, which ``volume`` lacks.
+        """
+        # Without all_tenants, even an administrator sees only one project's.
         query = f'?volume_id={volume_id}&all_tenants=1'
-        found = _read(lambda: self._attachments('get', query))
-        listed = [] if isinstance(found, str) else found[1]['attachments']
+        result = _read(lambda: self._call_attachments('get', query))
+        if isinstance(result, str):
+            return {}
+        _, body = result
         return {
-            each['instance']: Attachment(each['id'])
-            for each in listed
-            if each['instance'] and each['volume_id'] == volume_id
+            attachment['instance']: Attachment(attachment['id'])
+            for attachment in body['attachments']
+            if attachment['instance'] and attachment['volume_id'] == volume_id
         }
 
-    def snapshots(self, volume_id: str) -> list[Any]:
+    def snapshots(self, volume_id: str) -> list[Snapshot]:
+        """Return a volume's snapshots."""
         query = {'volume_id': volume_id}
-        listing = self._cinder.volume_snapshots.list
+        list_snapshots = self._cinder.volume_snapshots.list
         with action_context.assuming_nothing():
-            # Even an administrator is shown only one project's unasked.
-            return listing(search_opts=query) or listing(
-                search_opts={**query, 'all_tenants': 1}
-            )
+            if snapshots := list_snapshots(search_opts=query):
+                return snapshots
+            # Without all_tenants, even an administrator sees one project's.
+            return list_snapshots(search_opts={**query, 'all_tenants': 1})
 
     def server(self, server_id: str) -> Server:
-        found = _read(lambda: self._nova.servers.get(server_id))
-        if isinstance(found, str):
-            return Server(found)
-        fields = found.to_dict()
+        """Return what decides whether a server can attach or detach."""
+        server = _read(lambda: self._nova.servers.get(server_id))
+        if isinstance(server, str):
+            return Server(state=server)
+        fields = server.to_dict()
         return Server(
-            fields.get('OS-EXT-STS:vm_state') or 'unknown',
-            fields.get('OS-EXT-STS:task_state'),
-            bool(fields.get('locked')),
-            fields.get('tenant_id', ''),
-            [
-                each['id']
-                for each in fields.get(_ATTACHED, ())
-                if each.get('delete_on_termination')
+            state=fields.get('OS-EXT-STS:vm_state') or 'unknown',
+            task=fields.get('OS-EXT-STS:task_state'),
+            locked=bool(fields.get('locked')),
+            project=fields.get('tenant_id', ''),
+            takes_along=[
+                volume['id']
+                for volume in fields.get(_VOLUMES_ATTACHED, ())
+                if volume.get('delete_on_termination')
             ],
         )
 
     def is_mapped(self, server_id: str, volume_id: str) -> bool | None:
-        """Whether Nova has the attachment. None if it could not be read."""
-        found = _read(
+        """Return whether Nova shows a volume as attached to a server.
+
+        Return None if Nova's replies were unreadable.
+        """
+        mapping = _read(
             lambda: self._nova.volumes.get_server_volume(server_id, volume_id)
         )
-        return None if found == UNREADABLE else found != GONE
+        if mapping == UNREADABLE:
+            return None
+        return mapping != GONE
 
     def detach_result(self, server_id: str, request_id: str) -> str:
-        """'Error', 'Success', 'Running', or '' if Nova does not show it."""
-        # Policy or an old microversion may hide this, and we can do without.
+        """Return the result of the server's action that has this request ID.
+
+        The result is "Error", "Success" or "Running". It is an empty string if
+        Nova does not show it: policy or an old microversion may hide an
+        action's events, and the callers can do without them.
+        """
         with contextlib.suppress(Exception), action_context.assuming_nothing():
             action = self._nova.instance_action.get(server_id, request_id)
-            for event in action.to_dict().get('events', ()):
-                return event['result'] or 'Running'
+            if events := action.to_dict().get('events'):
+                return events[0]['result'] or 'Running'
         return ''
 
     def is_detaching(self, server_id: str) -> bool:
-        """Whether Nova is at work on a recent detach, of whichever volume."""
+        """Return whether Nova is detaching any volume from a server."""
         return self._is_running(server_id, 'detach_volume')
 
     def is_queueing(self, server_id: str) -> bool:
-        """Whether an attach to this server would have to wait its turn."""
+        """Return whether an attach to a server would have to wait its turn.
+
+        Nova runs the attaches and detaches of one server one at a time.
+        """
         return self._is_running(server_id, 'attach_volume', 'detach_volume')
 
-    def _is_running(self, server_id: str, *actions: str) -> bool:
+    def _is_running(self, server_id: str, *action_names: str) -> bool:
+        """Return whether Nova shows a recent, unfinished action of a name."""
         with contextlib.suppress(Exception), action_context.assuming_nothing():
+            actions = self._nova.instance_action.list(server_id)
             return any(
-                self.detach_result(server_id, each.request_id) == 'Running'
-                for each in self._nova.instance_action.list(server_id)[:5]
-                if each.action in actions
-                and _age(each.start_time) < _LONGEST_DETACH_SECONDS
+                self.detach_result(server_id, action.request_id) == 'Running'
+                for action in actions[:_RECENT_ACTIONS]
+                if action.action in action_names
+                and _age(action.start_time) < _LONGEST_ACTION_SECONDS
             )
         return False
 
     def was_deleted(self, server_id: str) -> bool:
-        """Whether Nova's record proves what a 404 does not.
+        """Return whether Nova proves that a server has been deleted.
 
-        Nova gives 404 for another project's server too, but goes on showing
-        the actions of a deleted one to those who could see it, until they are
-        archived. For a caller who sees every project the 404 is proof itself.
+        A 404 for the server is no proof, since Nova also gives 404 for another
+        project's server. But Nova goes on showing the actions of a deleted
+        server to those who could see the server, until the actions are
+        archived. After that, the only proof is that an administrator finds no
+        such server in any project.
         """
         with (
             contextlib.suppress(*_CLIENT_ERRORS),
@@ -165,24 +216,29 @@ class VolumeApi:
         ):
             with contextlib.suppress(nova_errors.NotFound):
                 actions = self._nova.instance_action.list(server_id)
-                return any(each.action == 'delete' for each in actions)
-            query = {'all_tenants': 1, 'uuid': server_id}  # or Nova forbids
-            is_admin = 'admin' in self._clients.context.roles
-            return is_admin and not self._nova.servers.list(False, query)
+                return any(action.action == 'delete' for action in actions)
+            if 'admin' in self._clients.context.roles:
+                # Nova refuses this query if the caller may not see every
+                # project. The first argument asks for no details.
+                query = {'all_tenants': 1, 'uuid': server_id}
+                return not self._nova.servers.list(False, query)
         return False
 
     def attach(
         self, server_id: str, volume_id: str, device: str | None
     ) -> Answer:
+        """Ask Nova to attach a volume to a server."""
+
         def send() -> None:
             try:
                 self._nova.volumes.create_server_volume(
                     server_id=server_id, volume_id=volume_id, device=device
                 )
             except TypeError as error:
-                # From microversion 2.101 the reply has no body, on which
-                # novaclient trips, and Nova makes its mapping afterwards.
-                # nova.py avoids 2.101 unless the operator has asked for it.
+                # From microversion 2.101 the reply has no body, which makes
+                # novaclient raise, and Nova records the attachment only after
+                # it has replied. clients/nova.py avoids 2.101 unless the
+                # operator has asked for it.
                 if 'NoneType' not in str(error):
                     raise
                 raise errors.OutcomeUnknown(
@@ -192,6 +248,7 @@ class VolumeApi:
         return ask('Nova', send)
 
     def detach(self, server_id: str, volume_id: str) -> Answer:
+        """Ask Nova to detach a volume from a server."""
         return ask(
             'Nova',
             lambda: self._nova.volumes.delete_server_volume(
@@ -200,36 +257,50 @@ class VolumeApi:
         )
 
     def delete_attachment(self, attachment_id: str | None) -> Answer:
-        """Only on proof that no guest has it.
+        """Ask Cinder to delete an attachment, without going through Nova.
 
-        Cinder's own check asks Nova as the same caller, and so takes a server
-        that the caller cannot see for gone.
+        The caller must have proof that no guest is using the attachment.
+        Cinder's own check is not enough: Cinder asks Nova with the same token,
+        and so takes a server that the user cannot see for a deleted one.
         """
         return ask(
-            'Cinder', lambda: self._attachments('delete', f'/{attachment_id}')
+            'Cinder',
+            lambda: self._call_attachments('delete', f'/{attachment_id}'),
         )
 
     def delete(self, volume_id: str) -> Answer:
+        """Ask Cinder to delete a volume."""
         return ask('Cinder', lambda: self._cinder.volumes.delete(volume_id))
 
-    def _attachments(self, method: str, tail: str) -> Any:
-        # Before Heat 24 the client is built without microversions.
-        return getattr(self._cinder.client, method)(
-            f'/attachments{tail}', microversion='3.27'
-        )
+    def _call_attachments(
+        self, method: str, url_suffix: str
+    ) -> tuple[requests.Response, ApiObject]:
+        """Call Cinder's attachments API, and return the reply and its body.
+
+        That API needs microversion 3.27. Before release 24, Heat builds the
+        client without microversions, so the client's own methods cannot do it.
+        """
+        send = getattr(self._cinder.client, method)
+        return send(f'/attachments{url_suffix}', microversion='3.27')
 
 
-def _read(get: Callable[[], Any]) -> Any:
-    with action_context.assumptions_made() as assumed:
+def _read(get: Callable[[], _T]) -> _T | str:
+    """Return the result of ``get``, or GONE or UNREADABLE after a 404."""
+    with action_context.assumptions_made() as assumptions:
         try:
             return get()
-        except _NOT_FOUND:
-            return UNREADABLE if assumed() else GONE
+        except _NOT_FOUND_ERRORS:
+            return UNREADABLE if assumptions() else GONE
 
 
-def ask(service: str, send: Callable[[], Any]) -> Answer:
+def ask(service: str, send: Callable[[], object]) -> Answer:
+    """Send a request for a change, and return what became of it.
+
+    This is ``answers.ask`` for a ``send`` that calls novaclient or
+    cinderclient. ``service`` is the name to show in a message, such as "Nova".
+    """
     with (
-        action_context.assumptions_made() as assumed,
+        action_context.assumptions_made() as assumptions,
         action_context.without_blind_resend(),
     ):
         try:
@@ -237,14 +308,16 @@ def ask(service: str, send: Callable[[], Any]) -> Answer:
         except errors.OutcomeUnknown as error:
             return answers.lost(error)
         except _CLIENT_ERRORS as error:
-            said = sanitize(error.message)
-            detail = f'{service} answered HTTP {error.code} ({said})'
-            if int(error.code) == 404 and assumed():
+            message = sanitize(error.message)
+            detail = f'{service} answered HTTP {error.code} ({message})'
+            if int(error.code) == 404 and assumptions():
                 return Answer(Outcome.GIVEN_UP, detail)
             return answers.refused(int(error.code), detail)
-    known = isinstance(request_ids, list) and request_ids
-    return Answer(Outcome.ACCEPTED, '', known[0] if known else None)
+    if isinstance(request_ids, list) and request_ids:
+        return Answer(Outcome.ACCEPTED, request_id=request_ids[0])
+    return Answer(Outcome.ACCEPTED)
 
 
 def _age(timestamp: str | None) -> float:
+    """Return the seconds since a service's timestamp, or 0 for None."""
     return time.time() - to_epoch(timestamp) if timestamp else 0

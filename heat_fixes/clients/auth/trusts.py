@@ -1,69 +1,111 @@
-"""Trust tokens, shared by all the resources of one stack operation.
+"""Logins on a trust, shared by all the resources of one stack operation.
 
-Heat 18 to 27 rebuild the context for each resource, and each logs in anew.
+Heat 18 to 27 build a new request context for each resource, and each context
+logs in to Keystone again.
 """
 
 from __future__ import annotations
 
 import math
 import threading
-from typing import Any
+from typing import cast
 
 import cachetools
+from heat.common.context import RequestContext
 from keystoneauth1 import access, exceptions, loading
-from keystoneauth1.identity import base
+from keystoneauth1.identity.base import BaseIdentityPlugin
+from keystoneauth1.session import Session
 from oslo_config import cfg
 
 from heat_fixes import action_context, clock, errors
 
-# The threads queued behind a failed login would each sit out the same outage.
+# For how long the error of a failed login is raised again without a new try.
+# Otherwise each thread that was queued behind the login would wait through the
+# same outage in its turn.
 _REMEMBER_FAILURE_SECONDS = 5
+# keystoneauth logs in again when a token has this many seconds left.
+_DEFAULT_MIN_TOKEN_LIFE_SECONDS = 120
 
 
-class TrustAuth(base.BaseIdentityPlugin):
-    def __init__(self, login: Any) -> None:
+class TrustAuth(BaseIdentityPlugin):
+    """An auth plugin for a trust, which many threads can share.
+
+    ``login`` is the plugin that has the ``[trustee]`` credentials and the
+    trust's ID. The base class keeps the token, and lets only one thread at a
+    time fetch a new one.
+    """
+
+    def __init__(self, login: BaseIdentityPlugin) -> None:
         super().__init__(auth_url=login.auth_url)
         self._login = login
         self._failure: Exception | None = None
         self._failed_at = 0.0
-        self.revocation_checked: set[object] = set()  # see renewal.py
+        # The callers' tokens that renewal.py has found not to be revoked. Each
+        # item is a token's audit ID, and whether the token had expired then.
+        self.revocation_checked: set[tuple[str | None, bool]] = set()
 
-    def get_auth_ref(self, session: Any, **kwargs: Any) -> access.AccessInfo:
-        age = clock.now() - self._failed_at
-        if self._failure and age < _REMEMBER_FAILURE_SECONDS:
+    def get_auth_ref(
+        self, session: Session, **kwargs: object
+    ) -> access.AccessInfo:
+        """Log in on the trust, and return the new token.
+
+        If a login has just failed, raise its error again instead.
+        """
+        failure_age = clock.now() - self._failed_at
+        if self._failure and failure_age < _REMEMBER_FAILURE_SECONDS:
             raise self._failure
         try:
             token = self._login.get_auth_ref(session)
         except (exceptions.ClientException, errors.UnreadableReply) as error:
+            # A thread with a deadline may have given up early. Its failure
+            # says too little to be shared with threads that can wait.
             if action_context.current().retry_until == math.inf:
                 self._failure, self._failed_at = error, clock.now()
             raise
         self._failure = None
-        # keystoneauth's fixed 120 s would mean a login for every request
-        # where tokens are short-lived.
-        lifetime = (token.expires - token.issued).total_seconds()
-        self.MIN_TOKEN_LIFE_SECONDS = int(min(120, lifetime / 4))
+        # Where tokens are short-lived, keystoneauth's default would mean a
+        # login for every request.
+        self.MIN_TOKEN_LIFE_SECONDS = int(
+            min(_DEFAULT_MIN_TOKEN_LIFE_SECONDS, lifetime_of(token) / 4)
+        )
         return token
 
 
-@cachetools.cached(cachetools.TTLCache(128, 3600), lock=threading.Lock())
+@cachetools.cached(
+    cachetools.TTLCache(maxsize=128, ttl=3600), lock=threading.Lock()
+)
 def auth_for(trust_id: str, request_id: str) -> TrustAuth | None:
-    """None if heat.conf has no ``[trustee]``.
+    """Return the auth plugin that one stack operation shares for a trust.
 
-    The request ID is the same throughout one operation, nested stacks
-    included. The next operation logs in again, and so notices a trust that
-    has stopped working.
+    Return None if heat.conf has no ``[trustee]`` credentials.
+
+    ``request_id`` serves only as part of the cache's key. It is the same
+    throughout one operation, nested stacks included. The next operation logs
+    in again, and so notices a trust that has stopped working.
     """
     return new_auth(trust_id)
 
 
 def new_auth(trust_id: str) -> TrustAuth | None:
+    """Return an auth plugin for a trust that is shared with no one.
+
+    Return None if heat.conf has no ``[trustee]`` credentials.
+    """
     login = loading.load_auth_from_conf_options(
         cfg.CONF, 'trustee', trust_id=trust_id
     )
-    return TrustAuth(login) if login else None
+    return TrustAuth(cast(BaseIdentityPlugin, login)) if login else None
 
 
-def user_of(context: Any) -> str:
-    """The user for whom a context acts, which on a trust is its trustor."""
+def user_of(context: RequestContext) -> str:
+    """Return the ID of the user for whom a context acts.
+
+    For a context on a trust, that is the trustor and not Heat's own user.
+    """
     return context.trustor_user_id or context.user_id
+
+
+def lifetime_of(token: access.AccessInfo) -> float:
+    """Return the seconds from a token's issue to its expiry."""
+    assert token.expires and token.issued
+    return (token.expires - token.issued).total_seconds()

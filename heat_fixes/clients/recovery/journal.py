@@ -1,37 +1,64 @@
-"""The creates that a resource has asked for, each written before it is sent.
+"""A resource's journal: the stored list of the creates that it has asked for.
 
-An entry lasts until every request that it counts is accounted for.
+Each create is written to the resource's data before its request is sent. If
+the reply is lost or the engine dies, any engine can then search for the object
+that the request may have made. An entry is kept until every request that it
+counts is accounted for, and its object's marker has been removed.
+
+A marker is a unique value that the plugin adds to a field of the request, such
+as the description, to recognize the object by. See ``kinds/markers.py``.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from heat.engine.resource import Resource
 
 from heat_fixes import action_context, features, resource_data
 from heat_fixes.kinds.kind import ApiObject, Kind
 
-# Each update can add entries, and the column's size is fixed.
+# The most entries that are kept after an action. Each update can add entries,
+# and the database column has a fixed size.
 _MOST_CLOSED = 20
+
+# The value of Entry.before if the objects that existed could not be listed.
+NOT_LISTED = ['*']
 
 
 class Entry(NamedTuple):
+    """The requests for one object. Its field names are stored in the JSON."""
+
+    # The name of the object's Kind.
     kind: str
-    parent: str  # the ID in the request's path
-    slot: str  # the same if Heat makes the request again
+    # The parent's ID in the request's path, such as a member's pool, or ''.
+    parent: str
+    # Tells apart the objects of one kind that a resource makes. It is the same
+    # if Heat makes the request again, as in a resumed create.
+    slot: str
+    # The fields by which to find the object: a marker, the name that Heat has
+    # generated, or a natural key such as a member's address and port.
     match: ApiObject
-    # Objects that matched already. None if no one else's ever can.
+    # For a natural key, the IDs of the objects that had the key before the
+    # request, or NOT_LISTED. None for a marker or a generated name.
     before: list[str] | None = None
-    unmark: ApiObject | None = (
-        None  # the marked fields, as they were asked for
-    )
-    sent: int = 0  # requests that may have made an object
-    faults: int = 0  # those of them that the service has answered with a 5xx
-    at: float = 0  # when the last was sent or lost, since the epoch
-    id: str = ''  # of the object that Heat was given
-    seen: list[str] = []  # twins, which have been deleted or reported
-    open: bool = True  # until the resource's action ends
+    # The fields that carry a marker, with the values that Heat asked for. None
+    # if there is no marker to remove.
+    unmark: ApiObject | None = None
+    # How many requests may have made an object.
+    sent: int = 0
+    # How many of those the service itself has answered with a 5xx.
+    faults: int = 0
+    # When the latest request was sent or lost, in seconds since the epoch.
+    at: float = 0
+    # The ID of the object that Heat was given, if any.
+    id: str = ''
+    # The IDs of the duplicates that have been deleted or reported.
+    seen: list[str] = []
+    # True until the action that made the entry ends.
+    open: bool = True
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -44,69 +71,96 @@ class Entry(NamedTuple):
 
     @property
     def unaccounted(self) -> int:
-        return self.sent - len({self.id, *self.seen} - {''})
+        """How many requests may have made an object that is not yet known."""
+        known_ids = {self.id, *self.seen} - {''}
+        return self.sent - len(known_ids)
 
     @property
     def is_searchable(self) -> bool:
-        """Not if its marker was refused, or what was there is not known."""
-        lacks_marker = 'description' in self.match and not (
+        """Whether a search could tell the request's object from others.
+
+        It could not if the service refused the marker, or if the objects that
+        already had the natural key could not be listed.
+        """
+        if self.before is not None:
+            return self.before != NOT_LISTED
+        marker_was_refused = 'description' in self.match and not (
             self.unmark or self.id
         )
-        return self.before != ['*'] and not (
-            self.before is None and lacks_marker
-        )
+        return not marker_was_refused
 
 
 class Journal:
-    """``kinds`` are those that the resource makes, its own object's first."""
+    """The entries of one resource, loaded from its data.
 
-    def __init__(self, resource: Any, kinds: Sequence[Kind]) -> None:
+    ``kinds`` are the kinds of object that the resource makes, with the kind of
+    its own object first. A server, for example, also makes ports.
+    """
+
+    def __init__(self, resource: Resource, kinds: Sequence[Kind]) -> None:
         self.resource = resource
         self.kinds = kinds
-        self.entries = [
-            Entry(**each)
-            for each in json.loads(
-                resource.data().get(resource_data.JOURNAL, '[]')
-            )
-        ]
+        stored = resource.data().get(resource_data.JOURNAL, '[]')
+        self.entries = [Entry(**fields) for fields in json.loads(stored)]
 
     def kind_of(self, entry: Entry) -> Kind:
-        kind = next(each for each in self.kinds if each.name == entry.kind)
+        """Return the kind of an entry's object, under the entry's parent."""
+        kind = next(kind for kind in self.kinds if kind.name == entry.kind)
         return kind.under(entry.parent)
 
     def opened(self, kind: Kind, parent: str, slot: str) -> Entry | None:
+        """Return the open entry for this create, if there is one already."""
         wanted = kind.name, parent, slot
-        return next(
-            (e for e in self.entries if e.open and e[:3] == wanted), None
-        )
+        for entry in self.entries:
+            if entry.open and (entry.kind, entry.parent, entry.slot) == wanted:
+                return entry
+        return None
 
     def put(self, entry: Entry, save: bool = True) -> Entry:
-        """Add an entry, or replace the earlier state of one."""
-        others = [e for e in self.entries if e.key != entry.key]
+        """Add an entry or replace its earlier state, and return the entry.
+
+        If ``save`` is false, the change is stored only with the next save.
+        """
+        others = [other for other in self.entries if other.key != entry.key]
         self.entries = [*others, entry]
         if save:
             self.save()
         return entry
 
     def close(self) -> None:
-        """Keep only what still has to be looked for, or unmarked."""
-        self.entries = [
-            each._replace(open=False)
-            for each in self.entries
-            if each.unaccounted > 0 or (each.id and each.unmark)
-        ][-_MOST_CLOSED:]
+        """Close all entries at the end of an action, and save the journal.
+
+        An entry is kept only if it has an object that is still to be searched
+        for, or a marker that is still to be removed.
+        """
+        unfinished = [
+            entry._replace(open=False)
+            for entry in self.entries
+            if entry.unaccounted > 0 or (entry.id and entry.unmark)
+        ]
+        self.entries = unfinished[-_MOST_CLOSED:]
         self.save()
 
     def save(self) -> None:
+        """Store the entries, or remove the stored journal if none is needed.
+
+        Raise if another engine has taken the resource over.
+        """
         action_context.check_fence()
-        # An empty one tells a delete that a failed create has made nothing.
-        owner = self.resource
-        if self.entries or (
-            owner.action == 'CREATE'
-            and not owner.resource_id
-            and features.is_enabled(features.CREATE_RECOVERY)
-        ):
-            text = json.dumps([each._asdict() for each in self.entries])
+        if self.entries or self._is_needed_when_empty():
+            text = json.dumps([entry._asdict() for entry in self.entries])
             self.resource.data_set(resource_data.JOURNAL, text)
         elif resource_data.JOURNAL in self.resource.data():
             self.resource.data_delete(resource_data.JOURNAL)
+
+    def _is_needed_when_empty(self) -> bool:
+        """Return whether the resource is a create that has no object so far.
+
+        An empty journal tells a later delete that the create made nothing.
+        With no journal at all, the delete would search for an object by name.
+        """
+        return (
+            self.resource.action == 'CREATE'
+            and not self.resource.resource_id
+            and features.is_enabled(features.CREATE_RECOVERY)
+        )

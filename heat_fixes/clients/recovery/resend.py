@@ -1,7 +1,10 @@
-"""Look, then resend: the one rule for a change whose outcome is unknown.
+"""The rule for when to resend a request whose outcome is unknown.
 
-Slow is not down. While the service answers reads, the change is looked for,
-and sent again ever more rarely. Only the service's own errors end that early.
+A service that lost a reply may only be slow, and may still act on the request.
+So the plugin first looks for the request's effect. It sends the request again
+only if no effect has appeared after a "settle time", which doubles with each
+loss. This goes on for as long as the service answers reads, unless the service
+keeps failing the request with errors of its own.
 """
 
 from __future__ import annotations
@@ -16,31 +19,49 @@ from heat_fixes import action_context, clock, errors, waits
 from heat_fixes.clients.http import retry
 from heat_fixes.clients.http.request import Request
 
-# How long a request whose reply was lost is first given to show its effect.
+# The default settle time after the first loss, and the longest after any.
 SETTLE_SECONDS = 10
-_LONGEST_SETTLE = 300
-# The end where no stack timeout applies. It takes over an hour to reach.
+_LONGEST_SETTLE_SECONDS = 300
+# The most losses in a row. This is the end where no stack timeout applies, and
+# takes about an hour to reach.
 _MOST_LOSSES = 18
+# The most seconds between two looks for a request's effect: after the
+# service's own error, and after any other loss.
+_LONGEST_PAUSE_AFTER_FAULT = 5
+_LONGEST_PAUSE = 30
 
 _T = TypeVar('_T')
 
 
 class Losses(NamedTuple):
-    """The requests in a row for one change whose outcome is unknown."""
+    """The latest requests in a row for one change whose outcome is unknown."""
 
     total: int = 0
+    # When the latest of them was lost.
     last_at: float = 0
-    faulty_since: float | None = None  # the service's own errors, in a row
+    # Since when each has ended in the service's own 5xx. None if the latest
+    # ended otherwise.
+    faulty_since: float | None = None
 
     def after(self, fault: bool, now: float) -> Losses:
+        """Return these losses with one more, which happened at ``now``.
+
+        ``fault`` says that the service itself answered with a 5xx.
+        """
         since = now if self.faulty_since is None else self.faulty_since
-        return Losses(self.total + 1, now, since if fault else None)
+        return Losses(
+            total=self.total + 1,
+            last_at=now,
+            faulty_since=since if fault else None,
+        )
 
     def resend_at(self, settle: float = SETTLE_SECONDS) -> float:
-        rest = settle * 2 ** (self.total - 1)
-        return self.last_at + min(rest, _LONGEST_SETTLE)
+        """Return when to send again. ``settle`` is the first settle time."""
+        doubled = settle * 2 ** (self.total - 1)
+        return self.last_at + min(doubled, _LONGEST_SETTLE_SECONDS)
 
     def are_exhausted(self, now: float) -> bool:
+        """Return whether it is time to give up on the change."""
         if self.faulty_since is None:
             return self.total >= _MOST_LOSSES
         return now - self.faulty_since >= retry.FAULT_SECONDS
@@ -51,30 +72,45 @@ def until_settled(
     look: Callable[[], _T | None],
     settle: float = SETTLE_SECONDS,
 ) -> _T:
-    """Return what ``send`` does, or else what ``look`` finds of its effect."""
-    current, losses, began = action_context.current(), Losses(), clock.now()
+    """Send a request until it is answered or its effect is found.
+
+    ``send`` sends the request, and raises OutcomeUnknown if the reply is lost.
+    ``look`` returns what can stand for the reply if it finds the effect, and
+    None otherwise. ``settle`` is the first settle time, in seconds.
+
+    Return the result of whichever succeeds. Raise the latest OutcomeUnknown if
+    the losses or the action's time for retries are exhausted.
+    """
+    action = action_context.current()
+    losses = Losses()
+    began = clock.now()
     while True:
         try:
             with action_context.without_blind_resend():
                 return send()
         except errors.OutcomeUnknown as error:
-            lost = error
-        fault = isinstance(lost, errors.ServiceFault)
-        losses = losses.after(fault, clock.now())
-        # A request that the service has answered cannot land late.
-        rest = min(settle, SETTLE_SECONDS) if fault else settle
-        resend_at = losses.resend_at(rest)
+            loss = error
+        is_fault = isinstance(loss, errors.ServiceFault)
+        losses = losses.after(is_fault, clock.now())
+        if is_fault:
+            # A request that the service has answered cannot arrive late, so it
+            # needs no long settle time.
+            resend_at = losses.resend_at(min(settle, SETTLE_SECONDS))
+            longest_pause = _LONGEST_PAUSE_AFTER_FAULT
+        else:
+            resend_at = losses.resend_at(settle)
+            longest_pause = _LONGEST_PAUSE
         while (now := clock.now()) < resend_at:
-            pause = max(1, (now - began) / 2)
-            waits.sleep(min(pause, 5 if fault else 30, resend_at - now))
+            pause = max(1, (now - began) / 2)  # look ever more rarely
+            waits.sleep(min(pause, longest_pause, resend_at - now))
             with action_context.assuming_nothing():
                 if (found := look()) is not None:
                     return found
             now = clock.now()
-            if losses.are_exhausted(now) or current.retries_exhausted:
-                raise lost
-            current.report_wait(
-                f'for the effect of a request. {lost}', now - began
+            if losses.are_exhausted(now) or action.retries_exhausted:
+                raise loss
+            action.report_wait(
+                f'for the effect of a request. {loss}', now - began
             )
 
 
@@ -83,10 +119,13 @@ def after_resets(
 ) -> _T:
     """Send a request again soon after each connection reset, as Heat does.
 
-    This is the one exception to the rule above. It is for a request that
-    stock Heat would send again, and so finish, ``client_retry_limit`` times.
-    ``look`` is called before each resend, and what it finds is returned
-    instead. ``resets`` counts those that the request has met already.
+    This is the one exception to this module's rule. Stock Heat sends any
+    request again after a reset, up to ``client_retry_limit`` times. Where the
+    effect cannot be found reliably, the plugin must do the same, or it would
+    fail operations that stock Heat finishes.
+
+    ``look`` is called before each resend, and anything but None from it is
+    returned instead. ``resets`` counts those that the request has met already.
     """
     while True:
         if resets and (found := look()) is not None:
@@ -105,7 +144,8 @@ def blindly(
 ) -> requests.Response:
     """Apply ``after_resets`` to a request whose effect cannot be looked for.
 
-    If a POST is sent again, the duplicate that it may make is recorded.
+    If a POST is sent again, the duplicate that it may make is recorded in the
+    thread's ActionContext.
     """
     duplicates = action_context.current().duplicates
     warning = (
@@ -117,4 +157,4 @@ def blindly(
         if request.method == 'POST' and warning not in duplicates:
             duplicates.append(warning)
 
-    return after_resets(send, note_duplicate, resets)
+    return after_resets(send, look=note_duplicate, resets=resets)

@@ -1,7 +1,9 @@
-"""A change to a server that stands, after its reply is lost.
+"""Handles a lost reply to a change of an existing server.
 
-Heat 18 to 27 send it again after a reset, and fail if Nova has begun it
-already. Here Nova is first asked whether it has.
+The changes are a resize and its confirmation, a rebuild, a suspend, a resume,
+and the attach of an interface. After a connection reset, Heat 18 to 27 send
+such a request again, and fail if Nova has already begun the first. This module
+first asks Nova whether it has.
 """
 
 from __future__ import annotations
@@ -20,90 +22,120 @@ from heat_fixes.kinds.kind import UUID, ApiObject, Cloud
 from heat_fixes.text import sanitize
 
 _URL = re.compile(f'.*/servers/{UUID}/(action|os-interface)')
-# Nova lists each of these among a server's actions before it replies.
-_LISTED = 'confirmResize', 'rebuild', 'resize', 'resume', 'suspend'
+# Nova adds each of these to the server's instance actions before it replies.
+_LISTED_ACTIONS = 'confirmResize', 'rebuild', 'resize', 'resume', 'suspend'
+# The key in the body of a request to attach an interface.
 _ATTACH = 'interfaceAttachment'
 
 _Send = Callable[[], requests.Response]
 
 
 def prepare(
-    api: Cloud, call: Request, body: ApiObject, post: _Send
+    api: Cloud, request: Request, body: ApiObject, post: _Send
 ) -> Change | None:
-    """None unless the call is one whose effect Nova can be asked about."""
-    if not (call.action in (*_LISTED, _ATTACH) and _URL.fullmatch(call.url)):
+    """Return a Change for a request, or None if its effect cannot be found.
+
+    That is so for any request that this module does not cover, and if the
+    server's present state cannot be read.
+    """
+    is_covered = request.action in (*_LISTED_ACTIONS, _ATTACH)
+    if not (is_covered and _URL.fullmatch(request.url)):
         return None
     try:
         # Change first reads what the server has now. Stock Heat does not, so
-        # an outage of that read must not hold up the call for long.
+        # an outage of that read must not hold up the request for long.
         with action_context.briefly_retrying(retry.FAULT_SECONDS):
-            return Change(api, call, body, post)
+            return Change(api, request, body, post)
     except proof.SEARCH_ERRORS:
         return None
 
 
 class Change:
-    """One such call. ``body`` is its request's, and ``post`` sends that."""
+    """One request to change a server, and what Nova showed before it.
+
+    ``body`` is the request's JSON, and ``post`` sends the request.
+    """
 
     def __init__(
-        self, api: Cloud, call: Request, body: ApiObject, post: _Send
+        self, api: Cloud, request: Request, body: ApiObject, post: _Send
     ) -> None:
-        self._api, self._call, self._post = api, call, post
-        self._server_id = call.url.split('/')[-2]
-        self._port_id = (body[call.action] or {}).get('port_id')
-        self._makes_a_port = call.action == _ATTACH and not self._port_id
-        # Nova refuses a second copy of the others.
-        self._is_harmful_twice = self._makes_a_port or call.action == 'rebuild'
-        self._lost: errors.OutcomeUnknown | None = None
-        self._before = self._effects()
+        self._api = api
+        self._request = request
+        self._post = post
+        self._server_id = request.url.split('/')[-2]
+        self._port_id = (body[request.action] or {}).get('port_id')
+        # Nova makes a new port for an attach that names none.
+        self._makes_a_port = request.action == _ATTACH and not self._port_id
+        # Nova would carry these two out twice. It refuses to repeat the rest.
+        self._is_harmful_twice = (
+            self._makes_a_port or request.action == 'rebuild'
+        )
+        self._last_loss: errors.OutcomeUnknown | None = None
+        self._effects_before = self._list_effects()
 
-    def once(self) -> requests.Response:
-        settle: float = resend.SETTLE_SECONDS
+    def run(self) -> requests.Response:
+        """Make the change, and return the reply for Heat's client.
+
+        Raise Blocked if a reply was lost and it is not safe to go on.
+        """
+        settle = resend.SETTLE_SECONDS
         if self._is_harmful_twice:
             settle = action_context.LATE_SECONDS
         return resend.until_settled(self._send, self._look, settle)
 
-    def _effects(self) -> set[str]:
-        """The IDs of the server's ports, or of its requests for the action."""
-        if self._call.action == _ATTACH:
-            ports = self._api.list(nova.INTERFACE.under(self._server_id))
-            ids = {each['port_id'] for each in ports}
+    def _list_effects(self) -> set[str]:
+        """Return the IDs of what requests like this one have brought about.
+
+        For an attach they are the server's ports, or only the wanted port. For
+        any other change they are Nova's request IDs for actions of that name.
+        """
+        if self._request.action == _ATTACH:
+            interfaces = self._api.list(nova.INTERFACE.under(self._server_id))
+            ids = {interface['port_id'] for interface in interfaces}
             return ids if self._makes_a_port else ids & {self._port_id}
         return {
-            each['request_id']
-            for each in nova.actions(self._api, self._server_id)
-            if each['action'] == self._call.action
+            action['request_id']
+            for action in nova.actions(self._api, self._server_id)
+            if action['action'] == self._request.action
         }
 
     def _send(self) -> requests.Response:
-        was_reset = isinstance(self._lost, errors.ConnectionReset)
-        if self._lost and self._is_harmful_twice and not was_reset:
-            raise errors.Blocked(f'Nova shows nothing of it yet. {self._lost}')
+        """Send the request once, and return the reply for Heat's client."""
+        # A request that does harm twice is sent again only where stock Heat
+        # would send it again, which is after a reset.
+        was_reset = isinstance(self._last_loss, errors.ConnectionReset)
+        if self._last_loss and self._is_harmful_twice and not was_reset:
+            raise errors.Blocked(
+                f'Nova shows nothing of it yet. {self._last_loss}'
+            )
         try:
-            reply = self._post()
+            response = self._post()
         except errors.OutcomeUnknown as error:
-            self._lost = error
+            self._last_loss = error
             raise
-        if reply.ok or not self._lost:
-            return reply
-        # The refusal may be of an earlier copy's making.
+        if response.ok or not self._last_loss:
+            return response
+        # Nova may have refused because it has begun an earlier request.
         found = self._look()
-        return reply if found is None else found
+        return response if found is None else found
 
     def _look(self) -> requests.Response | None:
+        """Return a made-up reply if Nova shows the change, or else None."""
         try:
-            new = self._effects() - self._before
+            new_ids = self._list_effects() - self._effects_before
         except proof.SEARCH_ERRORS as error:
             why = f'Nova could not be asked about it: {sanitize(error)}'
-            raise errors.Blocked(f'{self._lost}. {why}') from error
-        if not new:
+            raise errors.Blocked(f'{self._last_loss}. {why}') from error
+        if not new_ids:
             return None
-        if self._makes_a_port:  # which nothing tells from a user's own
+        if self._makes_a_port:
+            # Nothing tells this port from one that a user has just attached.
             raise errors.Blocked(
-                f'Server {self._server_id} has a new port, {min(new)}. Detach '
-                f'it if it is not yours, and update again. {self._lost}'
+                f'Server {self._server_id} has a new port, {min(new_ids)}. '
+                'Detach it if it is not yours, and update again. '
+                f'{self._last_loss}'
             )
         body: ApiObject = {'server': {'id': self._server_id}}
         if self._port_id:
             body = {_ATTACH: {'port_id': self._port_id}}
-        return synthetic.response(self._call, 202, body)
+        return synthetic.response(self._request, 202, body)

@@ -1,4 +1,4 @@
-"""Finds the row for a kind of object by where its service has it."""
+"""Finds a ``Kind`` by URL or name, and builds the command that removes one."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from heat_fixes.kinds import cinder, glance, neutron, nova, octavia
 from heat_fixes.kinds.kind import UUID, Kind, ids_in
 from heat_fixes.text import shell_line
 
-# The services whose objects any caller can read without a microversion.
+# The services whose objects a follow-up can look at. Any caller can read these
+# services' objects without a microversion.
 FOLLOWED_SERVICES = (
     'block-storage',
     'compute',
@@ -18,65 +19,90 @@ FOLLOWED_SERVICES = (
     'network',
 )
 
+# Every Kind that these modules define, in the order of definition. If two
+# kinds share a collection, as VOLUME and RESTORED_VOLUME do, the first wins.
 _KINDS = [
-    each
+    value
     for module in (cinder, glance, neutron, nova, octavia)
-    for each in vars(module).values()
-    if isinstance(each, Kind)
+    for value in vars(module).values()
+    if isinstance(value, Kind)
 ]
 
 
 def at(service: str, collection: str) -> Kind | None:
-    """The kind whose collection has this URL or path, if it has a row."""
+    """Return the kind whose collection has this URL or path, or None.
+
+    If the collection is under a parent object, as a pool's members are, the
+    path of the returned kind has the parent's ID filled in.
+    """
     for kind in _KINDS:
-        path = kind.path.removeprefix('/v2.0').replace('{}', f'({UUID})')
-        found = kind.path and re.search(f'{path}$', collection)
-        if kind.service == service and found:
-            return kind.under(''.join(found.groups()))
+        if kind.service != service or not kind.path:
+            continue
+        pattern = kind.path.removeprefix('/v2.0').replace('{}', f'({UUID})')
+        if match := re.search(f'{pattern}$', collection):
+            parent_id = ''.join(match.groups())
+            return kind.under(parent_id)
     return None
 
 
 def find(service: str, path: str) -> Kind:
-    """As ``at``, but a kind that has no row gets one that has no key."""
+    """Return the kind whose collection has this path, known or not.
+
+    For a collection that this package does not define, the result is a generic
+    kind. A generic kind is named after the path, and its ``key`` is empty.
+    """
     name = path.rpartition('/')[2].removesuffix('s')
-    return at(service, path) or Kind(name, service, path, '')
+    return at(service, path) or Kind(name, service, path, key='')
 
 
 def for_entry(name: str, parent_id: str) -> Kind | None:
-    """The kind that a journal's entry names."""
-    named = (each for each in _KINDS if each.name == name)
-    return next((each.under(parent_id) for each in named), None)
+    """Return the kind that a journal entry names, or None if it is unknown."""
+    for kind in _KINDS:
+        if kind.name == name:
+            return kind.under(parent_id)
+    return None
 
 
 def can_follow(kind: Kind, object_id: str) -> bool:
-    """Whether an ID will always lead to the same object, or to none."""
+    """Return whether a follow-up can safely find an object again by its ID.
+
+    The ID must always lead to the same object or to none. Otherwise the
+    follow-up could delete a later object that has been given the same ID.
+    """
     return (
         bool(re.fullmatch(UUID, object_id))
         and kind.service in FOLLOWED_SERVICES
-        and kind.key != nova.KEY_PAIR.key  # whose ID is any name
+        # A key pair's ID is its name, which may look like a UUID.
+        and kind.key != nova.KEY_PAIR.key
+        # The object has no URL while its parent's ID is unknown.
         and '{}' not in kind.path
     )
 
 
 def removal(kind: Kind, object_id: str, user_id: str | None = None) -> str:
-    """The command that removes an object, or lists those that it may be.
+    """Return the ``openstack`` command with which a user removes an object.
 
+    If ``object_id`` is empty, the command lists the objects of the kind
+    instead. For a generic kind no command is known, and the result is empty.
     ``user_id`` is the owner of a key pair.
     """
-    if kind.path and not kind.key:  # the words of its command are not known
+    is_generic = bool(kind.path) and not kind.key
+    if is_generic:
         return ''
-    parents = [*ids_in(kind.path)]
+    parent_ids = list(ids_in(kind.path))
     if not object_id:
-        return shell_line(*kind.words, 'list', *parents)
+        return shell_line(*kind.words, 'list', *parent_ids)
     if kind.key == nova.ATTACHMENT.key:
-        server = parents or ['SERVER']
+        server = parent_ids or ['SERVER']
         return shell_line('server', 'remove', 'volume', *server, object_id)
-    if kind.key == nova.KEY_PAIR.key:  # whose ID is a name
-        whose = ['--user', user_id] if user_id else []
-        return shell_line('keypair', 'delete', *whose, '--', object_id)
+    if kind.key == nova.KEY_PAIR.key:
+        # The ID is a name, which may start with a dash.
+        owner = ['--user', user_id] if user_id else []
+        return shell_line('keypair', 'delete', *owner, '--', object_id)
     if kind.name == neutron.ROUTER_INTERFACE.name:
-        router, *_, end = object_id.replace('=', ':').split(':')
-        word = 'port' if 'port_id' in object_id else 'subnet'
-        return shell_line('router', 'remove', word, router, end)
-    parents = parents or ['PARENT'] * ('{}' in kind.path)
-    return shell_line(*kind.words, 'delete', *parents, object_id)
+        router_id, *_, target_id = object_id.replace('=', ':').split(':')
+        target = 'port' if 'port_id' in object_id else 'subnet'
+        return shell_line('router', 'remove', target, router_id, target_id)
+    if not parent_ids and '{}' in kind.path:
+        parent_ids = ['PARENT']
+    return shell_line(*kind.words, 'delete', *parent_ids, object_id)

@@ -1,4 +1,4 @@
-"""Cinder's objects."""
+"""The kinds of Cinder's objects, and what blocks the delete of a volume."""
 
 from collections.abc import Iterator
 
@@ -7,48 +7,75 @@ from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 from heat_fixes.text import shell_line
 
 
-def _volumes(
+def _search_volumes(
     cloud: Cloud, kind: Kind, match: ApiObject
 ) -> Iterator[ApiObject]:
+    """Return the volumes that have the name in ``match``."""
     return cloud.details(kind, name=match['name'].strip())
 
 
-def _users(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
-    shown = cloud.get(VOLUME, volume_id) or {}
-    for each in shown.get('attachments', ()):
-        server_id = each.get('server_id') or 'a host'
-        step = shell_line('server', 'remove', 'volume', server_id, volume_id)
-        ends = server_id, f'attachment:{volume_id}'
-        owner = f'which has volume {volume_id}'
-        yield Blocker('server', server_id, owner, '', '', step, ends)
-    for each in cloud.details(_SNAPSHOT, volume_id=volume_id) if shown else ():
-        if each['status'] != 'deleting':
-            yield snapshot_blocker(each)
+def _volume_blockers(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
+    """Yield the servers that a volume is attached to, then its snapshots."""
+    volume = cloud.get(VOLUME, volume_id)
+    if not volume:
+        return
+    for attachment in volume.get('attachments', ()):
+        server_id = attachment.get('server_id') or 'a host'
+        yield Blocker(
+            kind='server',
+            id=server_id,
+            owner=f'which has volume {volume_id}',
+            next_step=shell_line(
+                'server', 'remove', 'volume', server_id, volume_id
+            ),
+            goes_with=(server_id, f'attachment:{volume_id}'),
+        )
+    for snapshot in cloud.details(_SNAPSHOT, volume_id=volume_id):
+        if snapshot['status'] != 'deleting':
+            yield snapshot_blocker(snapshot)
 
 
-def snapshot_blocker(shown: ApiObject) -> Blocker:
-    project = shown.get('os-extended-snapshot-attributes:project_id', '')
-    owner, name = project and f'project {project}', shown.get('name') or ''
-    step = shell_line('volume', 'snapshot', 'delete', shown['id'])
-    return Blocker('snapshot', shown['id'], owner, name, project, step)
+def snapshot_blocker(snapshot: ApiObject) -> Blocker:
+    """Return a snapshot as a blocker of its volume's delete."""
+    project = snapshot.get('os-extended-snapshot-attributes:project_id', '')
+    return Blocker(
+        kind='snapshot',
+        id=snapshot['id'],
+        owner=f'project {project}' if project else '',
+        name=snapshot.get('name') or '',
+        project=project,
+        next_step=shell_line('volume', 'snapshot', 'delete', snapshot['id']),
+    )
 
 
-_SNAPSHOT = Kind('snapshot', 'block-storage', '/snapshots', 'snapshot')
-VOLUME = Kind(
-    'volume',
-    'block-storage',
-    '/volumes',
-    'volume',
-    _users,
-    'volume show {}',
-    marker='metadata',
-    search=_volumes,
+_SNAPSHOT = Kind(
+    name='snapshot',
+    service='block-storage',
+    path='/snapshots',
+    key='snapshot',
 )
-# A restore takes nothing but a name, which Heat replaces afterwards.
+VOLUME = Kind(
+    name='volume',
+    service='block-storage',
+    path='/volumes',
+    key='volume',
+    blockers=_volume_blockers,
+    see='volume show {}',
+    marker='metadata',
+    search=_search_volumes,
+)
+# A volume that is made by restoring a backup. The restore request takes a name
+# but no metadata, so the name carries the marker. Heat renames the volume
+# afterwards.
 RESTORED_VOLUME = VOLUME._replace(
     name='restored volume',
     cli='volume',
     marker='name',
     made_by='POST /backups/{}/restore',
 )
-BACKUP = Kind('volume backup', 'block-storage', '/backups', 'backup')
+BACKUP = Kind(
+    name='volume backup',
+    service='block-storage',
+    path='/backups',
+    key='backup',
+)

@@ -1,5 +1,5 @@
-"""Glance's objects."""
+"""The kinds of Glance's objects."""
 
 from heat_fixes.kinds.kind import Kind
 
-IMAGE = Kind('image', 'image', '/v2/images', 'image')
+IMAGE = Kind(name='image', service='image', path='/v2/images', key='image')

@@ -1,4 +1,4 @@
-"""What a row holds, and how its objects are reached."""
+"""Describes a kind of cloud object, and calls the service that has it."""
 
 from __future__ import annotations
 
@@ -8,157 +8,239 @@ import re
 import time
 import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from heat_fixes.kinds.blockers import Blocker
 
-ApiObject = dict[str, Any]  # an object as its service shows it
+if TYPE_CHECKING:
+    import requests
+    from keystoneauth1.session import Session
 
+# An object's JSON, as its service shows it.
+ApiObject = dict[str, Any]
+
+# A regular expression for a UUID, as the services spell one.
 UUID = '[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}'
-_GOING = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'
-_STATES = 'status', 'provisioning_status', 'OS-EXT-STS:task_state'
+
+# The fields in which the services show an object's state.
+_STATE_FIELDS = 'status', 'provisioning_status', 'OS-EXT-STS:task_state'
+# The states of an object whose delete a service has accepted.
+_DELETING_STATES = 'deleting', 'PENDING_DELETE', 'DELETED', 'SOFT_DELETED'
+# A clock offset of up to this many seconds counts as none, because the Date
+# header shows only whole seconds.
+_NEGLIGIBLE_OFFSET_SECONDS = 3
 
 
 class IncompleteList(Exception):
-    """A service has answered a search without some of its objects."""
+    """A service has answered a search with only some of its objects."""
 
 
-def is_deleting(shown: ApiObject) -> bool:
-    return any(shown.get(key) in _GOING for key in _STATES)
+def is_deleting(found: ApiObject) -> bool:
+    """Return whether a service has accepted the delete of an object."""
+    return any(found.get(key) in _DELETING_STATES for key in _STATE_FIELDS)
 
 
-def is_deleted(shown: ApiObject) -> bool:
-    """Nova and Octavia go on showing a deleted object for a while."""
-    return any(shown.get(key) == 'DELETED' for key in _STATES)
+def is_deleted(found: ApiObject) -> bool:
+    """Return whether a service shows an object as deleted.
+
+    Nova and Octavia go on showing a deleted object for a while.
+    """
+    return any(found.get(key) == 'DELETED' for key in _STATE_FIELDS)
 
 
 def unwrap(body: ApiObject) -> ApiObject:
-    """The object in a reply. Glance and Designate put no key around it."""
+    """Return the object that the body of a reply holds.
+
+    Most services wrap the object in one key, as in ``{"port": {...}}``. Glance
+    and Designate do not.
+    """
     return body if 'id' in body else next(iter(body.values()))
 
 
 def ids_in(value: object) -> set[str]:
-    """Every UUID that a value holds, at any depth."""
+    """Return every UUID in a value, however deeply the value is nested."""
     return set(re.findall(UUID, str(value)))
 
 
 def to_epoch(timestamp: str) -> float:
-    """A service's time, which is in UTC, in seconds since the epoch."""
-    moment = datetime.datetime.fromisoformat(timestamp[:19])
+    """Convert a service's ISO 8601 time, in UTC, to seconds since the epoch.
+
+    Any fraction of a second is dropped.
+    """
+    whole_seconds = timestamp[: len('YYYY-MM-DDThh:mm:ss')]
+    moment = datetime.datetime.fromisoformat(whole_seconds)
     return moment.replace(tzinfo=datetime.timezone.utc).timestamp()
 
 
-def clock_offset(reply: Any) -> float:
-    """By how many seconds a service's clock is ahead of ours."""
-    date = email.utils.parsedate_tz(reply.headers.get('Date'))
-    offset = email.utils.mktime_tz(date) - time.time() if date else 0
-    return offset if abs(offset) > 3 else 0  # it shows only whole seconds
+def clock_offset(response: requests.Response) -> float:
+    """Return by how many seconds a service's clock is ahead of this host's.
+
+    The offset is taken from the reply's Date header, and is 0 without one.
+    """
+    date = email.utils.parsedate_tz(response.headers.get('Date'))
+    if not date:
+        return 0
+    offset = email.utils.mktime_tz(date) - time.time()
+    return offset if abs(offset) > _NEGLIGIBLE_OFFSET_SECONDS else 0
 
 
 class Kind(NamedTuple):
-    name: str  # stored in journals, so it may not change
-    service: str  # its type in the catalog
-    path: str  # of the collection, with {} for a parent's ID
-    key: str  # around one object in a body; empty if it is not known
+    """A type of object in a service's API, such as a port or a volume."""
+
+    # The name in messages. Journals store this name, so it may not change.
+    name: str
+    # The service's type in Keystone's catalog.
+    service: str
+    # The path of the collection, with {} for the ID of a parent object. A
+    # router interface has no collection, so its path is empty.
+    path: str
+    # The key that wraps one object in a JSON body. Empty if it is not known.
+    key: str
+
+    # Takes an object's ID, and finds what prevents the object's delete.
     blockers: Callable[[Cloud, str], Iterable[Blocker]] | None = None
-    see: str = ''  # the words of a command that shows them, with {} for the ID
-    cli: str = ''  # its words in an openstack command, if not its name
-    # What tells one request's object from all others, short of a name that
-    # Heat has generated: a field to put a marker in, or else these fields.
+    # The arguments of an ``openstack`` command that shows those blockers, with
+    # {} for the object's ID.
+    see: str = ''
+    # The kind's name in ``openstack`` commands, if that differs from ``name``.
+    cli: str = ''
+
+    # The next four fields say how to find the object of a create whose reply
+    # was lost. The ``markers`` module explains the terms.
+
+    # The field that can carry a marker: 'description', 'metadata' or 'name'.
     marker: str = ''
+    # The fields that identify an object of a kind that has no marker.
     natural_key: tuple[str, ...] = ()
-    # The fields of a request that an object with a generated name must show.
+    # The fields in which an object must agree with the request, if the object
+    # was found by the name that Heat generated.
     compared: tuple[str, ...] = ()
-    # Given those fields; it may find more than they match.
+    # Takes the fields that an object must have, and lists candidates. It may
+    # list more than match. None if a filtered GET of the collection will do.
     search: Callable[[Cloud, Kind, ApiObject], Iterable[ApiObject]] | None = (
         None
     )
-    made_by: str = ''  # the method and path, if not a POST to the collection
+
+    # The method and path of the create request, unless that request is a POST
+    # to the collection.
+    made_by: str = ''
+    # The OpenStack-API-Version header to send, such as 'compute 2.19'.
     microversion: str = ''
 
     @property
     def words(self) -> list[str]:
+        """Return the words that name the kind in an ``openstack`` command."""
         return (self.cli or self.name.lower()).split()
 
     def under(self, parent_id: str) -> Kind:
+        """Return a copy of the kind whose path has a parent's ID filled in."""
         return self._replace(path=self.path.replace('{}', _quote(parent_id)))
 
 
 class Cloud(NamedTuple):
-    """Calls with the rights of a keystoneauth session.
+    """Calls the services' APIs with the rights of one keystoneauth session."""
 
-    ``where`` gives the interface and region for a service type. ``foreign``
-    says that the objects are another project's than the session's.
-    """
-
-    session: Any
+    session: Session
+    # Takes a service type, and returns the ``interface`` and ``region_name``
+    # of the endpoint to use.
     where: Callable[[str], dict[str, Any]]
+    # Whether the objects belong to another project than the session's, as when
+    # an administrator acts on a tenant's stack.
     foreign: bool = False
 
     def get(
-        self, kind: Kind, object_id: str, **query: Any
+        self, kind: Kind, object_id: str, **query: object
     ) -> ApiObject | None:
-        reply = self.request('GET', kind, object_id, params=query)
-        if reply.status_code == 404:
-            return None
-        reply.raise_for_status()
-        return unwrap(reply.json())
+        """Return one object, or None if the service answers 404.
 
-    def delete(self, kind: Kind, shown: ApiObject, **query: Any) -> Any:
-        """Ask for an object's delete, and return the reply.
-
-        Where Nova deletes softly, the server keeps its ports and volumes
-        until a second request. Heat sends that too.
+        Any other error status raises ``requests.HTTPError``.
         """
-        if shown.get('status') != 'SOFT_DELETED':
-            return self.request('DELETE', kind, shown['id'], params=query)
-        actions = kind._replace(path=f'{kind.path}/{shown["id"]}/action')
+        response = self.request('GET', kind, object_id, params=query)
+        if response.status_code == 404:
+            return None
+        response.raise_for_status()
+        return unwrap(response.json())
+
+    def delete(
+        self, kind: Kind, found: ApiObject, **query: object
+    ) -> requests.Response:
+        """Send the request that deletes an object, and return the reply.
+
+        ``found`` is the object as it was last read. A soft-deleted server
+        keeps its ports and volumes, so it gets a ``forceDelete`` instead of a
+        DELETE. Heat's own delete of a server sends that request too.
+        """
+        if found.get('status') != 'SOFT_DELETED':
+            return self.request('DELETE', kind, found['id'], params=query)
+        actions = kind._replace(path=f'{kind.path}/{found["id"]}/action')
         return self.request('POST', actions, json={'forceDelete': None})
 
-    def list(self, kind: Kind, /, **filters: Any) -> Iterator[ApiObject]:
-        while True:
-            reply = self.request('GET', kind, params=filters)
-            reply.raise_for_status()
-            body = reply.json()
-            (plural,) = (key for key in body if not key.endswith('_links'))
-            yield from body[plural]
-            links = body.get(f'{plural}_links') or ()
-            if not (body[plural] and any(x['rel'] == 'next' for x in links)):
-                return
-            # Not the link itself, which may name a host behind the gateway.
-            filters['marker'] = body[plural][-1]['id']
+    def list(self, kind: Kind, /, **filters: object) -> Iterator[ApiObject]:
+        """Yield the objects that match some filters, from every page.
 
-    def details(self, kind: Kind, /, **filters: Any) -> Iterator[ApiObject]:
-        """Nova and Cinder list briefly, and one project, unless asked."""
+        An error status raises ``requests.HTTPError``.
+        """
+        while True:
+            response = self.request('GET', kind, params=filters)
+            response.raise_for_status()
+            body = response.json()
+            (plural,) = (key for key in body if not key.endswith('_links'))
+            page = body[plural]
+            yield from page
+            links = body.get(f'{plural}_links') or ()
+            if not page or not any(link['rel'] == 'next' for link in links):
+                return
+            # The link is not followed, since it may name a host behind the
+            # gateway. This "marker" is the API's own, for pagination.
+            filters['marker'] = page[-1]['id']
+
+    def details(self, kind: Kind, /, **filters: object) -> Iterator[ApiObject]:
+        """Yield Nova's or Cinder's matching objects, with all their fields.
+
+        By default these two services list only a few fields, and only the
+        objects of the session's own project.
+        """
         if self.foreign:
             filters['all_tenants'] = 1
         return self.list(kind._replace(path=f'{kind.path}/detail'), **filters)
 
     def endpoint(self, service: str) -> str:
-        wanted = {'service_type': service, **self.where(service)}
-        return self.session.get_endpoint(**wanted).rstrip('/')
+        """Return the URL of a service's endpoint, without a final slash."""
+        url = self.session.get_endpoint(**self._endpoint_filter(service))
+        return cast(str, url).rstrip('/')
 
     def request(
         self, method: str, kind: Kind, object_id: str = '', **options: Any
-    ) -> Any:
-        wanted = {'service_type': kind.service, **self.where(kind.service)}
+    ) -> requests.Response:
+        """Send a request to a kind's collection, or to one object in it.
+
+        The reply is returned whatever its status. ``options`` are passed on to
+        keystoneauth's ``Session.request``.
+        """
+        endpoint_filter = self._endpoint_filter(kind.service)
         endpoint = self.endpoint(kind.service)
-        if kind.path.startswith(
-            ('/v2/', '/v2.0/')
-        ):  # which a catalog may have too
+        if kind.path.startswith(('/v2/', '/v2.0/')):
+            # The catalog's URL may already end with the API's version.
             endpoint = endpoint.removesuffix('/v2.0').removesuffix('/v2')
+        url = endpoint + kind.path
+        if object_id:
+            url += f'/{_quote(object_id)}'
         headers = {'Accept': 'application/json'}
         if kind.microversion:
             headers['OpenStack-API-Version'] = kind.microversion
         return self.session.request(
-            endpoint + kind.path + (object_id and f'/{_quote(object_id)}'),
+            url,
             method,
             headers=headers,
-            endpoint_filter=wanted,
+            endpoint_filter=endpoint_filter,
             raise_exc=False,
             **options,
         )
 
+    def _endpoint_filter(self, service: str) -> dict[str, Any]:
+        return {'service_type': service, **self.where(service)}
+
 
 def _quote(object_id: str) -> str:
-    return urllib.parse.quote(object_id, '')
+    """Escape an ID for use as one segment of a URL's path."""
+    return urllib.parse.quote(object_id, safe='')

@@ -1,11 +1,14 @@
-"""Neutron's objects, and what can hold up their deletes."""
+"""The kinds of Neutron's objects, and what blocks their deletes.
+
+Most of Neutron's objects are blocked by a port. Where a port belongs to a
+device, such as a server or a router, the device is reported as the blocker,
+because the device is what a user has to remove or change.
+"""
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import netaddr
 
@@ -14,207 +17,413 @@ from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 from heat_fixes.text import shell_line
 
-# The owners of the ports that Neutron removes with a network or subnet.
-_HARMLESS = (
+# The device owners of the ports that Neutron itself removes with a network or
+# a subnet.
+_SERVICE_PORT_OWNERS = (
     'network:dhcp',
     'network:distributed',
     'network:floatingip_agent_gateway',
 )
+_GATEWAY_OWNER = 'network:router_gateway'
+# A device_id that is an object's ID. Octavia puts "lb-" before a load
+# balancer's ID. Users can set the field to any text.
+_DEVICE_ID = '(lb-)?[0-9a-f-]{36}'
 
 
-def ports(
-    query: str,
+def _network_blockers(cloud: Cloud, network_id: str) -> Iterator[Blocker]:
+    return _blocking_ports(cloud, network_id=network_id)
+
+
+def _subnet_blockers(cloud: Cloud, subnet_id: str) -> Iterator[Blocker]:
+    return _blocking_ports(cloud, fixed_ips=f'subnet_id={subnet_id}')
+
+
+def _security_group_blockers(cloud: Cloud, group_id: str) -> Iterator[Blocker]:
+    return _blocking_ports(cloud, security_groups=group_id)
+
+
+def _router_blockers(cloud: Cloud, router_id: str) -> Iterator[Blocker]:
+    return _blocking_ports(
+        cloud, ignored_owners=[_GATEWAY_OWNER], device_id=router_id
+    )
+
+
+def _blocking_ports(
     cloud: Cloud,
-    object_id: str,
-    harmless: Collection[str] = _HARMLESS,
+    ignored_owners: Collection[str] = _SERVICE_PORT_OWNERS,
+    **filters: str,
 ) -> Iterator[Blocker]:
-    """``query`` is a filter such as ``network_id={}``."""
-    key, _, value = query.format(object_id).partition('=')
-    found = [
+    """Yield a blocker for each port that matches some filters.
+
+    A port whose device owner is in ``ignored_owners`` blocks nothing.
+    """
+    ports = [
         port
-        for port in cloud.list(PORT, **{key: value})
-        if port['device_owner'] not in harmless
+        for port in cloud.list(PORT, **filters)
+        if port['device_owner'] not in ignored_owners
     ]
-    balanced = any(port['device_owner'] == 'Octavia' for port in found)
-    for port in found:
-        # An amphora's ports go with its balancer.
-        if not (balanced and port['name'].startswith('octavia-lb-vrrp-')):
-            yield _holder(cloud, port)
+    has_balancer = any(port['device_owner'] == 'Octavia' for port in ports)
+    for port in ports:
+        if has_balancer and port['name'].startswith('octavia-lb-vrrp-'):
+            continue  # An amphora's port is deleted with its load balancer.
+        yield _port_or_device(cloud, port)
 
 
-def _holder(cloud: Cloud, port: ApiObject) -> Blocker:
-    """What a person would remove to be rid of a port."""
-    port_id, role, device = port['id'], port['device_owner'], port['device_id']
-    project = port['tenant_id']  # a router's gateway has none
-    whose = f'project {project}, ' if project else ''
-    use = f'device {role} {device}' if role or device else 'no device'
-    step = shell_line('port', 'delete', port_id)
-    plain = Blocker('port', port_id, whose + use, port['name'], project, step)
+def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
+    """Return the object that a user must remove to be rid of a port.
 
-    def by(kind: str, object_id: str, step: str, *goes_with: str) -> Blocker:
-        step = shell_line(*(word.format(object_id) for word in step.split()))
-        owner, ends = f'{whose}by port {port_id}', (port_id, *goes_with)
-        return Blocker(kind, object_id, owner, '', project, step, ends, plain)
-
-    if (trunk := port.get('trunk_details')) and not role:
-        return by('trunk', trunk['trunk_id'], 'network trunk delete {}')
-    if not re.fullmatch('(lb-)?[0-9a-f-]{36}', device):
-        return plain
-    if role.startswith('compute:'):
-        # Nova deletes the ports that it made, and Heat those that it did.
-        made = re.fullmatch(r'(.*-port-\d+)?', port['name'])
-        return by('server', device, 'server delete {}', *[device] * bool(made))
-    if role == 'trunk:subport':
-        return by('trunk', device, 'network trunk delete {}')
-    if role == 'network:floatingip':
-        return by('floating IP', device, 'floating ip delete {}', device)
-    if role == 'network:router_gateway':
-        return by(
-            'router', device, 'router unset --external-gateway {}', device
+    That object is the port's device if the device is of a known type, and
+    otherwise the port itself.
+    """
+    device_owner, device_id = port['device_owner'], port['device_id']
+    trunk = port.get('trunk_details')
+    if trunk and not device_owner:
+        return _trunk_blocker(port, trunk['trunk_id'])
+    if not re.fullmatch(_DEVICE_ID, device_id):
+        return _port_blocker(port)
+    if device_owner.startswith('compute:'):
+        return _server_blocker(port)
+    if device_owner == 'trunk:subport':
+        return _trunk_blocker(port, device_id)
+    if device_owner == 'network:floatingip':
+        return _device_blocker(
+            port,
+            kind='floating IP',
+            device_id=device_id,
+            next_step=shell_line('floating', 'ip', 'delete', device_id),
+            goes_with=[device_id],
         )
-    if re.match('network:(router_|ha_router_)', role):
-        interfaces = [
-            f'{device}:port_id={port_id}',
-            *(f'{device}:subnet_id={each}' for each in _subnets(port)),
-        ]
-        step = f'router remove port {{}} {port_id}'
-        router = by('router', device, step, *interfaces)
-        return router._replace(port=plain._replace(next_step=router.next_step))
-    if role == 'Octavia':
-        device = device.removeprefix('lb-')
-        status = _ask_octavia(cloud, device)
-        if status in (200, 403):
-            step = 'loadbalancer delete --cascade {}'
-            return by('load balancer', device, step, device)
-        state = 'has lost' if status == 404 else 'is down and had'
-        return plain._replace(
-            owner=f'{whose}held by Octavia, which {state} balancer {device}',
-            unreachable_service=''
-            if status == 404
-            else octavia.BALANCER.service,
+    if device_owner == _GATEWAY_OWNER:
+        return _device_blocker(
+            port,
+            kind='router',
+            device_id=device_id,
+            next_step=shell_line(
+                'router', 'unset', '--external-gateway', device_id
+            ),
+            goes_with=[device_id],
         )
-    return plain
+    if device_owner.startswith(('network:router_', 'network:ha_router_')):
+        return _router_interface_blocker(port)
+    if device_owner == 'Octavia':
+        return _balancer_blocker(cloud, port)
+    return _port_blocker(port)
+
+
+def _project_prefix(port: ApiObject) -> str:
+    """Return the words that name a port's project. A gateway port has none."""
+    return f'project {port["tenant_id"]}, ' if port['tenant_id'] else ''
+
+
+def _port_blocker(port: ApiObject) -> Blocker:
+    """Return a port itself as a blocker."""
+    device_owner, device_id = port['device_owner'], port['device_id']
+    if device_owner or device_id:
+        device = f'device {device_owner} {device_id}'
+    else:
+        device = 'no device'
+    return Blocker(
+        kind='port',
+        id=port['id'],
+        owner=_project_prefix(port) + device,
+        name=port['name'],
+        project=port['tenant_id'],
+        next_step=shell_line('port', 'delete', port['id']),
+    )
+
+
+def _device_blocker(
+    port: ApiObject,
+    kind: str,
+    device_id: str,
+    next_step: str,
+    goes_with: Collection[str] = (),
+) -> Blocker:
+    """Return a device as a blocker that blocks through one of its ports.
+
+    ``goes_with`` has the physical IDs, besides the port's, whose delete
+    removes the port.
+    """
+    return Blocker(
+        kind=kind,
+        id=device_id,
+        owner=f'{_project_prefix(port)}by port {port["id"]}',
+        project=port['tenant_id'],
+        next_step=next_step,
+        goes_with=(port['id'], *goes_with),
+        port=_port_blocker(port),
+    )
+
+
+def _trunk_blocker(port: ApiObject, trunk_id: str) -> Blocker:
+    return _device_blocker(
+        port,
+        kind='trunk',
+        device_id=trunk_id,
+        next_step=shell_line('network', 'trunk', 'delete', trunk_id),
+    )
+
+
+def _server_blocker(port: ApiObject) -> Blocker:
+    server_id = port['device_id']
+    # A server's delete removes the ports that Nova made for the server, which
+    # have no name, and those that Heat made for it, which end in "-port-N".
+    is_deleted_with_server = re.fullmatch(r'(.*-port-\d+)?', port['name'])
+    return _device_blocker(
+        port,
+        kind='server',
+        device_id=server_id,
+        next_step=shell_line('server', 'delete', server_id),
+        goes_with=[server_id] if is_deleted_with_server else [],
+    )
+
+
+def _router_interface_blocker(port: ApiObject) -> Blocker:
+    router_id, port_id = port['device_id'], port['id']
+    # The physical IDs that an OS::Neutron::RouterInterface could have.
+    interface_ids = [f'{router_id}:port_id={port_id}']
+    for subnet_id in _subnet_ids(port):
+        interface_ids.append(f'{router_id}:subnet_id={subnet_id}')
+    next_step = shell_line('router', 'remove', 'port', router_id, port_id)
+    router = _device_blocker(
+        port,
+        kind='router',
+        device_id=router_id,
+        next_step=next_step,
+        goes_with=interface_ids,
+    )
+    # Neutron refuses a "port delete" of a router's interface.
+    interface = _port_blocker(port)._replace(next_step=next_step)
+    return router._replace(port=interface)
+
+
+def _balancer_blocker(cloud: Cloud, port: ApiObject) -> Blocker:
+    """Return a port's load balancer, or the port if Octavia shows none."""
+    balancer_id = port['device_id'].removeprefix('lb-')
+    status_code = _ask_octavia(cloud, balancer_id)
+    if status_code in (200, 403):
+        return _device_blocker(
+            port,
+            kind='load balancer',
+            device_id=balancer_id,
+            next_step=shell_line(
+                'loadbalancer', 'delete', '--cascade', balancer_id
+            ),
+            goes_with=[balancer_id],
+        )
+    held = f'{_project_prefix(port)}held by Octavia'
+    if status_code == 404:
+        return _port_blocker(port)._replace(
+            owner=f'{held}, which has lost balancer {balancer_id}'
+        )
+    return _port_blocker(port)._replace(
+        owner=f'{held}, which is down and had balancer {balancer_id}',
+        unreachable_service=octavia.BALANCER.service,
+    )
 
 
 def _ask_octavia(cloud: Cloud, balancer_id: str) -> int | None:
+    """Return the HTTP status of a load balancer's GET, or None if no reply."""
     try:
-        reply = cloud.request('GET', octavia.BALANCER, balancer_id)
-    except Exception:  # any way of not answering
+        response = cloud.request('GET', octavia.BALANCER, balancer_id)
+    except Exception:  # Every way of not answering means the same here.
         return None
-    return reply.status_code
+    return response.status_code
 
 
 def port_holders(cloud: Cloud, **filters: str) -> dict[str, list[Blocker]]:
-    """What keeps each port from being deleted."""
-    found = {}
+    """Return the routers, servers and trunks that use ports, by port ID.
+
+    These are the blockers of the ports' own deletes. ``filters`` select the
+    ports. Octavia's ports are left out.
+    """
+    holders = {}
     for port in cloud.list(PORT, **filters):
         if port['device_owner'] == 'Octavia':
             continue
-        # A port can be a trunk's parent and a server's too.
-        views = {**port, 'device_owner': ''}, {**port, 'trunk_details': None}
-        holders = [_holder(cloud, view) for view in views]
-        found[port['id']] = [
-            each._replace(
-                goes_with=each.goes_with[1:] if each.kind == 'router' else (),
-                port=None,
-            )
-            for each in holders
-            if each.kind in ('router', 'server', 'trunk')
+        # A port can be a trunk's parent and belong to a server at once.
+        as_trunk_parent = {**port, 'device_owner': ''}
+        as_device_port = {**port, 'trunk_details': None}
+        blockers = [
+            _port_or_device(cloud, as_trunk_parent),
+            _port_or_device(cloud, as_device_port),
         ]
-    return found
+        holders[port['id']] = [
+            _as_holder(blocker)
+            for blocker in blockers
+            if blocker.kind in ('router', 'server', 'trunk')
+        ]
+    return holders
 
 
-def _ends(interface_id: str) -> tuple[str, str]:
-    """The router's ID, and the subnet's or port's, from Heat's physical ID."""
+def _as_holder(device: Blocker) -> Blocker:
+    """Adapt a device's blocker to the delete of the device's own port.
+
+    The port is what is blocked, so its delete does not end the block. Only the
+    delete of the server, the trunk or the router's interface does.
+    """
+    if device.kind == 'router':
+        _port_id, *other_ids = device.goes_with
+        return device._replace(goes_with=tuple(other_ids), port=None)
+    return device._replace(goes_with=(), port=None)
+
+
+def _port_blockers(cloud: Cloud, port_id: str) -> list[Blocker]:
+    return port_holders(cloud, id=port_id).get(port_id, [])
+
+
+def _split_interface_id(interface_id: str) -> tuple[str, str]:
+    """Return the router's ID and the subnet's or port's ID of an interface.
+
+    ``interface_id`` is Heat's physical ID, such as ``ROUTER:port_id=PORT``.
+    """
     parts = interface_id.replace('=', ':').split(':')
     return parts[0], parts[-1]
 
 
-def _subnets(port: ApiObject) -> list[str]:
+def _subnet_ids(port: ApiObject) -> list[str]:
     return [address['subnet_id'] for address in port['fixed_ips']]
 
 
 def interface_ports(cloud: Cloud, interface_id: str) -> list[ApiObject]:
-    router_id, end = _ends(interface_id)
-    found = cloud.list(PORT, device_id=router_id)
-    return [port for port in found if end in {port['id'], *_subnets(port)}]
+    """Return the ports of a router interface, given Heat's physical ID."""
+    router_id, target_id = _split_interface_id(interface_id)
+    return [
+        port
+        for port in cloud.list(PORT, device_id=router_id)
+        if target_id in {port['id'], *_subnet_ids(port)}
+    ]
 
 
-def _interface_users(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
-    """The floating IPs and routes that lead through an interface."""
-    router_id, _ = _ends(interface_id)
-    cidrs = netaddr.IPSet(
+def _interface_blockers(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
+    """Yield the floating IPs and routes that lead through an interface."""
+    router_id, _ = _split_interface_id(interface_id)
+    addresses = netaddr.IPSet(
         subnet['cidr']
         for port in interface_ports(cloud, interface_id)
-        for subnet_id in _subnets(port)
+        for subnet_id in _subnet_ids(port)
         if (subnet := cloud.get(SUBNET, subnet_id))
     )
-    for ip in cloud.list(FLOATING_IP, router_id=router_id):
-        if ip['fixed_ip_address'] and ip['fixed_ip_address'] in cidrs:
-            owner = f'project {ip["tenant_id"]}, port {ip["port_id"]}'
-            step = shell_line('floating', 'ip', 'unset', '--port', ip['id'])
-            address, project = ip['floating_ip_address'], ip['tenant_id']
-            yield Blocker(
-                'floating IP', ip['id'], owner, address, project, step
-            )
-    for route in (cloud.get(ROUTER, router_id) or {}).get('routes', ()):
-        if route['nexthop'] in cidrs:
-            to, via = route['destination'], route['nexthop']
-            owner = f'by {via}, on router {router_id}'
-            which = f'destination={to},gateway={via}'
-            step = shell_line('router', 'unset', '--route', which, router_id)
-            # The physical IDs of an OS::Neutron::ExtraRoute, and of a set.
-            keys = f'{router_id}:{to}:{via}', f'routes:{router_id}'
-            yield Blocker('route', to, owner, next_step=step, goes_with=keys)
+    for floating_ip in cloud.list(FLOATING_IP, router_id=router_id):
+        fixed_address = floating_ip['fixed_ip_address']
+        if fixed_address and fixed_address in addresses:
+            yield _floating_ip_blocker(floating_ip)
+    router = cloud.get(ROUTER, router_id) or {}
+    for route in router.get('routes', ()):
+        if route['nexthop'] in addresses:
+            yield _route_blocker(router_id, route)
 
 
-def _interfaces(
+def _floating_ip_blocker(floating_ip: ApiObject) -> Blocker:
+    project = floating_ip['tenant_id']
+    return Blocker(
+        kind='floating IP',
+        id=floating_ip['id'],
+        owner=f'project {project}, port {floating_ip["port_id"]}',
+        name=floating_ip['floating_ip_address'],
+        project=project,
+        next_step=shell_line(
+            'floating', 'ip', 'unset', '--port', floating_ip['id']
+        ),
+    )
+
+
+def _route_blocker(router_id: str, route: ApiObject) -> Blocker:
+    destination, next_hop = route['destination'], route['nexthop']
+    argument = f'destination={destination},gateway={next_hop}'
+    return Blocker(
+        kind='route',
+        id=destination,
+        owner=f'by {next_hop}, on router {router_id}',
+        next_step=shell_line(
+            'router', 'unset', '--route', argument, router_id
+        ),
+        goes_with=(
+            f'{router_id}:{destination}:{next_hop}',  # an ExtraRoute
+            f'routes:{router_id}',  # an ExtraRouteSet
+        ),
+    )
+
+
+def _search_interfaces(
     cloud: Cloud, kind: Kind, match: ApiObject
 ) -> Iterator[ApiObject]:
-    """Each with the physical ID that Heat would give it."""
+    """Yield a router's interfaces on the subnet or port in ``match``.
+
+    Neutron has no object for an interface. Each result is therefore made up
+    from a port, and has the physical ID that Heat would give the interface.
+    """
     key = 'subnet_id' if match['subnet_id'] else 'port_id'
     interface_id = f'{match["parent"]}:{key}={match[key]}'
+    # A port that the request named is older than the interface, and was
+    # updated when the interface was added.
+    time_field = 'updated_at' if match['port_id'] else 'created_at'
     for port in interface_ports(cloud, interface_id):
-        if port['device_owner'] != 'network:router_gateway':
-            # A port that was given is older, and was changed at that moment.
-            made = port.get('updated_at' if match['port_id'] else 'created_at')
-            yield {**match, 'id': interface_id, 'created_at': made}
+        if port['device_owner'] != _GATEWAY_OWNER:
+            created_at = port.get(time_field)
+            yield {**match, 'id': interface_id, 'created_at': created_at}
 
 
-def _kind(name: str, *more: Any, **columns: Any) -> Kind:
-    key = columns.pop('key', name.replace(' ', '_'))
-    path = f'/v2.0/{key.replace("_", "-")}s'
-    columns.setdefault('marker', 'description')
-    return Kind(name, 'network', path, key, *more, **columns)
-
-
-PORT = _kind(
-    'port',
-    lambda cloud, port_id: port_holders(cloud, id=port_id).get(port_id, ()),
-    'port show {}',
+PORT = Kind(
+    name='port',
+    service='network',
+    path='/v2.0/ports',
+    key='port',
+    blockers=_port_blockers,
+    see='port show {}',
+    marker='description',
     compared=('network_id',),
 )
-FLOATING_IP = _kind('floating IP', key='floatingip')
-TRUNK = _kind('trunk', cli='network trunk', compared=('port_id',))
-NETWORK = _kind(
-    'network',
-    functools.partial(ports, 'network_id={}'),
-    'port list --network {}',
+FLOATING_IP = Kind(
+    name='floating IP',
+    service='network',
+    path='/v2.0/floatingips',
+    key='floatingip',
+    marker='description',
 )
-SUBNET = _kind(
-    'subnet',
-    functools.partial(ports, 'fixed_ips=subnet_id={}'),
-    'port list --fixed-ip subnet={}',
+TRUNK = Kind(
+    name='trunk',
+    service='network',
+    path='/v2.0/trunks',
+    key='trunk',
+    cli='network trunk',
+    marker='description',
+    compared=('port_id',),
+)
+NETWORK = Kind(
+    name='network',
+    service='network',
+    path='/v2.0/networks',
+    key='network',
+    blockers=_network_blockers,
+    see='port list --network {}',
+    marker='description',
+)
+SUBNET = Kind(
+    name='subnet',
+    service='network',
+    path='/v2.0/subnets',
+    key='subnet',
+    blockers=_subnet_blockers,
+    see='port list --fixed-ip subnet={}',
+    marker='description',
     compared=('network_id', 'cidr', 'ip_version'),
 )
-SECURITY_GROUP = _kind(
-    'security group',
-    functools.partial(ports, 'security_groups={}'),
-    'port list --security-group {}',
+SECURITY_GROUP = Kind(
+    name='security group',
+    service='network',
+    path='/v2.0/security-groups',
+    key='security_group',
+    blockers=_security_group_blockers,
+    see='port list --security-group {}',
+    marker='description',
 )
-SECURITY_GROUP_RULE = _kind(
-    'security group rule',
-    marker='',  # a rule cannot be changed
+# A rule cannot be updated, so a marker could not be removed from it.
+SECURITY_GROUP_RULE = Kind(
+    name='security group rule',
+    service='network',
+    path='/v2.0/security-group-rules',
+    key='security_group_rule',
     natural_key=(
         'security_group_id',
         'direction',
@@ -227,22 +436,25 @@ SECURITY_GROUP_RULE = _kind(
         'description',
     ),
 )
-ROUTER = _kind(
-    'router',
-    functools.partial(
-        ports, 'device_id={}', harmless=['network:router_gateway']
-    ),
-    'port list --router {}',
+ROUTER = Kind(
+    name='router',
+    service='network',
+    path='/v2.0/routers',
+    key='router',
+    blockers=_router_blockers,
+    see='port list --router {}',
+    marker='description',
 )
+# Neutron has no collection of interfaces, and shows each only as a port.
 ROUTER_INTERFACE = Kind(
-    'router interface',
-    'network',
-    '',
-    '',
-    _interface_users,
-    'floating ip list --router {}',
+    name='router interface',
+    service='network',
+    path='',
+    key='',
+    blockers=_interface_blockers,
+    see='floating ip list --router {}',
     cli='port',
     natural_key=('subnet_id', 'port_id'),
-    search=_interfaces,
+    search=_search_interfaces,
     made_by='PUT /routers/{}/add_router_interface',
 )

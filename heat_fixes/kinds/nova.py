@@ -1,4 +1,4 @@
-"""Nova's objects."""
+"""The kinds of Nova's objects, and how to search for them."""
 
 from __future__ import annotations
 
@@ -8,115 +8,138 @@ from collections.abc import Iterator
 from heat_fixes.kinds import neutron
 from heat_fixes.kinds.kind import ApiObject, Cloud, IncompleteList, Kind
 
-# For ``is_on``, if the request's networks are not known. No server with a port
-# is on these.
+# The ``networks`` to give ``is_on`` if a request's networks are not known. No
+# server that has a port matches this value.
 UNKNOWN_NETWORKS = {'count': -1, 'ids': []}
 
 
-def _servers(
+def _search_servers(
     cloud: Cloud, kind: Kind, match: ApiObject
 ) -> Iterator[ApiObject]:
-    # Nova reads the name as a regular expression, in its database's dialect.
-    # A plain run of it is cheap in any, and the caller compares the whole.
-    runs = re.findall(r'[\w-]+', match['name'], flags=re.ASCII)
-    yield from cloud.details(kind, name=max(runs, key=len, default=None))
+    """Yield the servers that may have the name in ``match``.
+
+    Nova reads a name filter as a regular expression, in the dialect of its
+    database. The filter is therefore only the name's longest run of plain
+    characters, which is cheap in any dialect. The caller compares whole names.
+    """
+    plain_runs = re.findall(r'[\w-]+', match['name'], flags=re.ASCII)
+    yield from cloud.details(kind, name=max(plain_runs, key=len, default=None))
     _check_cells(cloud, kind)
 
 
 def _check_cells(cloud: Cloud, kind: Kind) -> None:
-    """Raise if a list may have left out the servers of a cell that is down.
+    """Raise ``IncompleteList`` if one of Nova's cells is down.
 
-    Nova shows the gap only from microversion 2.69, and only in a list that
-    has no filter.
+    A filtered list silently leaves out the servers of such a cell. Nova shows
+    those servers, as UNKNOWN, only from microversion 2.69 and only in a list
+    that has no filter.
     """
-    reply = cloud.request(
+    response = cloud.request(
         'GET',
         kind._replace(microversion='compute 2.69'),
         params={'all_tenants': 1} if cloud.foreign else {},
     )
-    if reply.status_code == 406:  # this Nova cannot tell
+    if response.status_code == 406:  # This Nova lacks the microversion.
         return
-    reply.raise_for_status()
-    if any(x.get('status') == 'UNKNOWN' for x in reply.json()['servers']):
+    response.raise_for_status()
+    servers = response.json()['servers']
+    if any(server.get('status') == 'UNKNOWN' for server in servers):
         raise IncompleteList('a cell of Nova is down, so its list has gaps')
 
 
 def is_on(cloud: Cloud, server: ApiObject, networks: ApiObject | None) -> bool:
-    """Whether a server is on the networks that a request has asked for.
+    """Return whether a server is on the networks that a request asked for.
 
-    ``networks`` has their ``count``, and the ``ids`` of those networks or of
-    their ports. It is None if the request has left them to Nova.
+    ``networks`` has the ``count`` of the requested networks, and the ``ids``
+    of those networks or of their ports. It is None if the request left the
+    choice to Nova, and every server then matches.
     """
     if networks is None:
         return True
     ports = list(cloud.list(neutron.PORT, device_id=server['id']))
-    is_plugged = server['status'] not in ('BUILD', 'ERROR')
-    return (len(ports) == networks['count'] or not is_plugged) and all(
-        {port['id'], port['network_id']} & set(networks['ids'])
+    may_lack_ports = server['status'] in ('BUILD', 'ERROR')
+    if len(ports) != networks['count'] and not may_lack_ports:
+        return False
+    return all(
+        port['id'] in networks['ids'] or port['network_id'] in networks['ids']
         for port in ports
     )
 
 
 def actions(cloud: Cloud, server_id: str) -> list[ApiObject]:
-    """What has been done to a server, the newest first."""
-    reply = cloud.request('GET', _ACTIONS.under(server_id))
-    if reply.status_code == 404:  # it has not been scheduled yet
+    """Return the actions that Nova has recorded for a server, newest first."""
+    response = cloud.request('GET', _ACTIONS.under(server_id))
+    if response.status_code == 404:  # The server has not been scheduled yet.
         return []
-    reply.raise_for_status()
-    return reply.json()['instanceActions']
+    response.raise_for_status()
+    return response.json()['instanceActions']
 
 
-def _key_pairs(
+def _search_key_pairs(
     cloud: Cloud, kind: Kind, match: ApiObject
 ) -> Iterator[ApiObject]:
-    if shown := cloud.get(kind, match['name'], user_id=match['user_id']):
-        yield {**shown, 'id': shown['name']}
+    """Yield a user's key pair of some name, with that name as its ID."""
+    key_pair = cloud.get(kind, match['name'], user_id=match['user_id'])
+    if key_pair:
+        yield {**key_pair, 'id': key_pair['name']}
 
 
-def _groups(cloud: Cloud, kind: Kind, match: ApiObject) -> Iterator[ApiObject]:
-    return cloud.list(kind, **({'all_projects': 1} if cloud.foreign else {}))
+def _search_server_groups(
+    cloud: Cloud, kind: Kind, match: ApiObject
+) -> Iterator[ApiObject]:
+    """Return all server groups, for the caller to compare with ``match``."""
+    if cloud.foreign:
+        return cloud.list(kind, all_projects=1)
+    return cloud.list(kind)
 
 
 SERVER = Kind(
-    'server',
-    'compute',
-    '/servers',
-    'server',
+    name='server',
+    service='compute',
+    path='/servers',
+    key='server',
     marker='description',
     compared=('user_id', 'image', 'flavor'),
-    search=_servers,
+    search=_search_servers,
     microversion='compute 2.19',
 )
 _ACTIONS = Kind(
-    'server event', 'compute', '/servers/{}/os-instance-actions', 'action'
+    name='server event',
+    service='compute',
+    path='/servers/{}/os-instance-actions',
+    key='action',
 )
 INTERFACE = Kind(
-    'interface', 'compute', '/servers/{}/os-interface', 'interfaceAttachment'
+    name='interface',
+    service='compute',
+    path='/servers/{}/os-interface',
+    key='interfaceAttachment',
 )
+# The ID of an attachment is the ID of its volume.
 ATTACHMENT = Kind(
-    'volume attachment',
-    'compute',
-    '/servers/{}/os-volume_attachments',
-    'volumeAttachment',
+    name='volume attachment',
+    service='compute',
+    path='/servers/{}/os-volume_attachments',
+    key='volumeAttachment',
 )
 KEY_PAIR = Kind(
-    'key pair',
-    'compute',
-    '/os-keypairs',
-    'keypair',
+    name='key pair',
+    service='compute',
+    path='/os-keypairs',
+    key='keypair',
     cli='keypair',
     natural_key=('name', 'user_id'),
-    search=_key_pairs,
+    search=_search_key_pairs,
     microversion='compute 2.10',
 )
-# Nothing of a group can be changed, so a marker could not be removed.
+# A server group cannot be updated, so a marker could not be removed from it.
 SERVER_GROUP = Kind(
-    'server group',
-    'compute',
-    '/os-server-groups',
-    'server_group',
+    name='server group',
+    service='compute',
+    path='/os-server-groups',
+    key='server_group',
     natural_key=('name', 'user_id'),
     compared=('user_id', 'policy'),
-    search=_groups,
+    search=_search_server_groups,
     microversion='compute 2.13',
 )

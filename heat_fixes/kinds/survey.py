@@ -1,4 +1,4 @@
-"""What outside a stack is in the way of its delete."""
+"""Finds the objects outside a stack that would prevent the stack's delete."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from heat_fixes.kinds import cinder, neutron, nova, octavia
 from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.kinds.kind import Cloud, Kind
 
+# The kind of object that each Heat resource type makes.
 BY_TYPE = {
     'AWS::EC2::Instance': nova.SERVER,
     'AWS::EC2::SecurityGroup': neutron.SECURITY_GROUP,
@@ -37,36 +38,57 @@ BY_TYPE = {
     'OS::Octavia::PoolMember': octavia.MEMBER,
 }
 
+# The physical ID of a volume attachment is its volume's ID, and that of a set
+# of routes is its router's ID. A prefix tells these resources from the volume
+# and the router. The keys are the last part of the resource type's name.
+_ID_PREFIXES = {'VolumeAttachment': 'attachment:', 'ExtraRouteSet': 'routes:'}
+
 
 class StackResource(NamedTuple):
-    """A resource of the stack, at any depth."""
+    """A resource of a stack, or of one of its nested stacks."""
 
+    # The name by which to report the resource, such as 'group/0/volume'.
     path: str
+    # The resource type, such as 'OS::Cinder::Volume'.
     type: str
-    id: str  # its physical ID
-    is_kept: bool = False  # so that nothing can be in its way
+    # The physical ID.
+    id: str
+    # Whether the stack's delete leaves the object in place. Nothing can block
+    # such a resource, and its object may block others.
+    is_kept: bool = False
 
 
 class Blocked(NamedTuple):
+    """A blocker, and the stack's resource whose delete it prevents."""
+
     blocker: Blocker
     member: StackResource
 
 
 def own_keys(members: Iterable[StackResource]) -> set[str]:
-    # An attachment has its volume's ID, and a set of routes its router's.
-    prefixes = {'VolumeAttachment': 'attachment:', 'ExtraRouteSet': 'routes:'}
-    return {
-        prefixes.get(each.type.rpartition(':')[2], '') + each.id
-        for each in members
-        if not each.is_kept
-    }
+    """Return the physical IDs of the resources that a stack's delete removes.
+
+    Some IDs get a prefix, to match their spelling in ``Blocker.goes_with``.
+    """
+    keys = set()
+    for member in members:
+        if not member.is_kept:
+            short_type = member.type.rpartition(':')[2]
+            keys.add(_ID_PREFIXES.get(short_type, '') + member.id)
+    return keys
 
 
 def outside(blockers: Iterable[Blocker], own: set[str]) -> Iterator[Blocker]:
-    for each in blockers:
-        if own.isdisjoint(each.goes_with or [each.id]):
-            # The stack's server or router, on a port that is not the stack's.
-            yield each.port if each.port and each.id in own else each
+    """Yield the blockers that remain once the IDs in ``own`` are deleted."""
+    for blocker in blockers:
+        if not own.isdisjoint(blocker.goes_with or [blocker.id]):
+            continue
+        if blocker.port and blocker.id in own:
+            # The stack's own server or router uses a port that is not the
+            # stack's. The port is what will remain.
+            yield blocker.port
+        else:
+            yield blocker
 
 
 def survey(
@@ -75,36 +97,51 @@ def survey(
     members: Sequence[StackResource],
     failed: Callable[[Kind, Exception], None],
 ) -> list[Blocked]:
-    """Each blocker once. A service that has ``failed`` is not asked again."""
-    own, down = own_keys(members), set()
+    """Return each object outside a stack that would prevent its delete.
+
+    ``members`` are the stack's resources, and ``project_id`` is its project.
+    An object that blocks several resources is returned once, with the first.
+
+    The survey only reads. If a service fails, ``failed`` is called with a kind
+    of that service and the error, and the service's other resources are
+    skipped. The result is then incomplete.
+    """
+    own = own_keys(members)
+    failed_services = set()
     found: dict[tuple[str, str], Blocked] = {}
 
-    @functools.cache  # one call, however many ports there are
+    @functools.cache  # One list serves all of the stack's ports.
     def port_holders() -> dict[str, list[Blocker]]:
         return neutron.port_holders(cloud, project_id=project_id)
 
     for member in members:
         kind = BY_TYPE.get(member.type)
-        if member.is_kept or not (kind and kind.blockers):
+        if member.is_kept or not kind or not kind.blockers:
+            continue
+        if kind.service in failed_services:
             continue
         try:
-            if kind.service in down:
-                continue
             if kind is neutron.PORT:
                 blockers = port_holders().get(member.id, [])
             else:
                 blockers = list(kind.blockers(cloud, member.id))
-        except Exception as error:  # each client has errors of its own
-            down.add(kind.service)
+        except Exception as error:  # Each client has errors of its own.
+            failed_services.add(kind.service)
             failed(kind, error)
             continue
-        for each in outside(blockers, own):
-            key = each.kind, each.owner * (each.kind == 'route') + each.id
-            found.setdefault(key, Blocked(each, member))
-            if (
-                each.unreachable_service
-                and each.unreachable_service not in down
-            ):
-                down.add(each.unreachable_service)
+        for blocker in outside(blockers, own):
+            found.setdefault(_unique_key(blocker), Blocked(blocker, member))
+            # Only Octavia is ever asked about another service's blocker.
+            service = blocker.unreachable_service
+            if service and service not in failed_services:
+                failed_services.add(service)
                 failed(octavia.BALANCER, ConnectionError('it gave no answer'))
     return list(found.values())
+
+
+def _unique_key(blocker: Blocker) -> tuple[str, str]:
+    """Return a key that is the same for two reports of the same object."""
+    if blocker.kind == 'route':
+        # The ID is only the destination. The owner names next hop and router.
+        return blocker.kind, blocker.owner + blocker.id
+    return blocker.kind, blocker.id

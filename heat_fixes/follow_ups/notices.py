@@ -1,105 +1,133 @@
-"""Tells people and programs about leftovers."""
+"""Reports leftovers in events, notifications, the log and status reasons."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from heat.common import context as contexts
+from heat.common.context import RequestContext, get_admin_context
 from heat.engine import notification
-from heat.objects import event as events
-from heat.objects import stack as stacks
+from heat.objects import event as event_objects
+from heat.objects import stack as stack_objects
 from oslo_log import log as logging
 
 from heat_fixes import database
-from heat_fixes.follow_ups import record
-from heat_fixes.follow_ups.record import Record
+from heat_fixes.follow_ups.record import (
+    ASSUMED_GONE,
+    DELETE,
+    KEEP,
+    OPEN,
+    SEARCH,
+    Leftover,
+    Record,
+)
 from heat_fixes.text import sanitize
 
 LOG = logging.getLogger(__name__)
 
-_NAMED = 10
+# The most objects that a status reason names for each next step.
+_MOST_NAMED = 10
 
 
-def notify(context: Any, what: str, payload: dict[str, Any]) -> None:
-    """Send ``orchestration.heat_fixes.WHAT`` on Heat's notifier."""
+def notify(
+    context: RequestContext, what: str, payload: dict[str, Any]
+) -> None:
+    """Send the notification ``orchestration.heat_fixes.WHAT``.
+
+    A failure is only logged, since it must not fail the work being reported.
+    """
     try:
         notification.notify(context, f'heat_fixes.{what}', 'WARN', payload)
-    except Exception:  # the work matters more than the news of it
+    except Exception:
         LOG.exception('Could not send a notification')
 
 
-def subject(leftover: record.Leftover) -> str:
+def subject(leftover: Leftover) -> str:
+    """Return the type and ID by which messages name a leftover's object."""
     return f'{leftover.type} {sanitize(leftover.physical_id)}'.strip()
 
 
-def event_text(leftover: record.Leftover) -> str:
-    """The event with which a leftover is recorded."""
+def event_text(leftover: Leftover) -> str:
+    """Return the text of the event that announces a new leftover."""
     cause, what, why = leftover.cause, subject(leftover), leftover.why
-    if cause == record.ASSUMED_GONE:
+    if cause == ASSUMED_GONE:
         return f'{cause}: {what} (it may still exist), because {why}'
     return f'{cause}: {what}. {why[:1].upper()}{why[1:]}'
 
 
-def announce(new: Record) -> None:
-    """Report a leftover that has been found outside any operation."""
-    _tell(new, event_text(new.leftover))
-    notify(contexts.get_admin_context(), 'leftover', new.as_row())
+def announce(record: Record) -> None:
+    """Report a new leftover that was found outside any stack operation."""
+    _log_and_add_event(record.leftover, event_text(record.leftover))
+    notify(get_admin_context(), 'leftover', record.as_row())
 
 
-def report_outcome(ended: Record) -> None:
-    _tell(ended, f'Followed up: {subject(ended.leftover)}. {ended.outcome}.')
+def report_outcome(record: Record) -> None:
+    """Report what has become of a follow-up, in the log and as an event."""
+    message = f'Followed up: {subject(record.leftover)}. {record.outcome}.'
+    _log_and_add_event(record.leftover, message)
 
 
 @database.retried
-def _tell(about: Record, message: str) -> None:
-    """Log a message, and make it an event of the top-level stack."""
-    leftover, admin = about.leftover, contexts.get_admin_context()
+def _log_and_add_event(leftover: Leftover, message: str) -> None:
+    """Log a message, and add it to the top-level stack's events.
+
+    The event is written even if the stack has been deleted, because a user can
+    still list a deleted stack's events.
+    """
+    admin_context = get_admin_context()
     LOG.warning('%s (stack %s)', message, leftover.stack_id)
-    root = stacks.Stack.get_by_id(
-        admin, leftover.stack_id, show_deleted=True, eager_load=False
+    stack = stack_objects.Stack.get_by_id(
+        admin_context, leftover.stack_id, show_deleted=True, eager_load=False
     )
-    if root is not None:  # or it has been purged
-        event = {
-            'stack_id': root.id,
-            'resource_name': leftover.resource,
-            'resource_type': leftover.type,
-            'physical_resource_id': leftover.physical_id,
-            'resource_action': root.action,
-            'resource_status': root.status,
-            'resource_status_reason': message,
-        }
-        events.Event.create(admin, event)
+    if stack is None:  # The stack has been purged.
+        return
+    event = {
+        'stack_id': stack.id,
+        'resource_name': leftover.resource,
+        'resource_type': leftover.type,
+        'physical_resource_id': leftover.physical_id,
+        'resource_action': stack.action,
+        'resource_status': stack.status,
+        'resource_status_reason': message,
+    }
+    event_objects.Event.create(admin_context, event)
 
 
 def summary(records: Sequence[Record]) -> str:
-    """For a stack's final reason: how many, what happens next, and which."""
-    steps: dict[str, list[str]] = {}
-    for each in records:
-        name = f'{subject(each.leftover)} ({each.leftover.cause.lower()})'
-        steps.setdefault(next_step(each), []).append(name)
+    """Return the sentences about leftovers for a stack's final status reason.
+
+    The sentences count the objects, group them by what will happen to them
+    next, and end with the command that lists the stack's events. ``records``
+    may not be empty.
+    """
+    names_by_step: dict[str, list[str]] = {}
+    for record in records:
+        name = f'{subject(record.leftover)} ({record.leftover.cause.lower()})'
+        names_by_step.setdefault(next_step(record), []).append(name)
     count = '1 object' if len(records) == 1 else f'{len(records)} objects'
-    parts = [f'{_listed(names)}: {step}.' for step, names in steps.items()]
-    see = f'openstack stack event list {records[0].leftover.stack_id}'
-    return f'{count} may remain. {" ".join(parts)} See "{see}".'
+    groups = ' '.join(
+        f'{_listed(names)}: {step}.' for step, names in names_by_step.items()
+    )
+    command = f'openstack stack event list {records[0].leftover.stack_id}'
+    return f'{count} may remain. {groups} See "{command}".'
 
 
-def next_step(each: Record) -> str:
-    if (
-        each.state == record.OPEN
-        and each.goal == record.DELETE
-        and each.may_be_tried
-    ):
+def next_step(record: Record) -> str:
+    """Return a phrase that tells the tenant what will happen to an object."""
+    if record.state == OPEN and record.goal == DELETE and record.may_be_tried:
         return "kept until you delete it, or this stack's next operation does"
-    if not each.needs_trust or each.goal == record.KEEP:
+    if not record.needs_trust or record.goal == KEEP:
         return 'kept until you delete it'
-    if each.goal == record.DELETE:
+    if record.goal == DELETE:
         return 'Heat will try to delete it for a day, unless it is used again'
-    if each.goal == record.SEARCH:
+    if record.goal == SEARCH:
         return 'Heat will search for it, and delete or record what it finds'
     return 'Heat will look again, but you must delete it if it stays'
 
 
 def _listed(names: list[str]) -> str:
-    more = f' and {len(names) - _NAMED} more' if names[_NAMED:] else ''
-    return ', '.join(names[:_NAMED]) + more
+    """Return a phrase with the first names, and a count of the rest."""
+    phrase = ', '.join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        phrase += f' and {len(names) - _MOST_NAMED} more'
+    return phrase

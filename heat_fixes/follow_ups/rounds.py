@@ -1,4 +1,12 @@
-"""When follow-ups are tried: in rounds, and by their stack's operation."""
+"""Decides when follow-ups are tried, with whose rights, and when they end.
+
+A follow-up is tried on two occasions:
+
+* In a *round*, which one engine makes every ``INTERVAL`` seconds over all
+  stacks. A round acts on each stack's trust. See ``run``.
+* By the stack's next update or delete, with the rights of that operation's
+  caller. See ``try_as_caller``.
+"""
 
 from __future__ import annotations
 
@@ -6,174 +14,241 @@ import collections
 import contextlib
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from oslo_log import log as logging
 
 from heat_fixes import waits
 from heat_fixes.clients.auth import trusts
-from heat_fixes.follow_ups import notices, record, store, trust, visit
+from heat_fixes.follow_ups import notices, store, trust, visit
 from heat_fixes.follow_ups.batch import Batch, ServiceHealth, single_try
-from heat_fixes.follow_ups.record import FollowUp, Record
+from heat_fixes.follow_ups.record import (
+    ABOUT_A_RESOURCE,
+    FOLLOWED,
+    KEEP,
+    FollowUp,
+    Record,
+)
+
+if TYPE_CHECKING:
+    from heat.common.context import RequestContext
+    from heat.engine.service import EngineService
+    from heat.engine.stack import Stack
 
 LOG = logging.getLogger(__name__)
 
+# The seconds between two rounds.
 INTERVAL = 10
+# Keystone's service type.
 _KEYSTONE = 'identity'
-# The looks, and the pause before each, that see an operation's try through.
-_MOST_LOOKS, _LOOK_SECONDS = 24, 5
+# The most visits that ``try_as_caller`` makes, and the pause after each. The
+# deletes that it starts get about two minutes to finish.
+_MOST_VISITS = 24
+_VISIT_PAUSE_SECONDS = 5
 
 
-def run(engine: Any) -> bool:
-    """Visit each stack that has a follow-up due, unless it is in progress.
+def run(engine: EngineService) -> bool:
+    """Make one round, which visits each stack that has a follow-up due.
 
-    Return False if there are no follow-ups, or it is another engine's turn.
+    A stack that is in progress is passed over, because its operation may put
+    an object to use again. Return False, having done nothing, if no record is
+    followed or another engine has claimed this round.
     """
     if not store.claim_round(INTERVAL):
         return False
-    stacks = collections.defaultdict(list)
-    for each in store.followed():
-        stacks[each.leftover.stack_id].append(each)
-    busy, services = store.busy_stacks(), ServiceHealth()
-    for records in _in_turn(stacks.values()):
+    records_by_stack = collections.defaultdict(list)
+    for record in store.followed():
+        records_by_stack[record.leftover.stack_id].append(record)
+    busy_stack_ids = store.busy_stacks()
+    services = ServiceHealth()
+    for records in _in_visiting_order(list(records_by_stack.values())):
         root_id = records[0].leftover.stack_id
         try:
-            current = _end_expired(records)
-            if root_id not in busy and _is_due(current, services):
-                _visit_on_trust(engine, current, services)
-        except Exception:  # one stack must not shield the rest
+            unexpired = _end_expired(records)
+            if root_id not in busy_stack_ids and _is_due(unexpired, services):
+                _visit_on_trust(engine, unexpired, services)
+        except Exception:  # One stack's error must not end the round.
             LOG.exception('Could not follow up on stack %s', root_id)
     return True
 
 
-def _plans(records: Iterable[Record]) -> list[FollowUp]:
-    return [each.follow_up for each in records if each.follow_up]
+def _follow_ups(records: Iterable[Record]) -> list[FollowUp]:
+    return [record.follow_up for record in records if record.follow_up]
 
 
-def _in_turn(stacks: Iterable[list[Record]]) -> list[list[Record]]:
-    """Put last the project, and in it the stack, that last got no answer.
+def _in_visiting_order(stacks: list[list[Record]]) -> list[list[Record]]:
+    """Sort stacks, each given as its records, by when they last got no answer.
 
-    So one whose requests always fail cannot keep a service from the others.
+    The project that failed most recently comes last, and so does the stack
+    within its project. If a tenant whose requests always fail came first, the
+    service would count as down for all other tenants in every round.
     """
-    failed_at: dict[str, float] = collections.defaultdict(float)
-    for records in (stacks := list(stacks)):
+    project_failed_at: dict[str, float] = collections.defaultdict(float)
+    stack_failed_at = {}
+    for records in stacks:
         leftover = records[0].leftover
-        latest = max(plan.unanswered_at for plan in _plans(records))
-        for key in (leftover.project, leftover.stack_id):
-            failed_at[key] = max(failed_at[key], latest)
+        failed_at = max(
+            follow_up.unanswered_at for follow_up in _follow_ups(records)
+        )
+        stack_failed_at[leftover.stack_id] = failed_at
+        project_failed_at[leftover.project] = max(
+            project_failed_at[leftover.project], failed_at
+        )
     return sorted(
         stacks,
         key=lambda records: (
-            failed_at[records[0].leftover.project],
-            failed_at[records[0].leftover.stack_id],
+            project_failed_at[records[0].leftover.project],
+            stack_failed_at[records[0].leftover.stack_id],
         ),
     )
 
 
 def _end_expired(records: list[Record]) -> list[Record]:
-    """End the follow-ups whose day is over, and return the others."""
-    current = []
-    for each in records:
-        if each.may_be_tried:
-            current.append(each)
+    """Give up the follow-ups whose day is over, and return the others."""
+    unexpired = []
+    for record in records:
+        if record.may_be_tried:
+            unexpired.append(record)
         else:
             why = 'Heat has looked for a day, and has stopped'
-            _give_up(each, each.outcome or why)
-    return current
+            _give_up(record, record.outcome or why)
+    return unexpired
 
 
-def _give_up(each: Record, outcome: str) -> None:
-    ended = each.given_up(outcome)
-    is_news = each.needs_trust and each.goal != record.KEEP
-    if store.change(ended) and is_news:
-        notices.report_outcome(ended)
+def _give_up(record: Record, outcome: str) -> None:
+    """Take a record out of the rounds, unless another writer has come first.
+
+    The tenant gets an event if the tenant was still expecting Heat to act.
+    """
+    given_up = record.given_up(outcome)
+    was_promised = record.needs_trust and record.goal != KEEP
+    if store.change(given_up) and was_promised:
+        notices.report_outcome(given_up)
 
 
 def _is_due(records: list[Record], services: ServiceHealth) -> bool:
-    return _KEYSTONE not in services.down and any(
-        plan.due <= time.time() and plan.service not in services.down
-        for plan in _plans(records)
+    """Return whether a stack has a follow-up that is due and can be tried."""
+    if _KEYSTONE in services.down:
+        return False
+    return any(
+        follow_up.due <= time.time() and follow_up.service not in services.down
+        for follow_up in _follow_ups(records)
     )
 
 
 def _visit_on_trust(
-    engine: Any, records: list[Record], services: ServiceHealth
+    engine: EngineService, records: list[Record], services: ServiceHealth
 ) -> None:
-    # The latest operation has made all of the stack's follow-ups its own.
-    plan = max(_plans(records), key=lambda each: each.began)
+    """Log in on a stack's trust, and visit all of the stack's follow-ups.
+
+    If the trust may not be used, the follow-ups are given up. No other
+    credentials are ever tried.
+    """
+    root_id = records[0].leftover.stack_id
+    # The stack's latest operation has taken over the earlier follow-ups, so
+    # the newest follow-up has the user and roles that count for all.
+    newest = max(_follow_ups(records), key=lambda follow_up: follow_up.began)
     try:
         with single_try():
-            root_id = records[0].leftover.stack_id
-            context = trust.log_in(root_id, plan.user, plan.roles)
-    except trust.Refused as why:
-        for each in records:
-            _give_up(each, each.outcome or f'Heat cannot look, because {why}')
+            context = trust.log_in(root_id, newest.user, newest.roles)
+    except trust.Refused as refusal:
+        why = f'Heat cannot look, because {refusal}'
+        for record in records:
+            _give_up(record, record.outcome or why)
     except trust.UNANSWERED:
         services.down.add(_KEYSTONE)
+        # This puts the stack last in the next round.
         store.change(records[0].following(unanswered_at=time.time()))
     else:
         visit.run(engine, Batch(context, records, services))
 
 
 def release_trusts() -> None:
-    """Delete the kept trusts that no follow-up needs any more."""
-    kept = trust.kept()
-    records = store.followed() if kept else []
-    needed = {each.leftover.stack_id for each in records if each.needs_trust}
-    for root_id in kept.keys() - needed:
+    """Delete the trusts of deleted stacks, once no follow-up needs them.
+
+    If Keystone does not answer, the trust stays for a later call to delete.
+    """
+    credentials_ids = trust.kept()
+    if not credentials_ids:
+        return
+    needed = {
+        record.leftover.stack_id
+        for record in store.followed()
+        if record.needs_trust
+    }
+    for root_id in credentials_ids.keys() - needed:
         stop_watching(store.of_stack(root_id))
         with contextlib.suppress(*trust.UNANSWERED), single_try():
-            trust.release(root_id, kept[root_id])
+            trust.release(root_id, credentials_ids[root_id])
 
 
 def stop_watching(records: Iterable[Record]) -> None:
-    """End the follow-ups of a stack whose trust is about to go."""
-    for each in records:
-        if each.state == record.FOLLOWED:
-            _give_up(each, each.outcome)
+    """Give up the follow-ups of a stack whose trust is about to be deleted."""
+    for record in records:
+        if record.state == FOLLOWED:
+            _give_up(record, record.outcome)
 
 
 def cancel(records: Iterable[Record], outcome: str) -> None:
-    """End these follow-ups. What they were about stays listed."""
-    for each in records:
-        # A round may be writing it, and the cancel must still come last.
-        while (latest := store.get(each.id)) and latest.may_be_tried:
-            ended = latest.given_up(outcome).following(goal=record.KEEP)
-            if store.change(ended):
+    """Cancel some follow-ups, so that they will not delete their objects.
+
+    The leftovers stay listed, with ``outcome`` as the reason. A cancel must
+    not be lost to a round that writes the same record, so it reads the record
+    again and retries until its own write succeeds.
+    """
+    for record in records:
+        while (latest := store.get(record.id)) and latest.may_be_tried:
+            cancelled = latest.given_up(outcome).following(goal=KEEP)
+            if store.change(cancelled):
                 break
 
 
 def unfinished(root_id: str) -> list[Record]:
-    """The records of a stack whose follow-ups may still be tried."""
-    return [each for each in store.of_stack(root_id) if each.may_be_tried]
+    """Return a stack's records whose follow-ups may still be tried."""
+    records = store.of_stack(root_id)
+    return [record for record in records if record.may_be_tried]
 
 
-def take_over(context: Any, root: Any) -> None:
-    """Have a stack's follow-ups go on for its new operation's caller.
+def take_over(context: RequestContext, root_stack: Stack) -> None:
+    """Hand a stack's follow-ups to the caller of the stack's new operation.
 
-    The stack's trust may have become that caller's.
+    The operation may have replaced the stack's trust with the caller's own. If
+    the caller may act on the trust, the follow-ups go on in the caller's name,
+    including those that had been given up. Otherwise the rounds stop trying
+    them. A follow-up with the goal KEEP is never revived.
     """
-    refusal = trust.refusal(context, root)
-    caller = {'user': trusts.user_of(context), 'roles': list(context.roles)}
-    for each in unfinished(root.id):
-        if not refusal and each.goal != record.KEEP:
-            followed = each.following(**caller)._replace(state=record.FOLLOWED)
-            store.change(followed)
-        elif refusal and each.state == record.FOLLOWED:
-            _give_up(each, f'Heat cannot look, because {refusal}')
+    refusal = trust.refusal(context, root_stack)
+    user, roles = trusts.user_of(context), list(context.roles)
+    for record in unfinished(root_stack.id):
+        if refusal:
+            if record.state == FOLLOWED:
+                _give_up(record, f'Heat cannot look, because {refusal}')
+        elif record.goal != KEEP:
+            handed_over = record.following(user=user, roles=roles)
+            store.change(handed_over._replace(state=FOLLOWED))
 
 
-def try_as_caller(engine: Any, context: Any, root_id: str) -> None:
-    """Try a stack's follow-ups once, and see the deletes of that through."""
-    for _ in range(_MOST_LOOKS):
-        # A resource's own action searches for its late copies.
+def try_as_caller(
+    engine: EngineService, context: RequestContext, root_id: str
+) -> None:
+    """Try a stack's follow-ups with the rights of an operation's caller.
+
+    This needs no trust, so it includes the follow-ups that the rounds may not
+    try. The visit is repeated while a delete is under way, since one object's
+    delete may have to finish before another's is accepted.
+    """
+    for _ in range(_MOST_VISITS):
+        # A search has no object ID, and is left out, because the resource's
+        # own action searches for late copies.
         records = [
-            each
-            for each in unfinished(root_id)
-            if each.object_id and each.goal not in record.ABOUT_A_RESOURCE
+            record
+            for record in unfinished(root_id)
+            if record.object_id and record.goal not in ABOUT_A_RESOURCE
         ]
         if not records:
             return
-        if not visit.run(engine, Batch(context, records, ServiceHealth())):
+        batch = Batch(context, records, ServiceHealth())
+        is_delete_under_way = visit.run(engine, batch)
+        if not is_delete_under_way:
             return
-        waits.sleep(_LOOK_SECONDS)
+        waits.sleep(_VISIT_PAUSE_SECONDS)

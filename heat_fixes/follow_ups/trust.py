@@ -1,21 +1,30 @@
-"""The stack's trust, on which follow-ups act: who may, and for how long.
+"""Lets follow-ups act on a stack's trust, and deletes the trust afterwards.
 
-A trust that outlives its stack stays in Heat's ``user_creds``, where no stack
-refers to it any more. So a purge of the stack does not lose it.
+Heat stores a Keystone trust for each stack, so that it can act for the user
+later. A follow-up may use that trust only if it gives no more rights than the
+operation's caller had. ``refusal`` decides that during the operation, and
+``log_in`` checks again for each visit.
+
+Stock Heat deletes the trust with the stack. If follow-ups still need the
+trust, ``keep`` detaches its row in ``user_creds`` from the stack, so that
+neither the stack's delete nor a purge removes the row. ``release`` deletes the
+trust and the row once the follow-ups have ended.
+
+The admin context in this module only reads and writes Heat's database.
 """
 
 from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Any
 
 import cachetools
 import requests
 import sqlalchemy as sql
-from heat.common import context as contexts
 from heat.common import exception
-from heat.objects import user_creds
+from heat.common.context import RequestContext, get_admin_context
+from heat.engine.stack import Stack
+from heat.objects.user_creds import UserCreds
 from keystoneauth1 import access, exceptions
 
 from heat_fixes import (
@@ -29,11 +38,19 @@ from heat_fixes import (
 )
 from heat_fixes.clients.auth import renewal, trusts
 from heat_fixes.clients.http import session
-from heat_fixes.follow_ups import notices, record, store
+from heat_fixes.follow_ups import notices, store
+from heat_fixes.follow_ups.record import (
+    LEFT_BEHIND,
+    Leftover,
+    Record,
+    timestamp,
+)
 from heat_fixes.text import sanitize, shell_line
 
-# With the stack's ID, in the column ``username``, which a trust leaves empty.
+# A kept trust's row has this prefix and the stack's ID in its ``username``.
+# Heat leaves that column empty for a trust.
 KEPT = 'heat_fixes_kept_1:'
+# The errors of a call to Keystone that may succeed later.
 UNANSWERED = (
     errors.UnreadableReply,
     exceptions.ClientException,
@@ -41,94 +58,116 @@ UNANSWERED = (
 )
 
 _models = compat.database('models')
-_Stack, _Credentials = _models.Stack, _models.UserCreds
+_StackModel, _UserCredsModel = _models.Stack, _models.UserCreds
 
 
 class Refused(Exception):
-    """The trust may not be used, and asking again will not change that."""
+    """The trust may not be used, and trying again will not change that."""
 
 
-class _Gone(Refused):
-    pass
+class _TrustDeleted(Refused):
+    """Keystone no longer has the trust."""
 
 
+# An operation can record many leftovers. The cache lets them share one answer
+# for a minute, in place of a login each.
 @cachetools.cached(
-    cachetools.TTLCache(256, 60, clock.now),
-    lambda context, root: (context.request_id, root.id),
-    threading.Lock(),
+    cachetools.TTLCache(maxsize=256, ttl=60, timer=clock.now),
+    key=lambda context, root_stack: (context.request_id, root_stack.id),
+    lock=threading.Lock(),
 )
-def refusal(context: Any, root: Any) -> str | None:
-    """Why an operation's follow-ups may not act on its stack's trust."""
+def refusal(context: RequestContext, root_stack: Stack) -> str | None:
+    """Return why an operation's follow-ups may not use the stack's trust.
+
+    Return None if they may. ``context`` is that of the operation's caller, who
+    must be in the stack's project and must meet the rules for token renewal.
+    Otherwise a caller could gain the rights of the trust's owner.
+    """
     if not features.has_guard('follow_ups'):
         return 'the follow_ups guard is off'
     if not opts.get().renew_expired_tokens:
         return '[heat_fixes] renew_expired_tokens is false'
-    if context.project_id != root.tenant_id:
+    if context.project_id != root_stack.tenant_id:
         return "the caller is not in the stack's project"
-    stored = _credentials_of(root.id)
-    if context.trust_id and stored and context.trust_id == stored.trust_id:
-        return None  # as for a signal, the operation itself runs on it
+    credentials = _credentials_of(root_stack.id)
+    stack_trust_id = credentials.trust_id if credentials else None
+    if context.trust_id and context.trust_id == stack_trust_id:
+        return None  # The operation itself runs on the trust, as for a signal.
     if 'token' not in (context.auth_token_info or ()):
         return 'the caller has no token'
-    if why := renewal.refusal(
-        access.create(body=context.auth_token_info), stored
-    ):
+    caller = access.create(body=context.auth_token_info)
+    if why := renewal.refusal(caller, credentials):
         return f"the caller's token may not be renewed, because {why}"
-    # If Keystone is away too, each look checks the trust and its roles.
+    # Check that the trust works, and that the caller's token is still valid.
+    # If Keystone does not answer, the follow-ups are allowed: each visit's
+    # ``log_in`` checks the trust and its roles anyway.
     with contextlib.suppress(*UNANSWERED), action_context.without_retries():
         try:
-            log_in(root.id, trusts.user_of(context), context.roles)
-        except Refused as why:
-            return str(why)
+            log_in(root_stack.id, trusts.user_of(context), context.roles)
+        except Refused as error:
+            return str(error)
         return renewal.caller_refusal(context)
     return None
 
 
-def log_in(root_id: str, user_id: str, roles: list[str]) -> Any:
-    """A context on the stack's trust, if it is no more than this user had."""
+def log_in(root_id: str, user_id: str, roles: list[str]) -> RequestContext:
+    """Log in on a stack's trust, and return a context that acts on the trust.
+
+    ``user_id`` and ``roles`` are those of the operation's caller. Raise
+    ``Refused`` if the trust is another user's, has any other role, or is
+    refused by Keystone. Raise one of ``UNANSWERED`` if Keystone cannot say.
+    """
     if not opts.get().renew_expired_tokens:
         raise Refused('[heat_fixes] renew_expired_tokens is false')
-    stored = _credentials_of(root_id)
-    if not (stored and stored.trustor_user_id == user_id):
+    credentials = _credentials_of(root_id)
+    if not credentials or credentials.trustor_user_id != user_id:
         raise Refused("the stack's trust has been deleted or replaced")
-    context = _context(stored)
+    context = _trust_context(credentials)
     if not set(context.roles) <= set(roles):
         raise Refused("the stack's trust has roles that the caller lacked")
     return context
 
 
 @database.retried
-def _credentials_of(root_id: str) -> Any:
-    """The stack's stored credentials, which may have outlived it, or None."""
-    own = sql.select(_Stack.user_creds_id).where(_Stack.id == root_id)
-    kept = sql.select(_Credentials.id).where(
-        _Credentials.username == KEPT + root_id
+def _credentials_of(root_id: str) -> UserCreds | None:
+    """Return a stack's stored credentials, or those kept after its delete."""
+    of_stack = sql.select(_StackModel.user_creds_id).where(
+        _StackModel.id == root_id
     )
-    for query in (own, kept):
-        for (found,) in database.rows(query):
-            if found:
-                return _load(found)
+    kept_for_stack = sql.select(_UserCredsModel.id).where(
+        _UserCredsModel.username == KEPT + root_id
+    )
+    for query in (of_stack, kept_for_stack):
+        for (credentials_id,) in database.rows(query):
+            if credentials_id:
+                return _load(credentials_id)
     return None
 
 
-def _load(credentials_id: int) -> Any:
-    admin = contexts.get_admin_context()
+def _load(credentials_id: int) -> UserCreds | None:
+    """Return stored credentials, or None if missing or not decryptable."""
+    admin_context = get_admin_context()
     with contextlib.suppress(exception.InvalidEncryptionKey):
-        return user_creds.UserCreds.get_by_id(admin, credentials_id)
+        return UserCreds.get_by_id(admin_context, credentials_id)
     return None
 
 
-def _context(stored: Any) -> Any:
-    """Always a new login, since a service may honour a token that is void."""
-    auth = stored.trust_id and trusts.new_auth(stored.trust_id)
+def _trust_context(credentials: UserCreds) -> RequestContext:
+    """Log in on a stored trust, and return a context with the trust's roles.
+
+    Every call logs in anew. A service may go on accepting an earlier token
+    after the trust has been deleted or its user disabled.
+    """
+    trust_id = credentials.trust_id
+    auth = trusts.new_auth(trust_id) if trust_id else None
     if not auth:
         raise Refused('there is no trust, or heat.conf has no [trustee]')
-    context = contexts.RequestContext(
-        trust_id=stored.trust_id,
-        trustor_user_id=stored.trustor_user_id,
-        project_id=stored.tenant_id,
-        region_name=stored.region_name,
-        auth_url=stored.auth_url,
+    context = RequestContext(
+        trust_id=trust_id,
+        trustor_user_id=credentials.trustor_user_id,
+        project_id=credentials.tenant_id,
+        region_name=credentials.region_name,
+        auth_url=credentials.auth_url,
         auth_plugin=auth,
         is_admin=False,
         overwrite=False,
@@ -137,7 +176,7 @@ def _context(stored: Any) -> Any:
     try:
         context.roles = auth.get_access(context.keystone_session).role_names
     except exceptions.NotFound:
-        raise _Gone("the stack's trust has been deleted") from None
+        raise _TrustDeleted("the stack's trust has been deleted") from None
     except (exceptions.Unauthorized, exceptions.Forbidden):
         raise Refused(
             "Keystone refuses the stack's trust, as it does when its user is "
@@ -148,82 +187,97 @@ def _context(stored: Any) -> Any:
 
 @database.retried
 def keep(root_id: str, credentials_id: int) -> None:
-    """Take a stack's trust from it, before Heat deletes the two."""
+    """Detach a trust from its stack, so that the trust outlasts the stack."""
     database.write(
-        sql.update(_Credentials.__table__)
-        .where(_Credentials.id == credentials_id)
+        sql.update(_UserCredsModel.__table__)
+        .where(_UserCredsModel.id == credentials_id)
         .values(username=KEPT + root_id)
     )
-    # Its nested stacks too, since a purge takes what a stack refers to.
+    # The nested stacks must let go too, because a purge deletes the
+    # credentials that a purged stack refers to. The time of each stack's last
+    # operation, in updated_at, must stay as it is.
     database.write(
-        sql.update(_Stack.__table__)
-        .where(_Stack.user_creds_id == credentials_id)
-        .values(user_creds_id=None, updated_at=_Stack.updated_at)
+        sql.update(_StackModel.__table__)
+        .where(_StackModel.user_creds_id == credentials_id)
+        .values(user_creds_id=None, updated_at=_StackModel.updated_at)
     )
 
 
 def kept() -> dict[str, int]:
-    """The ID of each kept trust's credentials, by its stack's."""
-    query = sql.select(_Credentials.username, _Credentials.id).where(
-        _Credentials.username.startswith(KEPT, autoescape=True)
+    """Return the ID in ``user_creds`` of each kept trust, by stack ID."""
+    query = sql.select(_UserCredsModel.username, _UserCredsModel.id).where(
+        _UserCredsModel.username.startswith(KEPT, autoescape=True)
     )
-    return {name.removeprefix(KEPT): key for name, key in database.rows(query)}
+    return {
+        username.removeprefix(KEPT): credentials_id
+        for username, credentials_id in database.rows(query)
+    }
 
 
 def release(root_id: str, credentials_id: int) -> None:
-    """Delete a kept trust with its own token, or else record it.
+    """Delete a kept trust from Keystone, and its row from Heat's database.
 
-    While Keystone does not answer, the credentials stay for another try.
+    If Keystone refuses, the trust is recorded as a leftover and the row is
+    deleted all the same. If Keystone does not answer, the trust is recorded,
+    the row stays for another try, and one of ``UNANSWERED`` is raised.
     """
-    stored = _load(credentials_id)
-    if stored is not None:
+    credentials = _load(credentials_id)
+    if credentials is not None:
         try:
-            _delete(stored)
-        except Refused as why:
-            _record(root_id, stored, str(why))
+            _delete_trust(credentials)
+        except Refused as error:
+            _record_leftover(root_id, credentials, str(error))
         except UNANSWERED as error:
-            _record(root_id, stored, f'Heat goes on trying: {sanitize(error)}')
+            why = f'Heat goes on trying: {sanitize(error)}'
+            _record_leftover(root_id, credentials, why)
             raise
         else:
-            if listed := store.get(store.new_id(stored.trust_id)):
-                store.change(listed.closed('It has gone'))
+            # An earlier try may have recorded the trust as a leftover.
+            if record := store.get(store.new_id(credentials.trust_id)):
+                store.change(record.closed('It has gone'))
     with contextlib.suppress(exception.NotFound):
-        admin = contexts.get_admin_context()
-        user_creds.UserCreds.delete(admin, credentials_id)
+        UserCreds.delete(get_admin_context(), credentials_id)
 
 
-def _delete(stored: Any) -> None:
+def _delete_trust(credentials: UserCreds) -> None:
+    """Delete a trust with its own token, so that no admin rights are used."""
     try:
-        context = _context(stored)
-    except _Gone:
+        context = _trust_context(credentials)
+    except _TrustDeleted:
         return
     endpoint = context.auth_plugin.auth_url.rstrip('/').removesuffix('/v3')
-    reply = context.keystone_session.delete(
-        f'{endpoint}/v3/OS-TRUST/trusts/{stored.trust_id}', raise_exc=False
-    )
-    if reply.status_code == 403:
+    url = f'{endpoint}/v3/OS-TRUST/trusts/{credentials.trust_id}'
+    response = context.keystone_session.delete(url, raise_exc=False)
+    if response.status_code == 403:
         raise Refused('Keystone does not let the trust delete itself')
-    if reply.status_code != 404:
-        reply.raise_for_status()
+    if response.status_code != 404:
+        response.raise_for_status()
 
 
-def _record(root_id: str, stored: Any, why: str) -> None:
-    record_id = store.new_id(stored.trust_id)
-    if store.get(record_id):
+def _record_leftover(root_id: str, credentials: UserCreds, why: str) -> None:
+    """Record and announce a trust that could not be deleted.
+
+    A purged stack can hold no record, so its trust is only announced.
+    """
+    record_id = store.new_id(credentials.trust_id)
+    if store.get(record_id):  # An earlier try has recorded the trust.
         return
-    names = database.rows(sql.select(_Stack.name).where(_Stack.id == root_id))
-    leftover = record.Leftover(
-        'trust',
-        stored.trust_id,
-        stored.tenant_id,
-        names[0].name if names else '',
-        root_id,
-        'trust',
-        record.timestamp(),
-        record.LEFT_BEHIND,
-        f'{why}.',
-        shell_line('trust', 'delete', stored.trust_id),
+    stack_rows = database.rows(
+        sql.select(_StackModel.name).where(_StackModel.id == root_id)
     )
-    if names:  # or the stack has been purged, and only the news remains
-        store.put(record.Record(record_id, leftover))
-    notices.announce(record.Record(record_id, leftover))
+    leftover = Leftover(
+        type='trust',
+        physical_id=credentials.trust_id,
+        project=credentials.tenant_id,
+        stack_name=stack_rows[0].name if stack_rows else '',
+        stack_id=root_id,
+        resource='trust',
+        time=timestamp(),
+        cause=LEFT_BEHIND,
+        why=f'{why}.',
+        command=shell_line('trust', 'delete', credentials.trust_id),
+    )
+    record = Record(record_id, leftover)
+    if stack_rows:
+        store.put(record)
+    notices.announce(record)

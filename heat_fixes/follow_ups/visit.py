@@ -1,166 +1,263 @@
-"""One visit to a stack's follow-ups: look at all, judge all, then delete."""
+"""Tries a stack's follow-ups once: reads all, judges all, and then deletes."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 import oslo_messaging
 from heat.common import exception
-from heat.engine import stack as stacks
+from heat.engine.stack import Stack
 
 from heat_fixes.follow_ups import (
     judge,
     late_copies,
     notices,
-    record,
     store,
     taken_back,
 )
 from heat_fixes.follow_ups.batch import Batch, Overtaken
-from heat_fixes.kinds import cinder, markers, nova, octavia
-from heat_fixes.kinds.kind import (
-    ApiObject,
-    clock_offset,
-    is_deleted,
-    is_deleting,
-    unwrap,
+from heat_fixes.follow_ups.record import (
+    ABOUT_A_RESOURCE,
+    ABOUT_ONE_OBJECT,
+    DELETE,
+    REQUEST_SECONDS,
+    SEARCH,
+    UNMARK,
+    VERIFY,
 )
+from heat_fixes.kinds import cinder, markers, nova, octavia
+from heat_fixes.kinds.kind import ApiObject, clock_offset, is_deleted, unwrap
 from heat_fixes.text import sanitize
 
+if TYPE_CHECKING:
+    from heat.engine.service import EngineService
 
-def run(engine: Any, batch: Batch) -> bool:
-    """Return whether a delete is under way, so that more will soon show."""
-    is_deleting = False
+
+def run(engine: EngineService, batch: Batch) -> bool:
+    """Try each follow-up of a batch, and return whether a delete is under way.
+
+    The visit ends early if someone else writes one of the batch's records,
+    because the visit's judgement may then be out of date.
+    """
+    is_delete_under_way = False
     with contextlib.suppress(Overtaken):
-        for key in batch.having(record.SEARCH):
-            with batch.asking(key):
-                _search(batch, key)
-        for key in batch.having(*record.ABOUT_ONE_OBJECT):
-            with batch.asking(key):
-                _look(engine, batch, key)
+        # Search first, so that a late copy is read and judged with the rest.
+        for record_id in batch.ids_with_goal(SEARCH):
+            with batch.calls_for(record_id):
+                _search(batch, record_id)
+
+        for record_id in batch.ids_with_goal(*ABOUT_ONE_OBJECT):
+            with batch.calls_for(record_id):
+                _look(engine, batch, record_id)
+
         related = judge.judge_all(batch)
-        for key in batch.having(record.DELETE):
-            is_judged = batch.unjudged.isdisjoint([key, *related[key]])
-            if is_judged and key in batch.objects:
-                with batch.asking(key):
-                    is_deleting |= _delete(batch, key, related[key])
-        for key in batch.having(record.SEARCH, *record.ABOUT_ONE_OBJECT):
-            if key not in batch.unjudged:
-                batch.rest(key)
-    return is_deleting
+
+        # A record that still has the goal DELETE was not kept by the judge.
+        for record_id in batch.ids_with_goal(DELETE):
+            if _was_judged(batch, record_id, related[record_id]):
+                with batch.calls_for(record_id):
+                    if _delete(batch, record_id, related[record_id]):
+                        is_delete_under_way = True
+
+        for record_id in batch.ids_with_goal(SEARCH, *ABOUT_ONE_OBJECT):
+            if record_id not in batch.unanswered:
+                batch.schedule_next_look(record_id)
+    return is_delete_under_way
 
 
-def _search(batch: Batch, key: str) -> None:
-    batch.skip_if_down(key)
-    searched, found = late_copies.search(
-        batch.api, batch.records[key], batch.templates()
+def _search(batch: Batch, record_id: str) -> None:
+    """Search for a request's late copies, and add each one to the batch."""
+    batch.skip_if_down(record_id)
+    searched, new_records = late_copies.search(
+        batch.cloud, batch.records[record_id], batch.templates()
     )
-    for each in found:  # first, so that a death in between loses none
-        if store.get(each.id) is None:
-            store.put(each)
-            notices.announce(each)
-            batch.records[each.id] = each
-    if searched != batch.records[key]:
+    # The finds are stored before the search notes them as seen. If the engine
+    # dies in between, the next search finds them again.
+    for record in new_records:
+        # An existing record may have been kept or dismissed, and must stay so.
+        if store.get(record.id) is None:
+            store.put(record)
+            notices.announce(record)
+            batch.records[record.id] = record
+    if searched != batch.records[record_id]:
         batch.write(searched)
 
 
-def _look(engine: Any, batch: Batch, key: str) -> None:
-    batch.skip_if_down(key)
-    each, plan = batch.records[key], batch.plan(key)
-    if plan.goal in record.ABOUT_A_RESOURCE and not batch.is_held(key):
-        batch.end(each.closed('The stack no longer has it'))
+def _look(engine: EngineService, batch: Batch, record_id: str) -> None:
+    """Read a follow-up's object, and act on whether the object exists."""
+    batch.skip_if_down(record_id)
+    record, follow_up = batch.records[record_id], batch.follow_up(record_id)
+    if follow_up.goal in ABOUT_A_RESOURCE and not batch.is_held(record_id):
+        batch.conclude(record.closed('The stack no longer has it'))
         return
-    reply = batch.api.request('GET', plan.kind, each.object_id)
-    if reply.status_code != 404:
-        reply.raise_for_status()
-    if reply.ok and not is_deleted(shown := unwrap(reply.json())):
-        batch.objects[key] = shown
-        batch.offsets[plan.service] = clock_offset(reply)
-        batch.records[key] = each = each.following(was_seen=True)
-        is_old = time.time() > plan.began + record.REQUEST_SECONDS
-        if plan.goal == record.VERIFY and is_old:
-            batch.end(each.closed('It has stayed'))
-        elif plan.goal == record.UNMARK:
-            _unmark(batch, key, shown)
-    elif not (plan.was_seen or set(plan.sight) <= set(batch.context.roles)):
-        why = 'It is not visible with fewer roles than the caller had'
-        batch.end(each.given_up(why))
-    elif plan.goal == record.VERIFY:
-        _mark_unhealthy(engine, batch, key)
+    response = batch.cloud.request('GET', follow_up.kind, record.object_id)
+    if response.status_code == 404:
+        _handle_missing(engine, batch, record_id)
+        return
+    response.raise_for_status()
+    found = unwrap(response.json())
+    if is_deleted(found):
+        _handle_missing(engine, batch, record_id)
     else:
-        batch.end(each.closed('It has gone'))
+        batch.objects[record_id] = found
+        batch.clock_offsets[follow_up.service] = clock_offset(response)
+        _handle_existing(batch, record_id)
 
 
-def _unmark(batch: Batch, key: str, shown: ApiObject) -> None:
-    """Unless an update or the user has changed that field since."""
-    plan = batch.plan(key)
-    kind = plan.kind
-    if markers.matches(shown, {kind.marker: plan.request['marker']}):
-        given = plan.request['given']
-        markers.remove(batch.api, kind, shown['id'], given, keeps_port=True)
-    else:
-        batch.end(batch.records[key].closed('Its marker has gone'))
+def _handle_existing(batch: Batch, record_id: str) -> None:
+    """Note that an object exists, and pursue the goals VERIFY and UNMARK."""
+    # The record's next write stores this change.
+    record = batch.records[record_id].following(was_seen=True)
+    batch.records[record_id] = record
+    follow_up = batch.follow_up(record_id)
+    if follow_up.goal == VERIFY:
+        # After this time, the service is no longer at work on the create.
+        if time.time() > follow_up.began + REQUEST_SECONDS:
+            batch.conclude(record.closed('It has stayed'))
+    elif follow_up.goal == UNMARK:
+        _unmark(batch, record_id, batch.objects[record_id])
 
 
-def _mark_unhealthy(engine: Any, batch: Batch, key: str) -> None:
-    """The service has undone a create that Heat has called complete."""
-    each = batch.records[key]
-    home = stacks.Stack.load(
-        batch.admin, batch.plan(key).home_id, load_template=False
+def _handle_missing(
+    engine: EngineService, batch: Batch, record_id: str
+) -> None:
+    """End a follow-up whose service says that the object does not exist.
+
+    A 404 can also mean that the object is not visible. The answer is believed
+    only if this visit has all the roles that the operation had, or if a
+    follow-up has seen the object before.
+    """
+    record, follow_up = batch.records[record_id], batch.follow_up(record_id)
+    is_believed = follow_up.was_seen or all(
+        role in batch.context.roles for role in follow_up.sight
     )
+    if not is_believed:
+        why = 'It is not visible with fewer roles than the caller had'
+        batch.conclude(record.given_up(why))
+    elif follow_up.goal == VERIFY:
+        _mark_unhealthy(engine, batch, record_id)
+    else:
+        batch.conclude(record.closed('It has gone'))
+
+
+def _unmark(batch: Batch, record_id: str, found: ApiObject) -> None:
+    """Send the removal of an object's marker, or close if the marker has gone.
+
+    If an update or a user has overwritten the marked field, the new value is
+    left alone. The reply is not checked, since the next look shows the result.
+    """
+    follow_up = batch.follow_up(record_id)
+    kind = follow_up.kind
+    if markers.matches(found, {kind.marker: follow_up.request['marker']}):
+        given = follow_up.request['given']
+        markers.remove(batch.cloud, kind, found['id'], given, keeps_port=True)
+    else:
+        batch.conclude(batch.records[record_id].closed('Its marker has gone'))
+
+
+def _mark_unhealthy(
+    engine: EngineService, batch: Batch, record_id: str
+) -> None:
+    """Mark a resource unhealthy, because its service has undone its create.
+
+    Heat has called the create complete. The mark makes the stack's next update
+    replace the resource.
+    """
+    record = batch.records[record_id]
+    stack_id = batch.follow_up(record_id).home_id
+    stack = Stack.load(batch.admin_context, stack_id, load_template=False)
     why = (
-        f'{notices.subject(each.leftover)} has vanished. It was found after '
+        f'{notices.subject(record.leftover)} has vanished. It was found after '
         'a lost reply, and its service may have undone it. Update the '
         'stack to make it again'
     )
     try:
-        # By its ID, since the name may lead to a replacement by now.
         engine.resource_mark_unhealthy(
             batch.context,
-            dict(home.identifier()),
-            each.object_id,
-            True,
-            why,
+            dict(stack.identifier()),
+            # Heat takes a physical ID here too. The resource's name might lead
+            # to a replacement by now.
+            resource_name=record.object_id,
+            mark_unhealthy=True,
+            resource_status_reason=why,
         )
     except oslo_messaging.ExpectedException as error:
-        if isinstance(error.exc_info[1], exception.ActionInProgress):
-            return  # until the next look
-    ended = each.closed('It has vanished, and the stack is unhealthy')
-    batch.write(ended)
-    notices.report_outcome(ended)
+        _type, cause, _traceback = error.exc_info
+        if isinstance(cause, exception.ActionInProgress):
+            return  # The next look tries again.
+    # This outcome is reported even though the record is not listed.
+    closed = record.closed('It has vanished, and the stack is unhealthy')
+    batch.write(closed)
+    notices.report_outcome(closed)
 
 
-def _delete(batch: Batch, key: str, related: set[str]) -> bool:
-    """Return whether the object is now on its way."""
-    batch.skip_if_down(key)
-    plan, shown = batch.plan(key), batch.objects[key]
-    if is_deleting(shown) and shown.get('status') != 'SOFT_DELETED':
+def _was_judged(batch: Batch, record_id: str, related_ids: set[str]) -> bool:
+    """Return whether the judge had all the facts about an object.
+
+    The object must have been read, and no call may have failed for it or for a
+    related object. A related object that could not be read might be one to
+    keep, and this object would then be kept with it.
+    """
+    is_answered = batch.unanswered.isdisjoint([record_id, *related_ids])
+    return is_answered and record_id in batch.objects
+
+
+def _delete(batch: Batch, record_id: str, related_ids: set[str]) -> bool:
+    """Send an object's delete, and return whether a delete is under way.
+
+    The record stays open until a later look finds that the object has gone. A
+    refused delete is judged and sent again in the next visit.
+    """
+    batch.skip_if_down(record_id)
+    kind, found = batch.follow_up(record_id).kind, batch.objects[record_id]
+    if judge.is_being_deleted(found):
         return True
-    is_detach = plan.kind.key == nova.ATTACHMENT.key
-    if is_detach and not _may_detach(batch, key):
+    is_detach = kind.key == nova.ATTACHMENT.key
+    if is_detach and not _may_detach(batch, record_id):
         return False
-    for other in related:
-        if other in batch.objects:
-            digest = taken_back.digest(batch.objects[other])
-            batch.note(other, disturbed_at=time.time(), digest=digest)
-    batch.note(key, is_detach_sent=is_detach)
-    # Every descendant has just been judged to be the stack's to delete.
-    is_balancer = plan.kind.key == octavia.BALANCER.key
-    query = {'cascade': 'true'} if is_balancer else {}
-    reply = batch.api.delete(plan.kind, shown, **query)
-    if reply.status_code >= 500:
-        reply.raise_for_status()
-    if not reply.ok and reply.status_code != 404:
-        outcome = f'Its delete was refused: {sanitize(reply.text, 150)}'
-        refused = batch.records[key].following(is_detach_sent=False)
+    _note_disturbance(batch, related_ids)
+    # This write must come before the request, and not only for a detach. It
+    # raises Overtaken if the follow-up has been cancelled or dismissed, or if
+    # another engine has acted on it.
+    batch.update(record_id, is_detach_sent=is_detach)
+    if kind.key == octavia.BALANCER.key:
+        # The judge has just found every descendant to be the stack's to
+        # delete, so the cascade removes nothing else.
+        response = batch.cloud.delete(kind, found, cascade='true')
+    else:
+        response = batch.cloud.delete(kind, found)
+    if response.status_code >= 500:
+        # The outcome is unknown, so a detach still counts as sent.
+        response.raise_for_status()
+    if not response.ok and response.status_code != 404:
+        # A refused detach has done nothing, and may be sent again.
+        outcome = f'Its delete was refused: {sanitize(response.text, 150)}'
+        refused = batch.records[record_id].following(is_detach_sent=False)
         batch.write(refused._replace(outcome=outcome))
-    return reply.ok
+    return response.ok
 
 
-def _may_detach(batch: Batch, key: str) -> bool:
-    """Nova's detach is not idempotent, so one is sent at most."""
-    volume = batch.api.get(cinder.VOLUME, batch.records[key].object_id)
-    is_at_rest = volume is not None and volume['status'] == 'in-use'
-    return is_at_rest and not batch.plan(key).is_detach_sent
+def _note_disturbance(batch: Batch, record_ids: set[str]) -> None:
+    """Record that another object's delete is about to change some objects.
+
+    The next visit must not take that change for a user's. The stored digest
+    lets it notice a user's change all the same.
+    """
+    for record_id in record_ids:
+        if record_id in batch.objects:
+            digest = taken_back.digest(batch.objects[record_id])
+            batch.update(record_id, disturbed_at=time.time(), digest=digest)
+
+
+def _may_detach(batch: Batch, record_id: str) -> bool:
+    """Return whether the detach of a volume attachment may be sent now.
+
+    Nova's detach is not idempotent, so at most one may take effect. The volume
+    must be ``in-use``, since in another status a detach may be under way.
+    """
+    volume = batch.cloud.get(cinder.VOLUME, batch.records[record_id].object_id)
+    if volume is None or volume['status'] != 'in-use':
+        return False
+    return not batch.follow_up(record_id).is_detach_sent

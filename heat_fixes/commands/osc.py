@@ -1,10 +1,16 @@
-"""Commands for the ``openstack`` client. They need no Heat installed.
+"""Adds ``stack blockers list`` and ``stack resource retain`` to ``openstack``.
 
-Every ``openstack`` command imports this, so the rest is imported on use.
+The commands need no Heat installed, and act with the caller's own rights. The
+client shows each class's docstring as the command's help.
+
+Every ``openstack`` command imports this module, so heatclient and most of
+``kinds`` are imported only inside the functions that use them.
 """
 
+from __future__ import annotations
+
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from osc_lib import exceptions
 from osc_lib.command import command
@@ -12,11 +18,167 @@ from osc_lib.command import command
 from heat_fixes.kinds.blockers import RETAIN_HOOKS
 from heat_fixes.text import printable, sanitize
 
+if TYPE_CHECKING:
+    from heatclient.v1.client import Client
+    from heatclient.v1.resources import Resource
+    from heatclient.v1.stacks import Stack
+
+    from heat_fixes.kinds.kind import Cloud, Kind
+    from heat_fixes.kinds.survey import StackResource
+
 _COLUMNS = 'ID', 'Type', 'Name', 'Blocks', 'Project', 'Next step'
-_DEEPEST = 100  # Heat lowers it to max_nested_stack_depth
+# How many levels of nested stacks to ask for. Heat lowers this to its own
+# max_nested_stack_depth.
+_NESTED_DEPTH = 100
 
 
-def _find_stack(heat: Any, name: str) -> Any:
+class ListBlockers(command.Lister):
+    """List the objects outside a stack that would prevent its delete.
+
+    Each row shows one object, the resource that the object blocks, and a
+    command that gets the object out of the way. Nested stacks are included.
+    This command changes nothing, and does not need the heat_fixes plugin on
+    the engines. It sees only the objects that you may see. If a service cannot
+    be asked, the command says that the list is incomplete, and exits with
+    status 1.
+    """
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        """Return the parser for the command's arguments."""
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            'stack',
+            metavar='<stack>',
+            help='Name or ID of the stack whose blockers to list',
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        """Print the blockers that were found, then fail if a service did."""
+        self._failures: list[str] = []
+        status = super().run(parsed_args)
+        if self._failures:
+            reasons = '; '.join(self._failures)
+            raise exceptions.CommandError(f'The list is incomplete: {reasons}')
+        return status
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+        """Return the column headings, and a row for each blocker."""
+        from heat_fixes.kinds import survey
+
+        clients: Any = self.app.client_manager  # Plugins add its attributes.
+        heat = clients.orchestration
+        stack = _find_stack(heat, parsed_args.stack)
+        members = _members(heat, stack)
+        project_id = _project_of(stack)
+        blocked = survey.survey(
+            self._cloud(project_id), project_id, members, self._note_failure
+        )
+        rows = []
+        for blocker, member in blocked:
+            cells = (
+                blocker.id,
+                blocker.kind,
+                blocker.name,
+                member.path,
+                blocker.project,
+                blocker.next_step,
+            )
+            rows.append(tuple(printable(cell) for cell in cells))
+        return _COLUMNS, rows
+
+    def _cloud(self, project_id: str) -> Cloud:
+        """Return a ``Cloud`` for a project, on the client's own session."""
+        from heat_fixes.kinds.kind import Cloud
+
+        clients: Any = self.app.client_manager
+        endpoint_filter = {
+            'interface': clients.interface or 'public',
+            'region_name': clients.region_name or None,
+        }
+        return Cloud(
+            session=clients.session,
+            where=lambda service: endpoint_filter,
+            foreign=project_id != clients.session.get_project_id(),
+        )
+
+    def _note_failure(self, kind: Kind, error: Exception) -> None:
+        why = sanitize(error)
+        self._failures.append(f'the {kind.service} service failed ({why})')
+
+
+class RetainResource(command.Command):
+    """Make the next delete of a DELETE_FAILED stack skip one resource.
+
+    The resource's object stays in the cloud, and is recorded as "Retained".
+    This command does not delete the stack, so run "openstack stack delete"
+    afterwards. You need the right to delete the stack. If the engines do not
+    have the heat_fixes plugin, the command fails and changes nothing.
+    """
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        """Return the parser for the command's arguments."""
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            'stack',
+            metavar='<stack>',
+            help='Name or ID of the stack whose delete has failed',
+        )
+        parser.add_argument(
+            'resource',
+            metavar='<resource>',
+            help='Name of the resource to retain, or its path through the '
+            'nested stacks, such as group/0/volume',
+        )
+        parser.add_argument(
+            '--undo',
+            action='store_true',
+            help='Withdraw an earlier request to retain the resource, so that '
+            'the next delete of the stack deletes the resource too',
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        """Send the engine the signal that retains or releases the resource."""
+        from heatclient import exc
+
+        clients: Any = self.app.client_manager  # Plugins add its attributes.
+        heat = clients.orchestration
+        stack = _find_stack(heat, parsed_args.stack)
+        if stack.stack_status != 'DELETE_FAILED':
+            raise exceptions.CommandError(
+                f'The stack is {stack.stack_status}, not DELETE_FAILED'
+            )
+        resources = dict(_resources_with_paths(heat, stack))
+        resource = _choose(resources, parsed_args.resource)
+        # The signal clears a made-up hook. An engine without the plugin
+        # refuses an unknown hook, whereas it would act on any other signal.
+        release_hook, retain_hook = RETAIN_HOOKS
+        hook = release_hook if parsed_args.undo else retain_hook
+        try:
+            heat.resources.signal(
+                _stack_of(resource),
+                resource.resource_name,
+                {'unset_hook': hook},
+            )
+        except exc.HTTPException as error:
+            message = sanitize(error)
+            if _is_from_stock_heat(message):
+                message = 'This has no effect: the engine lacks heat_fixes'
+            raise exceptions.CommandError(message) from None
+
+
+def _is_from_stock_heat(message: str) -> bool:
+    """Return whether an error is stock Heat's refusal of the retain signal."""
+    return (
+        'Invalid hook type' in message or 'Signal resource during' in message
+    )
+
+
+def _find_stack(heat: Client, name: str) -> Stack:
+    """Return the stack with a name or ID, or raise ``CommandError``."""
     from heatclient import exc
 
     try:
@@ -26,154 +188,120 @@ def _find_stack(heat: Any, name: str) -> Any:
         raise exceptions.CommandError(message) from None
 
 
-def _home(resource: Any) -> str:
-    """The name and ID of the stack that a resource is in."""
-    (href,) = (x['href'] for x in resource.links if x['rel'] == 'stack')
-    return '/'.join(href.split('/')[-2:])
+def _link(links: list[dict[str, str]], relation: str) -> str:
+    (url,) = (link['href'] for link in links if link['rel'] == relation)
+    return url
 
 
-def _resources(heat: Any, stack: Any) -> list[tuple[str, Any]]:
-    """Each with its path, such as ``group/0/volume``."""
-    listed = heat.resources.list(stack.identifier, nested_depth=_DEEPEST)
-    parents = {each.physical_resource_id: each for each in listed}
-
-    def path(resource: Any) -> str:
-        home = _home(resource).rpartition('/')[2]
-        parent = parents.get(home) if home != stack.id else None
-        above = f'{path(parent)}/' if parent else ''
-        return above + resource.resource_name
-
-    return [(path(each), each) for each in listed]
+def _project_of(stack: Stack) -> str:
+    """Return a stack's project, from its URL: ``PROJECT/stacks/NAME/ID``."""
+    return _link(stack.links, 'self').split('/')[-4]
 
 
-def _kept(heat: Any, resources: list[Any], kinds: Any) -> tuple[str, ...]:
-    """The paths that are retained or external, each with a final slash."""
-    # A template costs a call, so not those of a group's many servers.
-    homes = {
-        _home(each)
-        for path, each in resources
-        if '/' not in path
-        or (
-            (kind := kinds.get(each.resource_type))
-            and kind.blockers
-            and kind.key != 'port'
-        )
-    }
-    defined = {
-        h: heat.stacks.template(h).get('resources') or {} for h in homes
-    }
-    return tuple(
-        f'{path}/'
-        for path, each in resources
-        for mine in [defined.get(_home(each), {}).get(each.resource_name, {})]
-        if 'external_id' in mine
-        or str(mine.get('deletion_policy')).lower() == 'retain'
-    )
+def _stack_of(resource: Resource) -> str:
+    """Return the ``NAME/ID`` of the stack that a resource is directly in."""
+    return '/'.join(_link(resource.links, 'stack').split('/')[-2:])
 
 
-class ListBlockers(command.Lister):
-    """List what outside a stack would stop its delete. Changes nothing."""
+def _resources_with_paths(
+    heat: Client, stack: Stack
+) -> list[tuple[str, Resource]]:
+    """Return a stack's resources at every depth, each after its path.
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument('stack', metavar='<stack>', help='Name or ID')
-        return parser
-
-    def run(self, parsed_args: argparse.Namespace) -> int:
-        self._failures: list[str] = []
-        status = super().run(parsed_args)
-        if self._failures:
-            said = '; '.join(self._failures)
-            raise exceptions.CommandError(f'The list is incomplete: {said}')
-        return status
-
-    def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        from heat_fixes.kinds import kind, survey
-
-        clients: Any = self.app.client_manager
-        heat = clients.orchestration
-        stack = _find_stack(heat, parsed_args.stack)
-        resources = _resources(heat, stack)
-        kept = _kept(heat, resources, survey.BY_TYPE)
-
-        def failed(row: kind.Kind, error: Exception) -> None:
-            why = sanitize(error)
-            self._failures.append(f'the {row.service} service failed ({why})')
-
-        members = [
-            survey.StackResource(
-                path,
-                each.resource_type,
-                each.physical_resource_id,
-                f'{path}/'.startswith(kept),
-            )
-            for path, each in resources
-            if each.physical_resource_id
-            and each.resource_status != 'DELETE_COMPLETE'
-        ]
-        (link,) = (x['href'] for x in stack.links if x['rel'] == 'self')
-        project_id = link.split('/')[-4]
-        where = {
-            'interface': clients.interface or 'public',
-            'region_name': clients.region_name or None,
-        }
-        foreign = project_id != clients.session.get_project_id()
-        cloud = kind.Cloud(clients.session, lambda service: where, foreign)
-        rows = [
-            (b.id, b.kind, b.name, member.path, b.project, b.next_step)
-            for b, member in survey.survey(cloud, project_id, members, failed)
-        ]
-        return _COLUMNS, [tuple(map(printable, row)) for row in rows]
-
-
-class RetainResource(command.Command):
-    """Have the next delete of a DELETE_FAILED stack leave a resource alone.
-
-    The object stays in the cloud, and is recorded as left. This has no effect
-    unless the engines have the heat_fixes plugin.
+    A path has the names from the top down, such as ``group/0/volume``.
     """
+    resources = heat.resources.list(
+        stack.identifier, nested_depth=_NESTED_DEPTH
+    )
+    # A nested stack's ID is the physical ID of the resource that owns it.
+    by_physical_id = {
+        resource.physical_resource_id: resource for resource in resources
+    }
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument('stack', metavar='<stack>', help='Name or ID')
-        parser.add_argument(
-            'resource',
-            metavar='<resource>',
-            help='Its name, or a path such as group/0/volume',
+    def path(resource: Resource) -> str:
+        stack_id = _stack_of(resource).rpartition('/')[2]
+        if stack_id == stack.id or stack_id not in by_physical_id:
+            return resource.resource_name
+        return f'{path(by_physical_id[stack_id])}/{resource.resource_name}'
+
+    return [(path(resource), resource) for resource in resources]
+
+
+def _members(heat: Client, stack: Stack) -> list[StackResource]:
+    """Return a stack's resources that have an object, for ``survey``."""
+    from heat_fixes.kinds.survey import StackResource
+
+    resources = _resources_with_paths(heat, stack)
+    kept_prefixes = _kept_prefixes(heat, resources)
+    return [
+        StackResource(
+            path=path,
+            type=resource.resource_type,
+            id=resource.physical_resource_id,
+            is_kept=f'{path}/'.startswith(kept_prefixes),
         )
-        parser.add_argument(
-            '--undo', action='store_true', help='Delete it after all'
-        )
-        return parser
-
-    def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from heatclient import exc
-
-        clients: Any = self.app.client_manager
-        heat = clients.orchestration
-        stack = _find_stack(heat, parsed_args.stack)
-        if stack.stack_status != 'DELETE_FAILED':
-            raise exceptions.CommandError(
-                f'The stack is {stack.stack_status}, not DELETE_FAILED'
-            )
-        chosen = _choose(dict(_resources(heat, stack)), parsed_args.resource)
-        # An engine without the plugin refuses an unknown hook, whereas it
-        # would act on any other signal.
-        signal = {'unset_hook': RETAIN_HOOKS[not parsed_args.undo]}
-        try:
-            heat.resources.signal(_home(chosen), chosen.resource_name, signal)
-        except exc.HTTPException as error:
-            said = sanitize(error)
-            if 'Invalid hook type' in said or 'Signal resource during' in said:
-                said = 'This has no effect: the engine lacks heat_fixes'
-            raise exceptions.CommandError(said) from None
+        for path, resource in resources
+        if resource.physical_resource_id
+        and resource.resource_status != 'DELETE_COMPLETE'
+    ]
 
 
-def _choose(resources: dict[str, Any], wanted: str) -> Any:
+def _kept_prefixes(
+    heat: Client, resources: list[tuple[str, Resource]]
+) -> tuple[str, ...]:
+    """Return the paths of the resources that the stack's delete leaves alone.
+
+    Each path ends with a slash, so that it is also a prefix of the resources
+    nested under it. A resource is left alone if its template gives it an
+    ``external_id`` or ``deletion_policy: Retain``. Only a literal policy in a
+    HOT template is recognised, not one that comes from a parameter.
+    """
+    stacks = {
+        _stack_of(resource)
+        for path, resource in resources
+        if _needs_template(path, resource)
+    }
+    definitions = {
+        stack: heat.stacks.template(stack).get('resources') or {}
+        for stack in stacks
+    }
+    prefixes = []
+    for path, resource in resources:
+        in_stack = definitions.get(_stack_of(resource), {})
+        definition = in_stack.get(resource.resource_name, {})
+        if (
+            'external_id' in definition
+            or str(definition.get('deletion_policy')).lower() == 'retain'
+        ):
+            prefixes.append(f'{path}/')
+    return tuple(prefixes)
+
+
+def _needs_template(path: str, resource: Resource) -> bool:
+    """Return whether to fetch the template of the stack that has a resource.
+
+    Each template costs a call, and a group can have many nested stacks of one
+    server and its ports. So a nested stack's template is fetched only for a
+    resource that can be blocked, and that is not a port.
+    """
+    from heat_fixes.kinds.survey import BY_TYPE
+
+    is_top_level = '/' not in path
+    if is_top_level:
+        return True
+    kind = BY_TYPE.get(resource.resource_type)
+    return bool(kind and kind.blockers and kind.key != 'port')
+
+
+def _choose(resources: dict[str, Resource], wanted: str) -> Resource:
+    """Return the resource that has a path, or whose path alone ends with it.
+
+    Raise ``CommandError`` if no resource matches, or if several do.
+    """
     if wanted in resources:
         return resources[wanted]
     paths = [path for path in resources if path.endswith(f'/{wanted}')]
     if len(paths) == 1:
         return resources[paths[0]]
-    choice = f'Give one of {", ".join(paths)}' if paths else 'No such resource'
-    raise exceptions.CommandError(printable(f'{wanted}: {choice}'))
+    advice = f'Give one of {", ".join(paths)}' if paths else 'No such resource'
+    raise exceptions.CommandError(printable(f'{wanted}: {advice}'))

@@ -1,4 +1,9 @@
-"""``heat-fixes stacks`` and ``leftovers``, which use only the database."""
+"""Runs ``heat-fixes stacks`` and ``heat-fixes leftovers``.
+
+Both commands use only Heat's database, and call no service.
+"""
+
+from __future__ import annotations
 
 import argparse
 import collections
@@ -9,7 +14,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import prettytable
 import sqlalchemy as sql
@@ -23,117 +28,74 @@ from heat_fixes.follow_ups import record
 from heat_fixes.liveness import judge
 from heat_fixes.text import printable, sanitize
 
-_FOUND, _UNKNOWN = 1, 2  # exit statuses
+_EXIT_NOTHING_FOUND = 0
+_EXIT_FOUND = 1
+_EXIT_ERROR = 2
+
+# The errors of a database that cannot be read. An ImportError means that the
+# database's driver is not installed.
+_DATABASE_ERRORS = (
+    db_errors.DBError,
+    sql.exc.SQLAlchemyError,
+    ImportError,
+    OSError,
+)
 
 _models = compat.database('models')
-_Stack, _Resource = _models.Stack, _models.Resource
-_Row = dict[str, Any]
+_Stack, _Resource, _Lock = _models.Stack, _models.Resource, _models.StackLock
+# When a stack's last operation began. A legacy stack's delete does not set
+# updated_at, and so counts from the last create or update.
+_BEGAN_AT = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
+
+# One row of a report, by column name.
+_ReportRow = dict[str, Any]
 
 
-def stacks(args: argparse.Namespace) -> list[_Row]:
-    now = timeutils.utcnow()
+class _StackRow(NamedTuple):
+    """A top-level stack that has failed or is stuck."""
 
-    def before(minutes: float) -> Any:
-        began = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
-        return began <= now - datetime.timedelta(minutes=minutes)
-
-    slow = (_Stack.status == 'IN_PROGRESS') & before(args.stuck_after)
-    wanted = [
-        _Stack.owner_id.is_(None),
-        _Stack.deleted_at.is_(None),
-        (_Stack.status == 'FAILED') | slow,
-        *[before(args.older_than)] * bool(args.older_than),
-        *[_Stack.tenant == args.project] * bool(args.project),
-    ]
-    lock = _models.StackLock
-    roots = database.rows(
-        sql.select(
-            *(_Stack.id, _Stack.name, _Stack.tenant, _Stack.action),
-            *(_Stack.status, _Stack.status_reason, lock.engine_id),
-            sql.func.coalesce(_Stack.updated_at, _Stack.created_at).label(
-                'at'
-            ),
-        )
-        .outerjoin(lock, lock.stack_id == _Stack.id)
-        .where(*wanted)
-        .order_by('at')
-    )
-    unfinished = collections.defaultdict(list)
-    for row in database.rows(
-        sql.select(
-            *(_Resource.root_stack_id, _Resource.stack_id, _Resource.name),
-            *(_Resource.status, _Resource.status_reason, _Resource.engine_id),
-            _Resource.physical_resource_id.label('physical_resource_id'),
-        )
-        .join(_Stack, _Stack.id == _Resource.root_stack_id)
-        .where(_Resource.status != 'COMPLETE', *wanted)
-        .order_by(_Resource.id.desc())
-    ):
-        unfinished[row.root_stack_id].append(row)
-    live = judge.with_recent_heartbeat(now)
-    found = []
-    for root in roots:
-        rows = unfinished[root.id]
-        chain = _to_the_fault(root, rows)
-        fault = chain[-1] if chain else None
-        failed = fault and fault.status == 'FAILED' and not _is_aborted(fault)
-        engines = {root.engine_id, *(each.engine_id for each in rows)}
-        found.append(
-            {
-                'id': root.id,
-                'name': root.name,
-                'project': root.tenant,
-                'status': f'{root.action}_{root.status}',
-                'age_minutes': int((now - root.at).total_seconds() // 60),
-                'resource': '/'.join(each.name for each in chain),
-                'physical_id': fault and fault.physical_resource_id or '',
-                'reason': (fault if failed and fault else root).status_reason,
-                'live_engine': bool(engines & live),
-            }
-        )
-    return found
+    id: str
+    name: str
+    project_id: str
+    action: str
+    status: str
+    status_reason: str | None
+    # The engine that holds the stack's lock, if any does.
+    engine_id: str | None
+    began_at: datetime.datetime
 
 
-def _is_aborted(row: Any) -> bool:
-    return bool(re.match(r'\w+ aborted', row.status_reason or ''))
+class _ResourceRow(NamedTuple):
+    """A resource that is not complete, at any depth under a reported stack."""
+
+    root_stack_id: str
+    stack_id: str
+    name: str
+    status: str
+    status_reason: str | None
+    # The engine that holds the resource's lock, if any does.
+    engine_id: str | None
+    physical_id: str | None
+
+    @property
+    def is_aborted(self) -> bool:
+        """Return whether Heat has cancelled the resource's action.
+
+        Such a resource is FAILED, but the cause lies elsewhere.
+        """
+        return bool(re.match(r'\w+ aborted', self.status_reason or ''))
 
 
-def _to_the_fault(root: Any, rows: list[Any]) -> list[Any]:
-    """From a top-level resource down through its nested stacks."""
-    chain, home = [], root.id
-    while inside := [each for each in rows if each.stack_id == home]:
-        chain.append(
-            min(
-                inside, key=lambda r: (r.status != root.status, _is_aborted(r))
-            )
-        )
-        home = chain[-1].physical_resource_id
-        rows = [each for each in rows if each not in inside]
-    return chain
+def run(args: argparse.Namespace, config_arguments: Sequence[str]) -> int:
+    """Print the report that ``args`` asks for, and return the exit status.
 
-
-def _connect(arguments: Sequence[str]) -> None:
-    cfg.CONF(list(arguments), project='heat', prog='heat-engine')
-    url = cfg.CONF.database.connection
-    if not url:
-        raise cfg.RequiredOptError('connection', cfg.OptGroup('database'))
-    try:
-        parts = sql.engine.make_url(url)
-    except (ValueError, sql.exc.ArgumentError):  # which show the password
-        raise cfg.Error('[database] connection is not a URL') from None
-    # SQLite would make an empty one.
-    if parts.drivername == 'sqlite' and not os.path.exists(
-        parts.database or ''
-    ):
-        raise FileNotFoundError(f'there is no database {parts.database}')
-    cfg.CONF.set_override('max_retries', 0, 'database')
-
-
-def run(args: argparse.Namespace, arguments: Sequence[str]) -> int:
+    ``config_arguments`` are the ``--config-file`` and ``--config-dir``
+    arguments for oslo.config.
+    """
     logging.disable(logging.CRITICAL)
-    compat.database('api')  # which registers [database]
+    compat.database('api')  # This import registers the [database] options.
     try:
-        _connect(arguments)
+        _connect(config_arguments)
         if args.command == 'stacks':
             rows = stacks(args)
         elif args.dismiss is not None:
@@ -144,26 +106,188 @@ def run(args: argparse.Namespace, arguments: Sequence[str]) -> int:
         return _fail(str(error))
     except (cfg.Error, UnicodeError) as error:
         return _fail(f'cannot read the configuration: {error}')
-    except (
-        db_errors.DBError,
-        sql.exc.SQLAlchemyError,
-        ImportError,
-        OSError,
-    ) as error:
-        said = str(error).partition('\n')[0]
-        said = re.sub(r'://\S*@', '://', said)  # a URL holds the password
-        return _fail(f"cannot read Heat's database: {sanitize(said)}")
-    if args.json:
+    except _DATABASE_ERRORS as error:
+        first_line = str(error).partition('\n')[0]
+        # A URL in the message would show the database's password.
+        message = re.sub(r'://\S*@', '://', first_line)
+        return _fail(f"cannot read Heat's database: {sanitize(message)}")
+    _print_rows(rows, as_json=args.json)
+    # A closed leftover needs no attention. A stack's row has no "state".
+    if any(row.get('state') != record.CLOSED for row in rows):
+        return _EXIT_FOUND
+    return _EXIT_NOTHING_FOUND
+
+
+def _connect(config_arguments: Sequence[str]) -> None:
+    """Read heat-engine's configuration, and check the database's URL.
+
+    The first query opens the connection.
+    """
+    cfg.CONF(list(config_arguments), project='heat', prog='heat-engine')
+    connection = cfg.CONF.database.connection
+    if not connection:
+        raise cfg.RequiredOptError('connection', cfg.OptGroup('database'))
+    try:
+        url = sql.engine.make_url(connection)
+    except (ValueError, sql.exc.ArgumentError):
+        # The text of these errors would show the password.
+        raise cfg.Error('[database] connection is not a URL') from None
+    # SQLite would create an empty database in place of a missing one.
+    if url.drivername == 'sqlite' and not os.path.exists(url.database or ''):
+        raise FileNotFoundError(f'there is no database {url.database}')
+    # Fail at once if the database is down, where an engine would retry.
+    cfg.CONF.set_override('max_retries', 0, 'database')
+
+
+def _print_rows(rows: list[_ReportRow], as_json: bool) -> None:
+    """Print rows as JSON or as a table. An empty table prints nothing."""
+    if as_json:
         print(json.dumps(rows, indent=2))
     elif rows:
         table = prettytable.PrettyTable(list(rows[0]), align='l')
         for row in rows:
             table.add_row([printable(value) for value in row.values()])
         print(table)
-    is_any_open = any(row.get('state') != record.CLOSED for row in rows)
-    return _FOUND if is_any_open else 0
 
 
 def _fail(message: str) -> int:
+    """Print an error message, and return the exit status for an error."""
     print(f'heat-fixes: {printable(message)}', file=sys.stderr)
-    return _UNKNOWN
+    return _EXIT_ERROR
+
+
+def stacks(args: argparse.Namespace) -> list[_ReportRow]:
+    """Return a row for each top-level stack that has failed or is stuck.
+
+    The stack whose last operation began earliest comes first. ``args`` has the
+    flags of ``heat-fixes stacks``.
+    """
+    now = timeutils.utcnow()
+    conditions = _stack_conditions(args, now)
+    reported = _read_stacks(conditions)
+    resources_by_root = collections.defaultdict(list)
+    for resource in _read_incomplete_resources(conditions):
+        resources_by_root[resource.root_stack_id].append(resource)
+    live_engines = judge.with_recent_heartbeat(now)
+    return [
+        _report_row(stack, resources_by_root[stack.id], live_engines, now)
+        for stack in reported
+    ]
+
+
+def _stack_conditions(
+    args: argparse.Namespace, now: datetime.datetime
+) -> list[sql.ColumnElement[bool]]:
+    """Return the SQL conditions that select the stacks to report."""
+
+    def is_older_than(minutes: float) -> sql.ColumnElement[bool]:
+        return now - datetime.timedelta(minutes=minutes) >= _BEGAN_AT
+
+    is_in_progress = _Stack.status == 'IN_PROGRESS'
+    is_stuck = is_in_progress & is_older_than(args.stuck_after)
+    conditions = [
+        _Stack.owner_id.is_(None),
+        _Stack.deleted_at.is_(None),
+        (_Stack.status == 'FAILED') | is_stuck,
+    ]
+    if args.older_than:
+        conditions.append(is_older_than(args.older_than))
+    if args.project:
+        conditions.append(_Stack.tenant == args.project)
+    return conditions
+
+
+def _read_stacks(conditions: list[sql.ColumnElement[bool]]) -> list[_StackRow]:
+    query = (
+        sql.select(
+            _Stack.id,
+            _Stack.name,
+            _Stack.tenant,
+            _Stack.action,
+            _Stack.status,
+            _Stack.status_reason,
+            _Lock.engine_id,
+            _BEGAN_AT.label('at'),
+        )
+        .outerjoin(_Lock, _Lock.stack_id == _Stack.id)
+        .where(*conditions)
+        .order_by('at')
+    )
+    return [_StackRow(*row) for row in database.rows(query)]
+
+
+def _read_incomplete_resources(
+    conditions: list[sql.ColumnElement[bool]],
+) -> list[_ResourceRow]:
+    """Return the incomplete resources of the selected stacks, newest first."""
+    query = (
+        sql.select(
+            _Resource.root_stack_id,
+            _Resource.stack_id,
+            _Resource.name,
+            _Resource.status,
+            _Resource.status_reason,
+            _Resource.engine_id,
+            _Resource.physical_resource_id.label('physical_resource_id'),
+        )
+        .join(_Stack, _Stack.id == _Resource.root_stack_id)
+        .where(_Resource.status != 'COMPLETE', *conditions)
+        .order_by(_Resource.id.desc())
+    )
+    return [_ResourceRow(*row) for row in database.rows(query)]
+
+
+def _report_row(
+    stack: _StackRow,
+    resources: list[_ResourceRow],
+    live_engines: set[str],
+    now: datetime.datetime,
+) -> _ReportRow:
+    """Return the report's row for a stack, given its incomplete resources."""
+    path = _path_to_fault(stack, resources)
+    physical_id, reason = '', stack.status_reason
+    if path:
+        at_fault = path[-1]
+        physical_id = at_fault.physical_id or ''
+        if at_fault.status == 'FAILED' and not at_fault.is_aborted:
+            reason = at_fault.status_reason
+    lock_holders = {stack.engine_id}
+    lock_holders.update(resource.engine_id for resource in resources)
+    return {
+        'id': stack.id,
+        'name': stack.name,
+        'project': stack.project_id,
+        'status': f'{stack.action}_{stack.status}',
+        'age_minutes': int((now - stack.began_at).total_seconds() // 60),
+        'resource': '/'.join(resource.name for resource in path),
+        'physical_id': physical_id,
+        'reason': reason,
+        'live_engine': bool(lock_holders & live_engines),
+    }
+
+
+def _path_to_fault(
+    stack: _StackRow, resources: list[_ResourceRow]
+) -> list[_ResourceRow]:
+    """Return the resources that lead from a stack to the one at fault.
+
+    The path descends through nested stacks. At each level it prefers a
+    resource that has the stack's own status, and then one that was not merely
+    aborted. Among equals it takes the first in ``resources``.
+    """
+
+    def rank(resource: _ResourceRow) -> tuple[bool, bool]:
+        return resource.status != stack.status, resource.is_aborted
+
+    by_stack: dict[str | None, list[_ResourceRow]] = {}
+    for resource in resources:
+        by_stack.setdefault(resource.stack_id, []).append(resource)
+    path = []
+    stack_id: str | None = stack.id
+    while stack_id in by_stack:
+        # Removing each stack as it is passed rules out an endless loop.
+        chosen = min(by_stack.pop(stack_id), key=rank)
+        path.append(chosen)
+        # If the resource is a nested stack, its physical ID is that stack's.
+        stack_id = chosen.physical_id
+    return path

@@ -74,8 +74,7 @@ CREATING = 'heat_fixes_creating'
 #   the stack domain, and that Heat has not stored the user's ID.
 # Written: by engine/create_recovery/stack_domain.py, before the request.
 # Read: by the same module in a delete, which then finds the user by name.
-# Cleared: by the same module, once Heat has stored the ID. Passing CREATING to
-#   clear() removes this key too, since clear() matches by prefix.
+# Cleared: by the same module, once Heat has stored the ID.
 CREATING_USER = 'heat_fixes_creating_user'
 
 # Holds: a flag, which says that a stack snapshot is asking for an image or a
@@ -171,11 +170,11 @@ SCALING_ENGINE = 'heat_fixes_scaling_engine'
 
 
 @database.retried
-def clear(resource: Resource, *prefixes: str) -> None:
-    """Remove each key of a resource that starts with one of the prefixes."""
-    keys = [key for key in resource.data() if key.startswith(prefixes)]
+def clear(resource: Resource, *keys: str) -> None:
+    """Remove those of the given keys that a resource has."""
     for key in keys:
-        resource.data_delete(key)
+        if key in resource.data():
+            resource.data_delete(key)
 
 
 @database.retried

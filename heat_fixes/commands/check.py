@@ -191,7 +191,15 @@ class Checks(upgradecheck.UpgradeCommands):
         """Report which features are on, and why the others are off."""
         if not self._loaded:
             return _NOT_LOADED
-        return _on_and_off(features.NAMES, features.features_off)
+        off = features.features_off
+        unlisted = [name for name in off if off[name].is_chosen]
+        listed = [name for name in features.NAMES if name not in unlisted]
+        result = _on_and_off(listed, off)
+        if unlisted:
+            result.details += (
+                f' Not in enabled_features: {", ".join(unlisted)}.'
+            )
+        return result
 
     def _guards(self) -> Result:
         """Report which guards of the enabled features are on and off."""

@@ -166,7 +166,10 @@ class RetainResource(command.Command):
         except exc.HTTPException as error:
             message = sanitize(error)
             if _is_from_stock_heat(message):
-                message = 'This has no effect: the engine lacks heat_fixes'
+                message = (
+                    'This has no effect: the engine lacks heat_fixes, or '
+                    'its blockers feature is off'
+                )
             raise exceptions.CommandError(message) from None
 
 

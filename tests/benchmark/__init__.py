@@ -1,1 +1,1 @@
-"""Stock Heat beside Heat with the plugin. See docs/benchmarks.rst."""
+"""Stock Heat beside Heat with the plugin. See docs/contributor/benchmarks.rst."""

@@ -1,4 +1,14 @@
-"""The plugin's subclasses of Heat's resource types, and what they share."""
+"""The plugin's subclasses of Heat's resource types, and what they share.
+
+The types are in ``cinder/``, ``nova/``, ``octavia/``, ``neutron`` and
+``orchestration``. Each lists Heat's own class as its last base class.
+
+The types are built from ``base``, which has the hooks around Heat's handler;
+``overrides``, which ties a method to its feature; ``reconciler``, which is the
+polling loop; and ``recovery/``, which accounts for creates whose reply was
+lost. ``ownership`` answers questions about the rest of the stack, ``blockers``
+explains a refused delete, and ``leftovers`` records what may remain.
+"""
 
 from __future__ import annotations
 

@@ -1,13 +1,15 @@
-"""Turns what a resource's delete has assumed into leftovers.
+"""Records as leftovers the objects that a delete has assumed gone.
 
-A follow-up may delete an object only if this delete has asked for just that,
-by the object's UUID. So it never takes what a Snapshot policy has yet to back
-up, nor what the resource only refers to.
+During a delete the session may answer 404 in place of unreadable replies, and
+it notes each such assumption in the ``ActionContext``. A follow-up checks the
+assumption later.
+
+A follow-up may delete an object only if the delete itself has sent a DELETE
+for that object's UUID. A follow-up therefore never deletes what a Snapshot
+policy has yet to back up, or what the resource only refers to.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 from heat.engine.resource import Resource
 from heat.engine.resources.aws.ec2 import subnet, vpc
@@ -32,57 +34,96 @@ def may_assume_for(resource: Resource) -> bool:
 
 
 def record_all(
-    resource: Any,
+    resource: Resource,
     physical_id: str | None,
-    scope: ActionContext,
+    action: ActionContext,
     is_done: bool,
 ) -> None:
-    """``physical_id`` is the one that the resource had before the delete.
+    """Record a leftover for each assumption that an action has made.
 
-    Unless the delete ``is_done``, Heat still has that, but may have forgotten
-    a part of the object, such as a server's port.
+    ``physical_id`` is the ID that the resource had before the action, and
+    ``is_done`` says that the action has succeeded. After a failure Heat still
+    has that ID, so an object of a known kind needs no record. A part of the
+    object, such as a server's port, is recorded even then, because Heat may
+    have forgotten the part.
     """
-    whys, cause = dict(scope.assumptions), record.ASSUMED_GONE
-    if not whys:
+    reasons = dict(action.assumptions)  # by the URL or the name
+    if not reasons:
         return
     own_kind = leftovers.kind_of(resource)
-    own: tuple[Kind | None, str] = own_kind, record.CONFIRM
-    is_misled = any('://' not in subject for subject in whys)  # by a name
-    for url, service in scope.deletes.items():
+    has_unresolved_name = any('://' not in subject for subject in reasons)
+    # These change below, if a DELETE was sent for the resource's own object.
+    followed_kind, goal = own_kind, record.CONFIRM
+    for url, service in action.deletes.items():
         collection, _, object_id = url.rpartition('/')
-        kind = _locate(resource, service, collection, is_misled)
-        is_own = object_id == physical_id and (
-            not (kind and own_kind) or kind.key == own_kind.key
+        kind = _kind_at(resource, service, collection, has_unresolved_name)
+        is_other_kind = kind and own_kind and kind.key != own_kind.key
+        if object_id == physical_id and not is_other_kind:
+            if kind:
+                followed_kind, goal = kind, record.DELETE
+        elif why := reasons.pop(url, None):
+            _record_part(resource, physical_id, kind, object_id, why)
+    if own_kind and not is_done:
+        return
+    for why in reasons.values():
+        leftovers.record(
+            resource,
+            record.ASSUMED_GONE,
+            physical_id,
+            why,
+            kind=followed_kind,
+            goal=goal,
+            **leftovers.as_given(resource),
         )
-        if is_own:
-            own = (kind, record.DELETE) if kind else own
-        elif why := whys.pop(url, None):  # a part, such as a server's port
-            if kind and catalog.can_follow(kind, object_id):
-                goal = record.DELETE
-                leftovers.record(resource, cause, object_id, why, kind, goal)
-            else:
-                leftovers.record(resource, cause, physical_id, why, goal=None)
-    for why in whys.values() if is_done or not own_kind else ():
-        given = leftovers.as_given(resource)
-        leftovers.record(resource, cause, physical_id, why, *own, **given)
 
 
-def _locate(
-    resource: Any, service: str, collection: str, is_misled: bool
+def _record_part(
+    resource: Resource,
+    physical_id: str | None,
+    kind: Kind | None,
+    part_id: str,
+    why: str,
+) -> None:
+    """Record a part of a resource's object, such as a server's port.
+
+    A part that no follow-up could find is listed under the resource's own
+    physical ID, and is not followed up.
+    """
+    cause = record.ASSUMED_GONE
+    if kind and catalog.can_follow(kind, part_id):
+        leftovers.record(resource, cause, part_id, why, kind, record.DELETE)
+    else:
+        leftovers.record(resource, cause, physical_id, why, goal=None)
+
+
+def _kind_at(
+    resource: Resource,
+    service: str,
+    collection: str,
+    has_unresolved_name: bool,
 ) -> Kind | None:
-    """The kind at a collection's URL, if a follow-up can find it there."""
+    """Return the kind at a collection's URL, if a follow-up can use the URL.
+
+    The URL of a kind that ``kinds/`` does not list is not trusted after a
+    failed lookup, since the URL may then hold a name in place of an ID.
+    """
     service = services.official(service)
     if kind := catalog.at(service, collection):
         return kind
-    if is_misled or service not in catalog.FOLLOWED_SERVICES:
+    if has_unresolved_name or service not in catalog.FOLLOWED_SERVICES:
         return None
     return cloud.kind_at(resource, service, collection)
 
 
 def leave_port_with_server(port_id: str) -> bool:
-    """Follow a port up with a server that was assumed gone, and has it."""
-    scope = action_context.current()
-    urls = [url for url in scope.deletes if url.endswith(port_id)]
-    if is_assumed := bool(scope.assumptions and urls):
-        scope.assume(urls[0], 'its server is assumed gone, and still has it')
-    return is_assumed
+    """Assume a port gone if its server was, and return whether that is so.
+
+    Call this after Neutron has forbidden the port's DELETE, as Neutron 29 does
+    while a server has the port. A follow-up then deletes both objects.
+    """
+    action = action_context.current()
+    urls = [url for url in action.deletes if url.endswith(port_id)]
+    if not (action.assumptions and urls):
+        return False
+    action.assume(urls[0], 'its server is assumed gone, and still has it')
+    return True

@@ -36,7 +36,7 @@ class PluginResource(Resource):
 
     @overrides()
     def action_handler_task(
-        self, action: str, *args: Any, **kwargs: Any
+        self, action: str, *args: object, **kwargs: object
     ) -> Task:
         """Run Heat's handler for an action, between this type's hooks."""
         handler = functools.partial(
@@ -79,7 +79,7 @@ class PluginResource(Resource):
         return None
 
     def requested_networks(self) -> ApiObject | None:
-        """Return a server's networks, in the form that ``nova.is_on`` takes."""
+        """Return a server's networks in the form that ``nova.is_on`` takes."""
         return None
 
     @database.retried
@@ -88,7 +88,7 @@ class PluginResource(Resource):
         return super().data()
 
     @database.retried
-    def data_set(self, *args: Any, **kwargs: Any) -> None:
+    def data_set(self, *args: object, **kwargs: object) -> None:
         """Store one key of the resource's data."""
         super().data_set(*args, **kwargs)
 
@@ -100,7 +100,7 @@ class PluginResource(Resource):
     @overrides()
     @contextlib.contextmanager
     def _action_recorder(
-        self, action: str, *args: Any, **kwargs: Any
+        self, action: str, *args: object, **kwargs: object
     ) -> Iterator[None]:
         """Remove the keys that last for one action, before it and after it.
 
@@ -120,7 +120,9 @@ class PluginResource(Resource):
         resource_data.clear(self, *resource_data.FOR_ONE_ACTION)
 
     @overrides()
-    def _persist_update_no_change(self, *args: Any, **kwargs: Any) -> None:
+    def _persist_update_no_change(
+        self, *args: object, **kwargs: object
+    ) -> None:
         """Remove stale keys in an update that leaves the resource as it is."""
         self._clear_stale_data(self.UPDATE)
         super()._persist_update_no_change(*args, **kwargs)

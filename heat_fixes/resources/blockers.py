@@ -1,14 +1,19 @@
-"""The status reason for a delete that something is in the way of."""
+"""Writes the status reason for a delete that a service has refused.
+
+A blocker is an object that is in the way of a delete, such as a port on a
+network. The functions in ``kinds/`` find blockers. This module tells the
+stack's own from the others, and only reads from the cloud.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import cachetools
-from heat.engine import stack
+from heat.engine.resource import Resource
+from heat.engine.stack import Stack
 from oslo_config import cfg
 from oslo_log import log as logging
 
@@ -25,39 +30,65 @@ from heat_fixes.waits import Task
 
 LOG = logging.getLogger(__name__)
 
+# For how long a delete waits for a follow-up to delete a leftover in its way.
 _LEFTOVER_SECONDS = 180
+# The pause between the tries of the delete during that wait.
+_PAUSE_SECONDS = 5
 
 
-def diagnose(resource: Any, kind: Kind) -> Diagnosis:
-    """What holds a resource's object, with the stack's own objects last."""
+def diagnose(resource: Resource, kind: Kind) -> Diagnosis:
+    """Find what blocks the delete of a resource's object, and never raise.
+
+    The stack's own objects come last, with ``is_own`` set.
+    """
     object_id = resource.resource_id
+    # A router interface's physical ID starts with its router's ID and a colon.
+    words = kind.see.format(object_id.partition(':')[0]).split()
+    return _search_once(
+        lambda: _find_blockers(resource, kind, object_id), command(*words)
+    )
 
-    def find() -> Iterable[Blocker]:
-        assert kind.blockers
-        found = list(kind.blockers(cloud.of(resource), object_id))
-        keys = {key for each in found for key in (each.id, *each.goes_with)}
-        own = {
-            r.physical_resource_id for r in ownership.holders(resource, *keys)
-        }
-        ours = [b for b in found if not own.isdisjoint(b.goes_with or [b.id])]
-        return [
-            *survey.outside(found, own | {object_id}),
-            *(each._replace(is_own=True) for each in ours),
-        ]
 
-    # A router interface's ID starts with its router's.
-    see = kind.see.format(object_id.partition(':')[0])
-    return _look(find, command(*see.split()))
+def _find_blockers(
+    resource: Resource, kind: Kind, object_id: str
+) -> list[Blocker]:
+    assert kind.blockers
+    found = list(kind.blockers(cloud.of(resource), object_id))
+    ids = {key for each in found for key in (each.id, *each.goes_with)}
+    rows = ownership.holders(resource, *ids)
+    own_ids = {row.physical_resource_id for row in rows}
+    own_blockers = [
+        blocker._replace(is_own=True)
+        for blocker in found
+        if own_ids.intersection(blocker.goes_with or [blocker.id])
+    ]
+    return [*survey.outside(found, own_ids | {object_id}), *own_blockers]
 
 
 def explain(find: Callable[[], Iterable[Blocker]], see: str) -> str:
-    return _look(find, see).reason()
+    """Return sentences that name the blockers which ``find`` yields.
+
+    ``see`` is a command with which the user can see the blockers. An error in
+    ``find`` is logged, and the sentences then say that the search failed.
+    """
+    return _search_once(find, see).reason()
 
 
-def explained(resource: Any, delete: Callable[[], Task]) -> Task:
-    """Run a delete, and say all that is in its way if it is refused.
+def _search_once(find: Callable[[], Iterable[Blocker]], see: str) -> Diagnosis:
+    """Search for blockers with the caller's rights, and never raise."""
+    try:
+        with action_context.without_retries():
+            return Diagnosis(tuple(find()), see)
+    except Exception as error:
+        LOG.warning('Could not look for blockers: %s', sanitize(error))
+        return Diagnosis(None, see)
 
-    A leftover of the stack's own is waited for while it is being deleted.
+
+def explained(resource: Resource, delete: Callable[[], Task]) -> Task:
+    """Run a delete, and add all that blocks the stack to a refusal's message.
+
+    The blocker may be an object that the stack has earlier assumed gone. While
+    a follow-up is deleting such a leftover, the delete is tried again.
     """
     deadline = clock.now() + _LEFTOVER_SECONDS
     while True:
@@ -65,90 +96,107 @@ def explained(resource: Any, delete: Callable[[], Task]) -> Task:
             yield from delete()
             return
         except (errors.Blocked, errors.InUse) as error:
-            said = str(error)
-            own = _own_leftover(resource, said)
-            if not (own and _is_going(own) and clock.now() < deadline):
-                lead = _lead(own) if own else ''
-                error.message = lead + said + _elsewhere(resource, error)
+            message = str(error)
+            leftover = _leftover_named_in(resource, message)
+            if not (
+                leftover
+                and _is_being_deleted(leftover)
+                and clock.now() < deadline
+            ):
+                advice = _advice_on(leftover) if leftover else ''
+                others = _describe_other_blockers(resource, error)
+                error.message = advice + message + others
                 raise
         action_context.current().report_wait(
-            f'for the delete of {own.object_id}'
+            f'for the delete of {leftover.object_id}'
         )
-        yield from waits.pause(5)
+        yield from waits.pause(_PAUSE_SECONDS)
 
 
-def _own_leftover(resource: Any, said: str) -> Record | None:
-    """The object that the stack has assumed gone, if a refusal names one."""
-    for each in leftovers.unfinished(resource):
-        is_other = each.object_id not in ('', resource.resource_id)
-        is_assumed = each.leftover.cause == record.ASSUMED_GONE
-        if is_other and is_assumed and each.object_id in said:
-            return each
+def _leftover_named_in(resource: Resource, message: str) -> Record | None:
+    """Return an object that the stack assumed gone, if a message names it."""
+    for leftover in leftovers.unfinished(resource):
+        is_other = leftover.object_id not in ('', resource.resource_id)
+        is_assumed = leftover.leftover.cause == record.ASSUMED_GONE
+        if is_other and is_assumed and leftover.object_id in message:
+            return leftover
     return None
 
 
-def _is_going(own: Record) -> bool:
-    plan = own.follow_up
-    return bool(plan and plan.goal == record.DELETE and plan.answered_since)
-
-
-def _lead(own: Record) -> str:
-    return (
-        f"{notices.subject(own.leftover)} is in the way. It is the stack's own "
-        f'leftover, assumed gone: {notices.next_step(own)}. Then delete the '
-        'stack again. '
+def _is_being_deleted(leftover: Record) -> bool:
+    """Return whether a follow-up is to delete it, and its service answers."""
+    follow_up = leftover.follow_up
+    return bool(
+        follow_up
+        and follow_up.goal == record.DELETE
+        and follow_up.answered_since
     )
 
 
-def _elsewhere(resource: Any, error: Exception) -> str:
-    """What would stop the rest of the stack's delete, to add to a reason."""
+def _advice_on(leftover: Record) -> str:
+    return (
+        f'{notices.subject(leftover.leftover)} is in the way. It is the '
+        f"stack's own leftover, assumed gone: {notices.next_step(leftover)}. "
+        'Then delete the stack again. '
+    )
+
+
+def _describe_other_blockers(resource: Resource, error: Exception) -> str:
+    """Return a sentence on what blocks the rest of the stack's delete, or ''.
+
+    The user can then clear everything before deleting the stack again.
+    """
     if not features.is_enabled(features.BLOCKERS):
         return ''
-    said = str(error)
-    refused_by = error.blockers if isinstance(error, errors.InUse) else ()
-    if refused_by and all(each.is_own for each in refused_by):
-        return ''  # which will pass
-    held = _survey(resource)
-    counted = {each.id for each in refused_by}
-    more = [b for b, _ in held if b.id not in said and b.id not in counted]
-    return f' Also in the way of this stack: {listed(more)}.' if more else ''
+    message = str(error)
+    known = error.blockers if isinstance(error, errors.InUse) else ()
+    if known and all(blocker.is_own for blocker in known):
+        return ''  # a refusal for the stack's own objects is only temporary
+    known_ids = {blocker.id for blocker in known}
+    others = [
+        blocker
+        for blocker, _ in _cached_survey(resource)
+        if blocker.id not in message and blocker.id not in known_ids
+    ]
+    if not others:
+        return ''
+    return f' Also in the way of this stack: {listed(others)}.'
 
 
-# Heat tries a refused delete six times, and many may be refused at once.
 @cachetools.cached(
     cachetools.TTLCache(maxsize=64, ttl=60),
-    lambda resource: resource.context.request_id,
-    threading.Lock(),
+    key=lambda resource: resource.context.request_id,
+    lock=threading.Lock(),
 )
-def _survey(resource: Any) -> list[survey.Blocked]:
+def _cached_survey(resource: Resource) -> list[survey.Blocked]:
+    """Survey the stack once a minute for each operation, and never raise.
+
+    Heat tries a refused delete six times, and the deletes of many resources
+    may be refused at once.
+    """
     with contextlib.suppress(Exception), action_context.without_retries():
-        return _held_in_the_stack(resource)
+        return _survey_stack(resource)
     return []
 
 
-def _held_in_the_stack(resource: Any) -> list[survey.Blocked]:
-    root = stack.Stack.load(resource.context, resource.stack.root_stack_id())
+def _survey_stack(resource: Resource) -> list[survey.Blocked]:
+    """Return the blockers of all of a stack's resources, during its delete."""
+    root = Stack.load(resource.context, resource.stack.root_stack_id())
     if root.action != root.DELETE:
         return []
     members = [
         survey.StackResource(
-            each.name,
-            each.type(),
-            each.resource_id,
-            ownership.is_kept(each),
+            member.name,
+            member.type(),
+            member.resource_id,
+            ownership.is_kept(member),
         )
-        for each in root.iter_resources(cfg.CONF.max_nested_stack_depth)
-        if each.resource_id
+        for member in root.iter_resources(cfg.CONF.max_nested_stack_depth)
+        if member.resource_id
     ]
+
+    def ignore_failure(kind: Kind, error: Exception) -> None:
+        pass
+
     api = cloud.of(resource)
-    return survey.survey(api, root.tenant_id, members, lambda *failed: None)
-
-
-def _look(find: Callable[[], Iterable[Blocker]], see: str) -> Diagnosis:
-    """Look once, with the caller's rights, and never raise."""
-    try:
-        with action_context.without_retries():
-            return Diagnosis(tuple(find()), see)
-    except Exception as error:
-        LOG.warning('Could not look for blockers: %s', sanitize(error))
-        return Diagnosis(None, see)
+    return survey.survey(api, root.tenant_id, members, ignore_failure)

@@ -1,12 +1,15 @@
-"""Follow-ups for what cannot go by itself, and goes with its parent's delete.
+"""Leaves an object that cannot be deleted alone to the delete of its parent.
 
-The resource completes at once. Only the parent's handler settles the
-follow-up, which stays listed if the operation ends first.
+Examples are an attachment that will not detach, whose parent is its server,
+and the child of a load balancer in ERROR. The object's resource completes at
+once, and a follow-up records the object with its parent's ID. Only the
+parent's delete handler closes that follow-up. If the operation ends first,
+the object stays listed as a leftover.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from heat.engine.resource import Resource
 
 from heat_fixes.follow_ups import record, store
 from heat_fixes.follow_ups.record import Record
@@ -14,36 +17,41 @@ from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import leftovers
 
 
-def leave(resource: Any, kind: Kind | None, parent_id: str) -> None:
-    """Leave a resource's object to a parent, with all that was left to it."""
-    for each in _left_to(resource, resource.resource_id):
-        store.put(each.following(parent_id=parent_id))
+def leave(resource: Resource, kind: Kind | None, parent_id: str) -> None:
+    """Leave a resource's object to a parent's delete.
+
+    Whatever had been left to the object passes to that parent too. ``kind``
+    is the object's, or None for the resource's own kind.
+    """
+    for child in _left_to(resource, resource.resource_id):
+        store.put(child.following(parent_id=parent_id))
     leftovers.record(
         resource,
         record.LEFT_BEHIND,
         resource.resource_id,
         f'It can only go with {parent_id}, whose delete has not come',
-        kind,
-        record.CONFIRM,
+        kind=kind,
+        goal=record.CONFIRM,
         quietly=True,
         parent_id=parent_id,
     )
 
 
-def _left_to(resource: Any, parent_id: str) -> list[Record]:
+def children(resource: Resource, parent_id: str) -> set[str]:
+    """Return the IDs of the objects that the stack has left to a parent."""
+    return {child.object_id for child in _left_to(resource, parent_id)}
+
+
+def settle(parent: Resource) -> None:
+    """Close the follow-ups of the objects that have gone with their parent."""
+    for child in _left_to(parent, parent.resource_id):
+        store.put(child.closed('It has gone with its parent'))
+
+
+def _left_to(resource: Resource, parent_id: str) -> list[Record]:
+    """Return the stack's unclosed leftovers that wait for a parent."""
     return [
-        each
-        for each in leftovers.unfinished(resource)
-        if each.follow_up and each.follow_up.parent_id == parent_id
+        leftover
+        for leftover in leftovers.unfinished(resource)
+        if leftover.follow_up and leftover.follow_up.parent_id == parent_id
     ]
-
-
-def children(resource: Any, parent_id: str) -> set[str]:
-    """The IDs of the objects that have been left to a parent."""
-    return {each.object_id for each in _left_to(resource, parent_id)}
-
-
-def settle(parent: Any) -> None:
-    """Close the follow-ups of all that has gone with a parent's object."""
-    for each in _left_to(parent, parent.resource_id):
-        store.put(each.closed('It has gone with its parent'))

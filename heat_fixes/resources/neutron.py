@@ -1,6 +1,8 @@
-"""Neutron's types.
+"""Neutron's types, and the ``AWS::EC2`` types that use Neutron.
 
-For a delete that is held up, Heat 18 to 27 report only "in use".
+When Neutron refuses a delete, Heat 18 to 27 report only that the object is in
+use. Most types here name what uses the object, and keep a journal of their
+creates.
 """
 
 from __future__ import annotations
@@ -22,98 +24,130 @@ from heat.engine.resources.openstack.neutron import (
     subnet,
     trunk,
 )
+from heat.engine.rsrc_defn import ResourceDefinition
 from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import action_context, errors, features
 from heat_fixes.clients import cloud
 from heat_fixes.clients.recovery import proof, resend
 from heat_fixes.kinds import neutron as kinds
+from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.resources import blockers, ownership, siblings
 from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.text import sanitize
 
+# For how long the lost removal of a router's interface is first given to take
+# effect, before it is sent again.
+_REMOVAL_SETTLE_SECONDS = 2
+
 
 class NamesBlockers(siblings.AwaitsSiblings, journaled.JournaledResource):
-    """Says what is in the way when Neutron refuses a delete."""
+    """Names what is in the way when Neutron refuses a delete."""
 
     @overrides(features.BLOCKERS)
     def handle_delete(self) -> Any:
+        """Delete the object, or raise InUse with the objects that block it."""
         kind = self.creates[0]
         try:
             return super().handle_delete()
         except Exception as error:
             # Neutron 29 forbids the delete of a port that a server has.
-            forbidden = kind is kinds.PORT and isinstance(
+            is_forbidden_port = kind is kinds.PORT and isinstance(
                 error, neutron_errors.Forbidden
             )
             if not (
-                forbidden or self.client_plugin('neutron').is_conflict(error)
+                is_forbidden_port
+                or self.client_plugin('neutron').is_conflict(error)
             ):
                 raise
-            found = blockers.diagnose(self, kind)
-            if forbidden and not found.blockers:
+            diagnosis = blockers.diagnose(self, kind)
+            if is_forbidden_port and not diagnosis.blockers:
                 raise
             raise errors.InUse(
-                f'{found.lead()}. Neutron cannot delete '
+                f'{diagnosis.lead()}. Neutron cannot delete '
                 f'{kind.name} {sanitize(self.resource_id)}. '
-                f'{found.reason()} Neutron said "{sanitize(error)}"',
-                found.blockers or (),
+                f'{diagnosis.reason()} Neutron said "{sanitize(error)}"',
+                diagnosis.blockers or (),
             ) from error
 
     def awaited_change(self, error: Exception) -> str | None:
-        """Templates often leave out an order that Neutron insists on."""
+        """Describe the wait, if this operation is to delete every blocker.
+
+        Templates often leave out a dependency whose order Neutron enforces.
+        """
         if not (
             features.is_enabled(features.DELETE_CLEANUP)
             and isinstance(error, errors.InUse)
             and error.blockers
         ):
             return None
-        going = all(
-            each.is_own
-            and any(
-                ownership.will_be_deleted(self, key)
-                for key in each.goes_with or [each.id]
-            )
-            for each in error.blockers
-        )
+        if not all(map(self._will_be_deleted, error.blockers)):
+            return None
         first = error.blockers[0]
-        return f'for the delete of {first.kind} {first.id}' if going else None
+        return f'for the delete of {first.kind} {first.id}'
+
+    def _will_be_deleted(self, blocker: Blocker) -> bool:
+        """Return whether the current operation is to remove a blocker."""
+        return blocker.is_own and any(
+            ownership.will_be_deleted(self, physical_id)
+            for physical_id in blocker.goes_with or [blocker.id]
+        )
 
 
 class _DeletesRulesWithGroup(Resource):
+    """Deletes a security group together with its rules, or not at all."""
+
     @overrides(features.DELETE_CLEANUP)
     def handle_delete(self) -> None:
-        # Heat 18 to 27 first delete every rule, and so cut off the workload
-        # that keeps the group alive. Neutron removes a group's rules with it,
-        # and the rules of other groups that refer to it.
+        """Delete the group without deleting its rules first.
+
+        Heat 18 to 27 first delete every rule. If the group is then found to
+        be in use, its servers have already lost their traffic. Neutron itself
+        removes a group's rules with the group, and also the rules of other
+        groups that refer to it.
+        """
         if self.resource_id is not None:
             with self.client_plugin('neutron').ignore_not_found:
                 self.client('neutron').delete_security_group(self.resource_id)
 
 
 class Net(NamesBlockers, net.Net):
+    """The plugin's ``OS::Neutron::Net``."""
+
     creates = (kinds.NETWORK,)
 
 
 class ProviderNet(NamesBlockers, provider_net.ProviderNet):
+    """The plugin's ``OS::Neutron::ProviderNet``."""
+
     creates = (kinds.NETWORK,)
 
 
 class VPC(NamesBlockers, vpc.VPC):
+    """The plugin's ``AWS::EC2::VPC``."""
+
     creates = kinds.NETWORK, kinds.ROUTER
 
 
 class Subnet(NamesBlockers, subnet.Subnet):
+    """The plugin's ``OS::Neutron::Subnet``."""
+
     creates = (kinds.SUBNET,)
 
 
 class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
+    """The plugin's ``AWS::EC2::Subnet``."""
+
     creates = (kinds.SUBNET,)
 
     @overrides(features.RESUME)
     def handle_create(self) -> None:
-        """A create that is resumed may have put it on the router already."""
+        """Create the subnet, and add it to its VPC's router.
+
+        Neutron refuses to add a subnet twice. In a resumed create that refusal
+        is ignored, if the engine that died had added the subnet already.
+        """
         try:
             super().handle_create()
         except neutron_errors.BadRequest:
@@ -122,15 +156,20 @@ class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
 
     def _is_on_its_router(self) -> bool:
         client = self.client()
-        found = vpc.VPC.router_for_vpc(client, self.properties[self.VPC_ID])
-        return bool(found) and any(
+        vpc_id = self.properties[self.VPC_ID]
+        vpc_router = vpc.VPC.router_for_vpc(client, vpc_id)
+        if not vpc_router:
+            return False
+        interfaces = client.list_ports(device_id=vpc_router['id'])['ports']
+        return any(
             address['subnet_id'] == self.resource_id
-            for each in client.list_ports(device_id=found['id'])['ports']
-            for address in each['fixed_ips']
+            for interface in interfaces
+            for address in interface['fixed_ips']
         )
 
 
-def _opens(rule: Any) -> list[str]:
+def _traffic_of(rule: dict[str, Any]) -> list[str]:
+    """Return a rule's direction, protocol and ports, in a comparable form."""
     keys = 'direction', 'protocol', 'port_range_min', 'port_range_max'
     return [str(rule.get(key)).lower() for key in keys]
 
@@ -138,25 +177,32 @@ def _opens(rule: Any) -> list[str]:
 class SecurityGroup(
     NamesBlockers, _DeletesRulesWithGroup, security_group.SecurityGroup
 ):
+    """The plugin's ``OS::Neutron::SecurityGroup``."""
+
     creates = (kinds.SECURITY_GROUP,)
 
     @overrides(features.UPDATES)
     def handle_update(
-        self, json_snippet: Any, tmpl_diff: Any, prop_diff: dict[str, Any]
-    ) -> Any:
-        """Leave the rules that belong to ``OS::Neutron::SecurityGroupRule``.
+        self,
+        json_snippet: ResourceDefinition,
+        tmpl_diff: ResourceDefinition.Diff,
+        prop_diff: dict[str, Any],
+    ) -> None:
+        """Update the group, and keep the rules that other resources hold.
 
-        Heat 18 to 27 delete those too when a group's own rules change. One
-        that is like a rule of the group's may be moving there, and still goes.
+        When a group's inline rules change, Heat 18 to 27 also delete the rules
+        of ``OS::Neutron::SecurityGroupRule`` resources. Such a rule is still
+        deleted if it resembles one of the new inline rules, because the update
+        may be moving the rule into the group's own definition.
         """
         client = self.client()
         delete = client.delete_security_group_rule
-        own = [_opens(each) for each in prop_diff.get(self.RULES) or ()]
+        inline = [_traffic_of(r) for r in prop_diff.get(self.RULES) or ()]
 
         def delete_unless_held(rule_id: str) -> None:
             if proof.is_held(self.context, rule_id):
                 rule = cloud.of(self).get(kinds.SECURITY_GROUP_RULE, rule_id)
-                if rule and _opens(rule) not in own:
+                if rule and _traffic_of(rule) not in inline:
                     return
             delete(rule_id)
 
@@ -169,20 +215,28 @@ class SecurityGroup(
 class AwsSecurityGroup(
     NamesBlockers, _DeletesRulesWithGroup, aws_group.SecurityGroup
 ):
+    """The plugin's ``AWS::EC2::SecurityGroup``."""
+
     creates = (kinds.SECURITY_GROUP,)
 
 
 class SecurityGroupRule(
     journaled.JournaledResource, security_group_rule.SecurityGroupRule
 ):
+    """The plugin's ``OS::Neutron::SecurityGroupRule``."""
+
     creates = (kinds.SECURITY_GROUP_RULE,)
 
 
 class Router(NamesBlockers, router.Router):
+    """The plugin's ``OS::Neutron::Router``."""
+
     creates = (kinds.ROUTER,)
 
 
 class _RemovesInterfaceOnce(Resource):
+    """Resends the removal of a router's interface only if it had no effect."""
+
     @overrides(features.DELETE_CLEANUP)
     def handle_delete(self) -> None:
         """Remove a router's interface, and check for it after a lost reply."""
@@ -194,34 +248,42 @@ class _RemovesInterfaceOnce(Resource):
 
         def has_gone() -> bool | None:
             ports = kinds.interface_ports(cloud.of(self), self.resource_id)
-            return None if ports else True
+            return None if ports else True  # None means "no effect yet"
 
-        resend.until_settled(send, has_gone, settle=2)
+        resend.until_settled(send, has_gone, settle=_REMOVAL_SETTLE_SECONDS)
 
 
 class RouterInterface(
     NamesBlockers, _RemovesInterfaceOnce, router.RouterInterface
 ):
+    """The plugin's ``OS::Neutron::RouterInterface``."""
+
     creates = (kinds.ROUTER_INTERFACE,)
 
 
 class Port(NamesBlockers, port.Port):
+    """The plugin's ``OS::Neutron::Port``."""
+
     creates = (kinds.PORT,)
 
 
 class FloatingIP(
     siblings.AwaitsRouter, journaled.JournaledResource, floatingip.FloatingIP
 ):
+    """The plugin's ``OS::Neutron::FloatingIP``."""
+
     creates = (kinds.FLOATING_IP,)
 
 
 class FloatingIPAssociation(
     siblings.AwaitsRouter, floatingip.FloatingIPAssociation
 ):
-    pass
+    """The plugin's ``OS::Neutron::FloatingIPAssociation``."""
 
 
 class Trunk(journaled.JournaledResource, trunk.Trunk):
+    """The plugin's ``OS::Neutron::Trunk``."""
+
     creates = (kinds.TRUNK,)
 
 

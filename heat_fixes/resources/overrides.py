@@ -31,7 +31,9 @@ class Override:
         """Put a method that follows the feature's switch in the class."""
 
         @functools.wraps(self.method)
-        def switched(resource: Resource, *args: Any, **kwargs: Any) -> Any:
+        def switched(
+            resource: Resource, *args: object, **kwargs: object
+        ) -> object:
             if self.feature is None or features.is_enabled(self.feature):
                 return self.method(resource, *args, **kwargs)
             return getattr(super(owner, resource), name)(*args, **kwargs)
@@ -80,6 +82,7 @@ def mismatches(replacement: type[Resource]) -> Iterator[str]:
 def _takes_the_arguments(
     ours: Callable[..., Any], theirs: Callable[..., Any]
 ) -> bool:
+    """Return whether our method takes all the arguments of Heat's."""
     arguments = [
         parameter.name
         for parameter in inspect.signature(theirs).parameters.values()

@@ -18,6 +18,7 @@ UNCHANGED = 'unchanged'
 _PAUSE_SECONDS, _REFUSAL_SECONDS = 2, 120
 # An accepted request is given this long, as libvirt gives a guest 160 seconds.
 _WORK_SECONDS = 180
+# The task fails once so many accepted requests have had no effect.
 _MOST_ACCEPTED = 2
 
 
@@ -62,12 +63,12 @@ class Reconciler:
 
     def poll(self) -> bool:
         """Take a step if one is due, and return whether the change is done."""
-        if self._interval.resting:
+        if self._interval.is_paused:
             return False
         if self._started is None:
             self._started = self.now()
         self._timers_used = set()
-        with self._interval.looking():
+        with self._interval.polling():
             reason = self.step()
         self._timers = {key: self._timers[key] for key in self._timers_used}
         # A reason that lasts for only one poll is not worth an event.

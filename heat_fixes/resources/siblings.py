@@ -6,6 +6,7 @@ from heat_fixes import action_context, features, waits
 from heat_fixes.resources import ownership
 from heat_fixes.resources.base import PluginResource, Retry
 
+# The pause between the tries of a refused action.
 _PAUSE_SECONDS = 4
 # A stack that looks idle for less than this may only be between two resources,
 # with the next one's message still in the queue.

@@ -1,13 +1,17 @@
-"""Deletes the image or backup of a stack's snapshot that has not finished.
+"""Deletes the image or backup of a stack snapshot that has not finished.
 
-Heat 18 to 27 give a snapshot the IDs of its copies only as it finishes. Until
-then each is only in its resource's data, and goes unrecorded with that.
+A stack snapshot makes a "copy" of each resource: an image of a server, or a
+backup of a volume. Heat 18 to 27 store the IDs of the copies in the snapshot
+only when it finishes. Until then each ID is only in its resource's data, so a
+delete of the stack loses the ID and leaks the copy.
 """
 
 from __future__ import annotations
 
 import contextlib
 from typing import Any
+
+from heat.engine.resource import Resource
 
 from heat_fixes import action_context, features, resource_data
 from heat_fixes.clients import cloud
@@ -19,28 +23,39 @@ from heat_fixes.resources.base import PluginResource
 from heat_fixes.resources.overrides import overrides
 from heat_fixes.waits import Task
 
-# By the key under which Heat has the last copy in a resource's data.
+# The kinds of copy, by the key of the resource data in which Heat stores the
+# ID of a resource's latest copy.
 KINDS = {'snapshot_image_id': glance.IMAGE, 'backup_id': cinder.BACKUP}
 
 
-def why_kept(rsrc: Any) -> str:
-    """Why the copies of a resource outlive its stack, or '' if they do not.
+def why_kept(resource: Resource) -> str:
+    """Return why a resource's copies outlive its stack, or '' if they do not.
 
-    Heat makes no last copy of a failed resource whose policy is Snapshot, so
-    an earlier copy may be all that remains of its data.
+    Heat makes no final copy of a failed resource whose deletion policy is
+    Snapshot, so an earlier copy may be all that remains of its data.
     """
-    return {
-        rsrc.t.RETAIN: 'Its resource is retained',
-        rsrc.t.SNAPSHOT: 'The deletion policy of its resource is Snapshot',
-    }.get(rsrc.t.deletion_policy(), '')
+    policy = resource.t.deletion_policy()
+    if policy == resource.t.RETAIN:
+        return 'Its resource is retained'
+    if policy == resource.t.SNAPSHOT:
+        return 'The deletion policy of its resource is Snapshot'
+    return ''
 
 
 class StackSnapshotMixin(PluginResource):
+    """Deletes or records an unfinished snapshot's copy with its resource."""
+
+    # Whether the resource's last action before its delete was a snapshot.
     _was_being_copied = False
-    _unfinished_copies: dict[str, str] = {}  # which go with this delete
+    # The IDs of the copies that the current delete is to remove, by key.
+    _unfinished_copies: dict[str, str] = {}
 
     @overrides(features.DELETE_CLEANUP)
-    def handle_snapshot(self) -> Any:
+    def handle_snapshot(self) -> str:
+        """Ask for a copy, with a flag stored until the service has replied.
+
+        If the engine dies meanwhile, the flag shows that a copy may exist.
+        """
         self._record_lost_copy()
         self.data_set(resource_data.COPYING, 'true')
         try:
@@ -48,78 +63,99 @@ class StackSnapshotMixin(PluginResource):
         finally:
             resource_data.clear(self, resource_data.COPYING)
 
-    def _record_lost_copy(self) -> None:
-        if resource_data.COPYING in self.data():
-            why = 'The engine died as it asked for an image or a backup of it'
-            leftovers.record(self, record.POSSIBLY_LEFT, '', why)
-
     @overrides(features.DELETE_CLEANUP)
-    def handle_delete_snapshot(self, snapshot: Any) -> Any:
-        """So that the resource names only a copy that is yet to be deleted."""
+    def handle_delete_snapshot(self, snapshot: dict[str, Any]) -> str | None:
+        """Delete a snapshot's copy, and drop its ID from the resource's data.
+
+        The data then names only a copy that is yet to be deleted.
+        """
         deleting = super().handle_delete_snapshot(snapshot)
-        for key, copy_id in self._copies().items():
+        for key, copy_id in self._latest_copies().items():
             if snapshot['resource_data'].get(key) == copy_id:
                 self.data_delete(key)
         return deleting
 
-    def _copies(self) -> dict[str, str]:
-        return {key: self.data()[key] for key in KINDS.keys() & self.data()}
-
     @overrides()
     def delete(self) -> Task:
+        """Record the unfinished copies that are to be kept, then delete."""
         self._record_lost_copy()
-        # An older copy may be one that an abandon has kept.
+        # After any other action, the copy in the resource's data may be an
+        # older one that an abandon has kept.
         self._was_being_copied = (
             self.action == self.SNAPSHOT
             and features.is_enabled(features.DELETE_CLEANUP)
         )
-        if (why := why_kept(self)) and self.status != self.COMPLETE:
-            for key, copy_id in self._going_with_stack().items():
+        why = why_kept(self)
+        if why and self.status != self.COMPLETE:
+            for key, copy_id in self._copies_of_deleted_stack().items():
                 leftovers.record(
                     self, record.LEFT_BEHIND, copy_id, why, KINDS[key]
                 )
         yield from super().delete()
 
-    def _going_with_stack(self) -> dict[str, str]:
-        if not self._was_being_copied or self.abandon_in_progress:
-            return {}
-        self._data = None  # the snapshot's worker may have written since
-        root = leftovers.root_of(self.stack)
-        return self._copies() if root.action == root.DELETE else {}
-
     def before_action(self, action: str) -> None:
-        """Record each unfinished copy that is to go with the resource."""
-        takes_copies = action == self.DELETE and not why_kept(self)
-        self._unfinished_copies = (
-            self._going_with_stack() if takes_copies else {}
-        )
+        """Store a follow-up for each copy that is to go with the resource.
+
+        The follow-up deletes the copy later, if ``after_action`` cannot.
+        """
+        if action == self.DELETE and not why_kept(self):
+            self._unfinished_copies = self._copies_of_deleted_stack()
+        else:
+            self._unfinished_copies = {}
         for key, copy_id in self._unfinished_copies.items():
             leftovers.record(
                 self,
                 record.LEFT_BEHIND,
                 copy_id,
                 'It is of a snapshot that had not finished',
-                KINDS[key],
-                record.DELETE,
-                store.new_id(copy_id),
+                kind=KINDS[key],
+                goal=record.DELETE,
+                record_id=store.new_id(copy_id),
                 quietly=True,
                 is_copy=True,
             )
         super().before_action(action)
 
     def after_action(self, action: str) -> Task:
-        """Delete those copies, last, as Cinder keeps a backup being made."""
+        """Delete the unfinished copies, and close their follow-ups.
+
+        This comes last because Cinder does not delete a backup that is still
+        being made.
+        """
         yield from super().after_action(action)
         for key, copy_id in self._unfinished_copies.items():
-            left = store.get(store.new_id(copy_id))
-            if left and self._delete_copy(key, copy_id):
-                store.put(left.closed('It has gone'))
+            leftover = store.get(store.new_id(copy_id))
+            if leftover and self._delete_copy(key, copy_id):
+                store.put(leftover.closed('It has gone'))
+
+    def _record_lost_copy(self) -> None:
+        """Record that a copy may exist, if its request was never answered."""
+        if resource_data.COPYING in self.data():
+            why = 'The engine died as it asked for an image or a backup of it'
+            leftovers.record(self, record.POSSIBLY_LEFT, '', why)
+
+    def _latest_copies(self) -> dict[str, str]:
+        """Return the IDs of the copies in the resource's data, by key."""
+        return {key: self.data()[key] for key in KINDS.keys() & self.data()}
+
+    def _copies_of_deleted_stack(self) -> dict[str, str]:
+        """Return the latest copies, if the stack's delete follows a snapshot.
+
+        An abandon keeps the copies. So does an update that deletes only this
+        resource, since the snapshot is still there.
+        """
+        if not self._was_being_copied or self.abandon_in_progress:
+            return {}
+        self._data = None  # the snapshot's worker may have written since
+        root = leftovers.root_of(self.stack)
+        return self._latest_copies() if root.action == root.DELETE else {}
 
     def _delete_copy(self, key: str, copy_id: str) -> bool:
+        """Send one DELETE, and return whether it succeeded or got a 404."""
         with (
             contextlib.suppress(*proof.SEARCH_ERRORS),
             action_context.without_retries(),
         ):
-            reply = cloud.of(self).request('DELETE', KINDS[key], copy_id)
-            return reply.ok or reply.status_code == 404
+            response = cloud.of(self).request('DELETE', KINDS[key], copy_id)
+            return response.ok or response.status_code == 404
         return False

@@ -1,1 +1,13 @@
-"""Volumes and their attachments."""
+"""Volumes and their attachments.
+
+``volume`` and ``attachment`` have the resource types. The types leave their
+calls to three reconcilers, in ``attach``, ``detach`` and ``delete``, whose
+base class is in ``volume_reconciler``. ``update`` detaches and reattaches a
+volume for an update, and ``left_to_server`` deals with a volume that will not
+detach during a delete.
+
+Both services record an attachment. Nova's record is called a mapping here,
+after Nova's block device mapping. Cinder "lists" a finished attachment in the
+volume, and shows an unfinished one, a reservation, only in its attachments
+API.
+"""

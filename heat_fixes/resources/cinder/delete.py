@@ -1,7 +1,8 @@
-"""One volume's delete.
+"""Deletes a volume, once it is free and has been backed up if that is due.
 
-Heat 18 to 27 fail on any status that would have passed, give no cause for a
-refusal, and wait for good if a busy back end hands the volume back.
+Heat 18 to 27 fail on a status that is only temporary, and give no cause for a
+refusal. They also wait until the stack's timeout if a busy storage back end
+puts the volume back to ``available``.
 """
 
 from __future__ import annotations
@@ -14,39 +15,51 @@ from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Outcome
 from heat_fixes.kinds import cinder
 from heat_fixes.resources import blockers, reconciler
-from heat_fixes.resources.cinder import volume_reconciler
+from heat_fixes.resources.cinder.volume_reconciler import (
+    BUSY_STATUSES,
+    VolumeReconciler,
+)
 from heat_fixes.text import command
 
+# How many deletes Cinder may accept and then undo, before the task fails.
 _ATTEMPTS = 3
+# The pause between the volume's return and the next of those deletes.
+_BUSY_PAUSE_SECONDS = 3
+# For how long a volume may stay attached with no server that is to be deleted.
 # Cinder hears of a server's delete a little after Nova has finished it.
 _RELEASE_SECONDS = 25
 
 
-class VolumeDelete(volume_reconciler.VolumeReconciler):
-    """``going`` says whether the stack is yet to delete all of some servers.
+class VolumeDelete(VolumeReconciler):
+    """Deletes one volume.
 
-    ``back_up`` is polled, once the volume is free, until it returns True.
+    :param deletion_pending: is given the IDs of the volume's servers, and
+        returns whether the stack is yet to delete them all. While that is so,
+        the delete waits for them.
+    :param back_up: makes the volume's final backup. Once the volume is free,
+        this is called at each poll until it returns True.
     """
 
     def __init__(
         self,
         api: volumes.VolumeApi,
         volume_id: str,
-        going: Callable[[Collection[str]], bool] = lambda servers: False,
+        deletion_pending: Callable[[Collection[str]], bool] = lambda _: False,
         back_up: Callable[[], bool] | None = None,
     ) -> None:
         super().__init__(api, volume_id)
         self.task = f'delete volume {volume_id}'
-        self._going = going
-        self._back_up = back_up
+        self._deletion_pending = deletion_pending
+        self._back_up = back_up  # None once no backup is due
 
     def step(self) -> str | None:
+        """Read the volume, and ask for its delete if nothing is in the way."""
         volume = self.api.volume(self.volume_id)
         status = volume.status
         if status == volumes.GONE:
             return None
         if status == volumes.UNREADABLE:
-            return self._delete_blind()
+            return self._delete_unreadable()
         if status == 'error_deleting':
             raise exception.ResourceInError(
                 resource_status=status,
@@ -61,14 +74,42 @@ class VolumeDelete(volume_reconciler.VolumeReconciler):
                 'visible to you.',
                 "have an administrator reset the volume's state",
             )
-        # Cinder does delete a volume that was never scheduled.
-        unscheduled = status == 'creating' and not self.history.sent
-        if status in volume_reconciler.BUSY_STATUSES and not unscheduled:
+        # Cinder does delete a volume that is "creating" but was never
+        # scheduled, so one request is worth sending in that status.
+        may_be_unscheduled = status == 'creating' and not self.history.sent
+        if status in BUSY_STATUSES and not may_be_unscheduled:
             return f'the volume is {status}'
         if self._back_up:
             if not self._back_up():
                 return 'it is being backed up'
             self._back_up = None
+        return self._wait_for_storage(status) or self._send_unless_refused()
+
+    def _delete_unreadable(self) -> str | None:
+        """Delete a volume that cannot be read, since the DELETE may work.
+
+        A volume whose backup is still due is never deleted. The session has
+        assumed that volume gone, so it becomes a leftover.
+        """
+        if self.history.ended(Outcome.ACCEPTED) or self._back_up:
+            return None
+        return self._send_unless_refused()
+
+    def _send_unless_refused(self) -> str | None:
+        """Ask for the delete, unless the last refusal is a reason to wait."""
+        if reason := self._wait_for_snapshots() or self.backoff():
+            return reason
+        answer = self.api.delete(self.volume_id)
+        if answer.outcome in (Outcome.NOT_FOUND, Outcome.GIVEN_UP):
+            return None
+        self.note(answer)
+        return answer.detail or 'the volume is deleting'
+
+    def _wait_for_storage(self, status: str) -> str | None:
+        """Return a reason to pause, if Cinder has undone an accepted delete.
+
+        Raise Blocked once that has happened too often.
+        """
         if self.history.accepted >= _ATTEMPTS:
             raise self.failure(
                 f'Cinder accepted the delete {_ATTEMPTS} times, and each time '
@@ -76,51 +117,44 @@ class VolumeDelete(volume_reconciler.VolumeReconciler):
                 'try again later, or ask an administrator',
             )
         if self.history.ended(Outcome.ACCEPTED) and not self.has_persisted(
-            reconciler.UNCHANGED, 3
+            reconciler.UNCHANGED, _BUSY_PAUSE_SECONDS
         ):
             return 'its storage is busy'
-        return self._wait_for_snapshots() or self.backoff() or self._send()
-
-    def _send(self) -> str | None:
-        answer = self.api.delete(self.volume_id)
-        if answer.outcome in (Outcome.NOT_FOUND, Outcome.GIVEN_UP):
-            return None
-        self.note(answer)
-        return answer.detail or 'the volume is deleting'
-
-    def _delete_blind(self) -> str | None:
-        """No read succeeds, but Cinder may yet answer the DELETE."""
-        if self.history.ended(Outcome.ACCEPTED):
-            return None
-        if self._back_up:
-            return None  # never deleted without its backup
-        return self._wait_for_snapshots() or self.backoff() or self._send()
+        return None
 
     def _wait_for_servers(self, volume: volumes.Volume) -> str:
+        """Return why an attached volume may come free, or raise Blocked."""
         if volume.status == 'reserved':
-            held = self.api.reservations(self.volume_id)
-            volume = volume._replace(attachments=held)
-        if volume.attachments and self._going(volume.attachments):
+            reservations = self.api.reservations(self.volume_id)
+            volume = volume._replace(attachments=reservations)
+        if volume.attachments and self._deletion_pending(volume.attachments):
             return 'it is attached to a server of the stack that is yet to go'
         if self.has_persisted('in use', _RELEASE_SECONDS):
             server = next(iter(volume.attachments), 'its server')
+            servers = self.describe_servers(volume)
             raise self.failure(
-                f'Volume in use ({volume.status}). {self.servers(volume)}',
+                f'Volume in use ({volume.status}). {servers}',
                 f'detach it from {server} first',
             )
         return f'the volume is {volume.status}'
 
     def _is_abandoned(self) -> bool:
-        if not self.has_persisted('changing hands'):
+        """Return whether no server is left to finish an attach or a detach."""
+        if not self.has_persisted('attaching or detaching'):
             return False
-        held = self.api.reservations(self.volume_id)
-        states = {self.api.server(server_id).state for server_id in held}
-        return states <= {volumes.GONE} and self.has_persisted(
+        server_ids = self.api.reservations(self.volume_id)
+        states = {self.api.server(server_id).state for server_id in server_ids}
+        have_all_gone = states <= {volumes.GONE}
+        return have_all_gone and self.has_persisted(
             'abandoned', _RELEASE_SECONDS
         )
 
     def _wait_for_snapshots(self) -> str | None:
-        """Cinder gives one and the same 400 for every obstacle."""
+        """Return a reason to wait after a 400, if snapshots are being deleted.
+
+        Raise Blocked if any snapshot is not being deleted. Cinder gives the
+        same 400 for every obstacle, so the snapshots have to be listed.
+        """
         if not self.history.ended(Outcome.INVALID):
             return None
         try:
@@ -128,13 +162,13 @@ class VolumeDelete(volume_reconciler.VolumeReconciler):
         except Exception:  # Cinder's own refusal is reported instead
             return None
         lasting = [
-            cinder.snapshot_blocker(vars(each))
-            for each in snapshots
-            if each.status != 'deleting'
+            cinder.snapshot_blocker(vars(snapshot))
+            for snapshot in snapshots
+            if snapshot.status != 'deleting'
         ]
         if lasting:
             words = 'volume', 'snapshot', 'list', '--volume', self.volume_id
-            held = blockers.explain(lambda: lasting, command(*words))
-            run = f'run "{lasting[0].next_step}"'
-            raise self.failure(f'it has snapshots. {held}', run)
+            held_by = blockers.explain(lambda: lasting, command(*words))
+            next_step = f'run "{lasting[0].next_step}"'
+            raise self.failure(f'it has snapshots. {held_by}', next_step)
         return 'its snapshots are being deleted' if snapshots else None

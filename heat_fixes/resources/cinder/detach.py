@@ -1,8 +1,9 @@
-"""One detach: look, then act.
+"""Detaches a volume from a server, with at most one request in flight.
 
-Nova's detach is not idempotent. Heat 18 to 27 send it without looking, send it
-again after a reset, take any 400 for success and never notice a guest that
-refuses. An older form is https://bugs.launchpad.net/bugs/1311533.
+Nova's detach is not idempotent. Heat 18 to 27 send it without reading the
+volume first, send it again after a connection reset, take any 400 for success,
+and never notice that a guest has refused. An older form of the fault is
+https://bugs.launchpad.net/bugs/1311533.
 """
 
 from __future__ import annotations
@@ -16,37 +17,56 @@ from heat_fixes import action_context, opts
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.clients.recovery import resend
-from heat_fixes.resources.cinder import volume_reconciler
+from heat_fixes.resources.cinder.volume_reconciler import (
+    BUSY_STATUSES,
+    STUCK_SECONDS,
+    VolumeReconciler,
+)
 from heat_fixes.text import command
 
 
 class State(enum.Enum):
-    DETACHED = enum.auto()
-    ATTACHED = enum.auto()  # and Nova can be asked to detach
-    BUSY = enum.auto()
-    BROKEN = enum.auto()
+    """The state of one attachment, as Nova and Cinder together show it."""
+
+    DETACHED = enum.auto()  # neither service has the attachment
+    ATTACHED = enum.auto()  # Nova can be asked to detach
+    BUSY = enum.auto()  # the volume's status will change by itself
+    BROKEN = enum.auto()  # the volume's status lets Nova do nothing
     ONLY_IN_CINDER = enum.auto()
     ONLY_IN_NOVA = enum.auto()
 
 
-def decide(status: str, listed: bool, mapped: bool, shelved: bool) -> State:
-    """From the volume's status, and which services have the attachment."""
-    if not mapped:
-        return State.ONLY_IN_CINDER if listed else State.DETACHED
-    # A shelved server's volumes stay reserved, and unlisted.
+def decide(
+    status: str, is_listed: bool, is_mapped: bool, is_shelved: bool
+) -> State:
+    """Return an attachment's state.
+
+    :param status: the volume's status in Cinder.
+    :param is_listed: whether Cinder has the attachment.
+    :param is_mapped: whether Nova has the attachment.
+    :param is_shelved: whether the server is shelved. Such a server's volumes
+        stay reserved, and Cinder does not list their attachments.
+    """
+    if not is_mapped:
+        return State.ONLY_IN_CINDER if is_listed else State.DETACHED
     if (
-        shelved
+        is_shelved
         or status == volumes.UNREADABLE
-        or (listed and status == 'in-use')
+        or (is_listed and status == 'in-use')
     ):
         return State.ATTACHED
-    if status in volume_reconciler.BUSY_STATUSES:
+    if status in BUSY_STATUSES:
         return State.BUSY
-    return State.BROKEN if listed else State.ONLY_IN_NOVA
+    return State.BROKEN if is_listed else State.ONLY_IN_NOVA
 
 
-class Detach(volume_reconciler.VolumeReconciler):
-    """``may_come_back`` says that the volume may soon be attached again."""
+class Detach(VolumeReconciler):
+    """Detaches one volume from one server, until both services agree.
+
+    :param may_come_back: whether the volume may soon be attached again. If so,
+        the detach does not complete while a lost request may still arrive,
+        because that request would undo the new attach.
+    """
 
     def __init__(
         self,
@@ -58,13 +78,14 @@ class Detach(volume_reconciler.VolumeReconciler):
         super().__init__(api, volume_id)
         self.server_id = server_id
         self.task = f'detach volume {volume_id} from server {server_id}'
-        self._volume = volumes.Volume('')
+        self._volume = volumes.Volume('')  # as Cinder last showed it
         # Until then a request that was lost, and sent again, may still arrive.
         self._late_until = -math.inf
         self._may_come_back = may_come_back
 
     def step(self) -> str | None:
-        state = self._look()
+        """Read the attachment, and ask for a detach if none is under way."""
+        state = self._observe()
         status = self._volume.status
         if state is State.DETACHED:
             if self._may_come_back and self.now() < self._late_until:
@@ -72,14 +93,14 @@ class Detach(volume_reconciler.VolumeReconciler):
             return None
         if state is State.ATTACHED:
             return (
-                self._in_flight()
+                self._wait_for_last_request()
                 or self.backoff(self.server_id)
-                or self._unseen_detach()
+                or self._wait_for_hidden_detach()
                 or self._send()
             )
         if state is State.BUSY:
             if status == 'detaching':
-                self._follow_our_detach()
+                self._check_detach_in_progress()
             return f'the volume is {status}'
         if state is State.BROKEN:
             raise exception.ResourceUnknownStatus(
@@ -90,7 +111,7 @@ class Detach(volume_reconciler.VolumeReconciler):
             )
         if state is State.ONLY_IN_CINDER:
             return self._remove_orphan()
-        if self.has_persisted('only in Nova', volume_reconciler.STUCK_SECONDS):
+        if self.has_persisted('only in Nova', STUCK_SECONDS):
             raise self.failure(
                 f'Nova still lists the attachment, but in Cinder the volume '
                 f'is {status}.',
@@ -99,52 +120,56 @@ class Detach(volume_reconciler.VolumeReconciler):
         return 'Nova still lists the attachment'
 
     def advice(self) -> str:
+        """Return the user's next step after a lasting refusal."""
         if 'root device' in self.history.last.detail:
             return 'delete the server, with which alone it goes'
         return f'see {command("server", "show", self.server_id)}'
 
-    def _look(self) -> State:
-        # Once Cinder has let go of an accepted detach, only Nova is awaited.
-        let_go = self._volume.status == 'available' and self.history.accepted
-        if not let_go:
+    def _observe(self) -> State:
+        """Read as little as is needed, and return the attachment's state."""
+        # Once Cinder has finished an accepted detach, only Nova is read.
+        is_finished_in_cinder = (
+            self._volume.status == 'available' and self.history.accepted
+        )
+        if not is_finished_in_cinder:
             self._volume = self.api.volume(self.volume_id)
         status = self._volume.status
-        listed = self.server_id in self._volume.attachments
-        # While Cinder lists it, only an orphan makes Nova worth asking.
-        doubt = self.history.ended(Outcome.NOT_FOUND) or status.startswith(
-            'error'
-        )
-        if listed and not doubt and not self.has_persisted('listed'):
-            return decide(status, listed, mapped=True, shelved=False)
+        is_listed = self.server_id in self._volume.attachments
+        # While Cinder lists the attachment, Nova almost always has it too.
+        # Nova is asked only after a sign that it may not, or after some time.
+        got_404 = self.history.ended(Outcome.NOT_FOUND)
+        may_be_orphan = got_404 or status.startswith('error')
+        if is_listed and not (may_be_orphan or self.has_persisted('listed')):
+            return decide(status, is_listed, is_mapped=True, is_shelved=False)
 
-        mapped = self.api.is_mapped(self.server_id, self.volume_id)
-        if mapped is None:
-            nothing_known = (
-                status == volumes.UNREADABLE and not self.history.sent
-            )
-            mapped = listed or nothing_known
-        if not mapped and not listed and status in ('reserved', 'attaching'):
-            held = self.api.reservations(self.volume_id)
-            self._volume = self._volume._replace(attachments=held)
-            listed = self.server_id in held
-        shelved = (
-            mapped
-            and not listed
+        is_mapped = self.api.is_mapped(self.server_id, self.volume_id)
+        if is_mapped is None:  # Nova's replies are unreadable
+            # The detach is sent once even if neither service can be read.
+            is_unknown = status == volumes.UNREADABLE and not self.history.sent
+            is_mapped = is_listed or is_unknown
+        is_in_neither = not (is_mapped or is_listed)
+        if is_in_neither and status in ('reserved', 'attaching'):
+            reservations = self.api.reservations(self.volume_id)
+            self._volume = self._volume._replace(attachments=reservations)
+            is_listed = self.server_id in reservations
+        is_shelved = (
+            is_mapped
+            and not is_listed
             and status in ('reserved', 'in-use')
             and self.api.server(self.server_id).state == 'shelved_offloaded'
         )
-        return decide(status, listed, mapped, shelved)
+        return decide(status, is_listed, is_mapped, is_shelved)
 
-    def _follow_our_detach(self) -> None:
-        if self.history.ended(Outcome.UNKNOWN):  # so it did arrive
+    def _check_detach_in_progress(self) -> None:
+        """Raise if Nova gave our detach up and left the volume detaching."""
+        if self.history.ended(Outcome.UNKNOWN):
+            # The volume's status shows that the request did arrive.
             self.note(Answer(Outcome.ACCEPTED))
         request_id = self.history.last.request_id
         if (
             request_id
             and len(self._volume.attachments) == 1
-            and self.has_persisted(
-                'detaching', volume_reconciler.STUCK_SECONDS
-            )
+            and self.has_persisted('detaching', STUCK_SECONDS)
             and self.api.detach_result(self.server_id, request_id) == 'Error'
             and self.has_persisted('abandoned')
         ):
@@ -153,27 +178,33 @@ class Detach(volume_reconciler.VolumeReconciler):
                 "have an administrator reset the volume's state to in-use",
             )
 
-    def _unseen_detach(self) -> str | None:
-        """Another server's delete puts a shared volume back to in-use."""
+    def _wait_for_hidden_detach(self) -> str | None:
+        """Return a reason to wait, if Nova has a detach that Cinder hides.
+
+        The delete of any server of a multi-attach volume sets the volume's
+        status back to in-use, even during a detach from another server.
+        """
         if self._volume.multiattach and self.api.is_detaching(self.server_id):
             return 'an earlier detach from this server has not ended'
         return None
 
-    def _in_flight(self) -> str | None:
-        """With the volume attached still, may our last detach be at work?"""
+    def _wait_for_last_request(self) -> str | None:
+        """Return why the last request may still work, or None if it cannot.
+
+        This is called while the volume is still attached. Raise Blocked once
+        the guest has refused ``detach_attempts`` requests.
+        """
         if not self.history.ended(Outcome.ACCEPTED, Outcome.UNKNOWN):
             return None
-        # The volume's status is shared by all its servers, so only Nova's
-        # record of the request can prove a rollback at once.
-        request_id = self.history.last.request_id
-        result = request_id and self.api.detach_result(
-            self.server_id, request_id
-        )
+        # All of a volume's servers share its status. Only Nova's record of
+        # the request can therefore prove at once that the detach has failed.
+        result = ''
+        if request_id := self.history.last.request_id:
+            result = self.api.detach_result(self.server_id, request_id)
         if result != 'Error':
-            blind = self._volume.status == volumes.UNREADABLE
-            if result == 'Running' or (
-                blind and self.history.ended(Outcome.ACCEPTED)
-            ):
+            is_unreadable = self._volume.status == volumes.UNREADABLE
+            was_accepted = self.history.ended(Outcome.ACCEPTED)
+            if result == 'Running' or (is_unreadable and was_accepted):
                 return 'the guest has not let go'
             if reason := self.resend_delay(resend.SETTLE_SECONDS):
                 return reason
@@ -186,18 +217,24 @@ class Detach(volume_reconciler.VolumeReconciler):
         return None
 
     def _send(self) -> str | None:
+        """Ask Nova for the detach, and return what is then waited for."""
         if self.history.ended(Outcome.UNKNOWN):
             self._late_until = (
                 self.history.last_at + action_context.LATE_SECONDS
             )
         answer = self.api.detach(self.server_id, self.volume_id)
         if answer.outcome is Outcome.GIVEN_UP:
-            return None
+            return None  # the session has assumed the attachment gone
         self.note(answer)
         return answer.detail or 'the volume is detaching'
 
-    def _remove_orphan(self) -> str | None:
-        """Nova denies the attachment, as when its server is deleted."""
+    def _remove_orphan(self) -> str:
+        """Delete an attachment that only Cinder has, if that state lasts.
+
+        Such an orphan can remain after its server's delete. A 404 from Nova
+        may also mean that the server is another project's, so the attachment
+        is deleted only if the server is visible or is proved deleted.
+        """
         if self.has_persisted('only in Cinder'):
             attachment = self._volume.attachments[self.server_id]
             server = self.api.server(self.server_id)
@@ -212,16 +249,17 @@ class Detach(volume_reconciler.VolumeReconciler):
                     f'attachment {attachment.id}.',
                     'have its owner or an administrator detach it',
                 )
-            answer = self.api.delete_attachment(attachment.id)
-            if answer.outcome in (Outcome.CONFLICT, Outcome.INVALID) or (
-                self.has_persisted(
-                    'only in Cinder', volume_reconciler.STUCK_SECONDS
-                )
-            ):
-                raise self.failure(
-                    f'only Cinder knows of it ({answer.detail}).',
-                    f'have an administrator delete attachment {attachment.id}',
-                )
-            if answer.outcome is Outcome.FAILED:
-                raise self.failure(answer.detail)
+            self._delete_in_cinder(attachment)
         return 'Cinder still lists the attachment'
+
+    def _delete_in_cinder(self, attachment: volumes.Attachment) -> None:
+        """Ask Cinder to delete an orphan, and raise if the orphan stays."""
+        answer = self.api.delete_attachment(attachment.id)
+        is_refused = answer.outcome in (Outcome.CONFLICT, Outcome.INVALID)
+        if is_refused or self.has_persisted('only in Cinder', STUCK_SECONDS):
+            raise self.failure(
+                f'only Cinder knows of it ({answer.detail}).',
+                f'have an administrator delete attachment {attachment.id}',
+            )
+        if answer.outcome is Outcome.FAILED:
+            raise self.failure(answer.detail)

@@ -1,126 +1,154 @@
-"""``OS::Cinder::Volume`` and ``AWS::EC2::Volume``."""
+"""The types ``OS::Cinder::Volume`` and ``AWS::EC2::Volume``."""
+
+from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
+from heat.engine.clients.progress import VolumeDeleteProgress
 from heat.engine.resources.aws.ec2 import volume as aws_volume
 from heat.engine.resources.openstack.cinder import volume as cinder_volume
 
 from heat_fixes import action_context, clock, resource_data
 from heat_fixes.clients import volumes
-from heat_fixes.clients.recovery import journal
+from heat_fixes.clients.recovery.journal import Entry
 from heat_fixes.kinds import cinder, markers
 from heat_fixes.kinds.kind import ApiObject, Kind
 from heat_fixes.resources import (
     final_snapshot,
     ownership,
-    poll_interval,
     reconciler,
     stack_snapshots,
 )
-from heat_fixes.resources.cinder import (
-    left_to_server,
-    update,
-    volume_reconciler,
-)
+from heat_fixes.resources.cinder import left_to_server, update
 from heat_fixes.resources.cinder.delete import VolumeDelete
+from heat_fixes.resources.cinder.volume_reconciler import BUSY_STATUSES
+from heat_fixes.resources.poll_interval import PollInterval
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.waits import Task
 
 
 class VolumeMixin(journaled.JournaledResource):
+    """The create and the delete of both volume types.
+
+    ``delete.py`` lists the faults of Heat's own delete.
+    """
+
     creates = cinder.VOLUME, cinder.RESTORED_VOLUME
 
+    # Heat's first poll follows the create request at once, and is skipped.
     _skip_poll = False
 
     def handle_create(self) -> str:
-        with self._pace.looking():
+        """Ask for the volume, and note how long Cinder takes to answer."""
+        with self._poll_interval.polling():
             volume_id = super().handle_create()
         self._skip_poll = True
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
-        if self._skip_poll:  # Heat's first poll follows the request at once
+        """Poll the volume, less often if Cinder is slow, and report a wait."""
+        if self._skip_poll:
             self._skip_poll = False
             return False
-        if self._pace.resting:
+        if self._poll_interval.is_paused:
             return False
-        with self._pace.looking():
-            made = super().check_create_complete(volume_id)
-        if not made:
+        with self._poll_interval.polling():
+            is_complete = super().check_create_complete(volume_id)
+        if not is_complete:
             action_context.current().report_wait(
                 f'Cinder is making volume {volume_id}'
             )
-        return made
+        return is_complete
 
     def handle_delete(self) -> list[VolumeDelete]:
-        return self._deletes(None)
+        """Return the delete that is to be polled, if there is a volume."""
+        return self._deletes(back_up=None)
 
     def handle_snapshot_delete(
         self, state: tuple[str, str]
     ) -> list[VolumeDelete]:
+        """Return a delete that first makes a backup, if Heat would."""
         progress = super().handle_snapshot_delete(state)
-        back_up = functools.partial(self._back_up, progress)
-        return self._deletes(None if progress.backup['complete'] else back_up)
+        if progress.backup['complete']:
+            return self._deletes(back_up=None)
+        return self._deletes(functools.partial(self._back_up, progress))
 
     def check_delete_complete(self, deletes: list[VolumeDelete]) -> bool:
+        """Poll the delete, and return whether the volume has gone."""
         return reconciler.poll_in_turn(deletes)
 
-    @functools.cached_property
-    def _pace(self) -> poll_interval.PollInterval:
-        return poll_interval.PollInterval(clock.now)
-
-    def _api(self) -> volumes.VolumeApi:
-        return volumes.VolumeApi(self.stack.clients)
+    def before_handler(self, action: str) -> Task:
+        """Wait for the server's delete, if a detach has been left to it."""
+        yield from super().before_handler(action)
+        if action == self.DELETE and resource_data.FREED_BY in self.data():
+            yield from left_to_server.await_server(self, self._volume_api())
 
     def is_object_idle(self) -> bool:
-        status = self._api().volume(self.resource_id).status
-        return status not in volume_reconciler.BUSY_STATUSES - {'reserved'}
+        """Return whether Cinder has finished its work on the volume.
 
-    def entries_of_1_0_0(self) -> list[journal.Entry]:
+        A reserved volume counts as idle. That status need not end by itself,
+        as when the volume's server is shelved.
+        """
+        status = self._volume_api().volume(self.resource_id).status
+        return status == 'reserved' or status not in BUSY_STATUSES
+
+    def entries_of_1_0_0(self) -> list[Entry]:
+        """Return entries that find the volumes which release 1.0.0 marked."""
         fields = {'name': self._name()}
-        return [
-            journal.Entry(kind.name, '', '', identity.match, sent=2)
-            for kind in self.creates
-            for identity in [markers.identify(kind, fields, self.uuid, '', '')]
-        ]
+        entries = []
+        for kind in self.creates:
+            # A volume's marker needs neither a generated name nor a user's ID.
+            match = markers.identify(kind, fields, self.uuid, '', '').match
+            entries.append(
+                Entry(kind.name, parent='', slot='', match=match, sent=2)
+            )
+        return entries
 
     def requested_fields(self) -> ApiObject:
-        given = self._stored_properties_data or {}
-        size = given.get(self.SIZE)
+        """Return the size that the volume must show, if one was given."""
+        properties = self._stored_properties_data or {}
+        size = properties.get(self.SIZE)
         return {'size': size} if size else {}
 
     def duplicate_deleter(self, kind: Kind, object_id: str) -> VolumeDelete:
-        return VolumeDelete(self._api(), object_id)
+        """Return the reconciler that deletes a volume that was made twice."""
+        return VolumeDelete(self._volume_api(), object_id)
 
-    def _deletes(self, back_up: Any) -> list[Any]:
+    @functools.cached_property
+    def _poll_interval(self) -> PollInterval:
+        return PollInterval(clock.now)
+
+    def _volume_api(self) -> volumes.VolumeApi:
+        return volumes.VolumeApi(self.stack.clients)
+
+    def _deletes(
+        self, back_up: Callable[[], bool] | None
+    ) -> list[VolumeDelete]:
+        """Return a list of the volume's delete, or an empty one with no ID."""
         if self.resource_id is None:
             return []
-        going = functools.partial(ownership.deletion_pending, self)
-        api, volume_id = self._api(), self.resource_id
-        return [VolumeDelete(api, volume_id, going, back_up)]
+        deletion_pending = functools.partial(ownership.deletion_pending, self)
+        api = self._volume_api()
+        return [VolumeDelete(api, self.resource_id, deletion_pending, back_up)]
 
-    def before_handler(self, action: str) -> Task:
-        yield from super().before_handler(action)
-        if action == self.DELETE and resource_data.FREED_BY in self.data():
-            yield from left_to_server.await_server(self, self._api())
-
-    def _back_up(self, progress: Any) -> bool:
+    def _back_up(self, progress: VolumeDeleteProgress) -> bool:
+        """Begin or poll the final backup, and return whether it is done."""
         # Heat skips the backup on a 404, which must therefore be a real one.
         with action_context.assuming_nothing():
-            if not progress.backup['called']:
-                begun = final_snapshot.begun_earlier(self, self._backups)
-                progress.backup_id = begun or self._create_backup()
-                progress.backup['called'] = True
-                return progress.backup_id is None
-            return self._check_create_backup_complete(progress)
+            if progress.backup['called']:
+                return self._check_create_backup_complete(progress)
+            backup_id = final_snapshot.begun_earlier(self, self._list_backups)
+            progress.backup_id = backup_id or self._create_backup()
+            progress.backup['called'] = True
+            return progress.backup_id is None
 
-    def _backups(self) -> dict[str, bool]:
-        """The volume's backups, each with whether it is being made."""
-        listed = self.client().backups.list(
+    def _list_backups(self) -> dict[str, bool]:
+        """Return the volume's backups, each with whether it is unfinished."""
+        backups = self.client().backups.list(
             search_opts={'volume_id': self.resource_id}
         )
-        return {each.id: each.status == 'creating' for each in listed}
+        return {backup.id: backup.status == 'creating' for backup in backups}
 
 
 class CinderVolume(
@@ -129,11 +157,11 @@ class CinderVolume(
     update.UpdateMixin,
     cinder_volume.CinderVolume,
 ):
-    pass
+    """The plugin's ``OS::Cinder::Volume``."""
 
 
 class Volume(VolumeMixin, aws_volume.Volume):
-    pass
+    """The plugin's ``AWS::EC2::Volume``."""
 
 
 TYPES = {'AWS::EC2::Volume': Volume, 'OS::Cinder::Volume': CinderVolume}

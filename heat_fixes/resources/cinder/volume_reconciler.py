@@ -1,4 +1,4 @@
-"""What the volume state machines have in common."""
+"""The base class of the reconcilers that attach, detach and delete volumes."""
 
 from __future__ import annotations
 
@@ -11,16 +11,20 @@ from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.resources import blockers, reconciler
 from heat_fixes.text import command
 
-# How long a state may last that Nova passes through on its way to another.
+# Nova and Cinder disagree for a moment during each attach and detach. A
+# disagreement that has lasted this long counts as stuck.
 STUCK_SECONDS = 40
 
-# Seconds before a refused request is sent again: after each refusal in a row,
-# and while the server's state explains it.
+# The seconds before a refused request is sent again, after the first, second,
+# third and any later refusal in a row.
 _PAUSES = (0, 2, 6, 10)
+# The seconds between requests while the server's state explains the refusals.
 _OBSTACLE_PAUSE = 30
+# For how long a server may stay in one of the states of _COMMAND_BY_STATE.
+# Whoever put the server in that state may be about to bring it back.
+_STATE_SECONDS = 3 * resend.SETTLE_SECONDS
 
-
-# Cinder leaves these by itself.
+# The statuses that a volume leaves without any request of ours.
 BUSY_STATUSES = {
     'attaching',
     'backing-up',
@@ -35,90 +39,95 @@ BUSY_STATUSES = {
     'retyping',
     'uploading',
 }
-# Nova refuses to attach or detach in these, and only a user can end them.
-_WAYS_OUT = {
-    'error': ('reboot', '--hard'),
-    'rescued': ('unrescue',),
-    'suspended': ('resume',),
+# Nova refuses to attach or detach while a server is in one of these states.
+# Only a user can end the state, with this "openstack server" command.
+_COMMAND_BY_STATE = {
+    'error': 'reboot --hard',
+    'rescued': 'unrescue',
+    'suspended': 'resume',
 }
 
 
 class VolumeReconciler(reconciler.Reconciler):
-    """What it asks of Nova and Cinder depends on what they last said."""
+    """Sees a change to one volume through, and judges the refusals it gets."""
 
-    # How long to bear with a 409 that the server's state cannot explain.
+    # For how long to retry a 409 that the server's state does not explain.
     conflict_seconds = math.inf
 
     def __init__(self, api: volumes.VolumeApi, volume_id: str) -> None:
         super().__init__(api.now)
         self.api = api
         self.volume_id = volume_id
-        self._in_the_way: str | None = None
+        self._obstacle: str | None = None  # as _find_obstacle last gave it
 
     def backoff(self, server_id: str | None = None) -> str | None:
-        """After a refusal, why the request is not to be sent again yet."""
-        if not self.history.refusals:
+        """Return why a refused request is not yet to be sent again, or None.
+
+        After repeated 409s, the server with ``server_id`` is read for their
+        cause. Raise Blocked if the refusals are not going to end.
+        """
+        refusals = self.history.refusals
+        if not refusals:
             return None
-        detail = self.history.last.detail
-        conflict = self.history.last.outcome is Outcome.CONFLICT
-        if (
-            not conflict
-            and self.has_persisted('refused')
-            and self.history.refusals > 2
-        ):
-            raise self.failure(detail, self.advice())
-        pause = _PAUSES[min(self.history.refusals, len(_PAUSES)) - 1]
-        if conflict and server_id and self.history.refusals > 1:
-            before, self._in_the_way = (
-                self._in_the_way,
-                self._obstacle(server_id),
-            )
-            if self._in_the_way:
-                # Still sent now and then, as a lock does not bind an admin.
-                detail, pause = self._in_the_way, _OBSTACLE_PAUSE
-            elif before:
-                return None
+        reason = self.history.last.detail
+        is_conflict = self.history.last.outcome is Outcome.CONFLICT
+        if not is_conflict and self.has_persisted('refused') and refusals > 2:
+            raise self.failure(reason, self.advice())
+        pause = _PAUSES[min(refusals, len(_PAUSES)) - 1]
+        if is_conflict and server_id and refusals > 1:
+            had_obstacle = bool(self._obstacle)
+            self._obstacle = self._find_obstacle(server_id)
+            if self._obstacle:
+                # The request is still sent now and then, because a server's
+                # lock does not apply to an administrator.
+                reason, pause = self._obstacle, _OBSTACLE_PAUSE
+            elif had_obstacle:
+                return None  # the obstacle has just gone
             elif self.has_persisted('conflict', self.conflict_seconds):
-                raise self.failure(detail, self.advice())
-        return detail if self.now() - self.history.last_at < pause else None
+                raise self.failure(reason, self.advice())
+        return reason if self.now() - self.history.last_at < pause else None
+
+    def _find_obstacle(self, server_id: str) -> str | None:
+        """Return what about a server makes Nova answer 409, if anything.
+
+        Raise Blocked if the server stays in a state that only a user can end.
+        """
+        server = self.api.server(server_id)
+        if server.task:
+            return f'the server is busy ({server.task})'
+        if server.state in _COMMAND_BY_STATE:
+            if not self.has_persisted(server.state, _STATE_SECONDS):
+                return f'the server is in state {server.state}'
+            words = _COMMAND_BY_STATE[server.state]
+            raise self.failure(
+                f'the server is in state {server.state}, in which Nova '
+                'refuses.',
+                f'run "openstack server {words}" or delete the server',
+            )
+        return 'the server is locked' if server.locked else None
 
     def if_stuck(self, reason: str) -> str:
+        """Return the next step for a busy volume or a locked server."""
         if reason.startswith('the volume is'):
             return 'If that lasts, ask an administrator to reset its state'
         return 'Unlock it' if reason.endswith('locked') else ''
 
     def advice(self) -> str:
-        """The user's next step after a lasting refusal."""
+        """Return the user's next step after a lasting refusal."""
         return f'see {command("volume", "show", self.volume_id)}'
 
-    def _obstacle(self, server_id: str) -> str | None:
-        server = self.api.server(server_id)
-        if server.task:
-            return f'the server is busy ({server.task})'
-        if server.state in _WAYS_OUT:
-            # Whoever put it there may be about to bring it back.
-            if not self.has_persisted(server.state, 3 * resend.SETTLE_SECONDS):
-                return f'the server is in state {server.state}'
-            way = ' '.join(_WAYS_OUT[server.state])
-            raise self.failure(
-                f'the server is in state {server.state}, in which Nova '
-                'refuses.',
-                f'run "openstack server {way}" or delete the server',
-            )
-        return 'the server is locked' if server.locked else None
+    def describe_servers(self, volume: volumes.Volume) -> str:
+        """Return sentences that name a volume's servers and their projects."""
 
-    def servers(self, volume: volumes.Volume) -> str:
-        """Name the servers that hold a volume."""
-
-        def blocker(server_id: str) -> Blocker:
+        def as_blocker(server_id: str) -> Blocker:
             try:
                 project = self.api.server(server_id).project
-            except Exception:  # the ID is worth having even so
+            except Exception:  # the server's ID helps the user even so
                 project = ''
             owner = f'project {project}' if project else 'not visible to you'
             return Blocker('server', server_id, owner)
 
         return blockers.explain(
-            lambda: map(blocker, volume.attachments),
+            lambda: map(as_blocker, volume.attachments),
             command('volume', 'show', self.volume_id),
         )

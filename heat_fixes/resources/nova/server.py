@@ -1,18 +1,21 @@
-"""``OS::Nova::Server``."""
+"""The type ``OS::Nova::Server``: its create, suspend, resume and delete.
+
+``update.py`` has the server's update in place, and ``replace.py`` its replace.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any
 
-from heat.engine.clients import progress
+from heat.engine.clients.progress import ServerDeleteProgress
 from heat.engine.resources.openstack.nova import server
 from neutronclient.common import exceptions as neutron_errors
 from novaclient import exceptions as nova_errors
 
 from heat_fixes import action_context, compat, features
-from heat_fixes.clients.recovery import journal, resend
+from heat_fixes.clients.recovery import resend
+from heat_fixes.clients.recovery.journal import Entry
 from heat_fixes.kinds import neutron, nova
 from heat_fixes.kinds.kind import ApiObject
 from heat_fixes.resources import (
@@ -32,12 +35,20 @@ class Server(
     update.UpdateMixin,
     server.Server,
 ):
+    """The plugin's ``OS::Nova::Server``."""
+
     creates = nova.SERVER, neutron.PORT
     is_parent = True
 
+    # The create.
+
     @overrides(features.RESUME)
     def handle_create(self) -> str:
-        if self.resumed and self.resource_id:  # which is the handler's end
+        """Ask for the server, unless a resumed create has its ID already.
+
+        Storing the ID is the last thing that Heat's handler does.
+        """
+        if self.resumed and self.resource_id:
             return self.resource_id
         return super().handle_create()
 
@@ -47,109 +58,151 @@ class Server(
             return None
         return super().awaited_change(error)
 
-    @overrides(features.HANGS)
-    def check_suspend_complete(self, server_id: str) -> bool:
-        """Heat 18 to 27 wait for good after a failed suspend or resume."""
-        done = super().check_suspend_complete(server_id)
-        if not done:
-            self.client_plugin().check_action(server_id, 'suspend')
-        return done
+    @overrides(features.CREATE_RECOVERY)
+    def _data_update_ports(
+        self, port_id: str, action: str, port_type: str = 'internal_ports'
+    ) -> None:
+        """Change Heat's stored list of ports, but add no port twice.
 
-    @overrides(features.HANGS)
-    def check_resume_complete(self, server_id: str) -> bool:
-        done = super().check_resume_complete(server_id)
-        if not done:
-            self.client_plugin().check_action(server_id, 'resume')
-        return done
+        A handler that runs again is given the same ports by the journal.
+        """
+        is_listed_already = (
+            action == 'add'
+            and action_context.current().journal is not None
+            and {'id': port_id} in self._data_get_ports(port_type)
+        )
+        if not is_listed_already:
+            super()._data_update_ports(port_id, action, port_type)
 
-    def entries_of_1_0_0(self) -> list[journal.Entry]:
+    def entries_of_1_0_0(self) -> list[Entry]:
+        """Return an entry that finds the server of release 1.0.0 by name."""
         match = {'name': self.physical_resource_name()}
-        return [journal.Entry(nova.SERVER.name, '', '', match, sent=1)]
+        return [
+            Entry(nova.SERVER.name, parent='', slot='', match=match, sent=1)
+        ]
 
     def objects_in_use(self) -> set[str]:
-        ports = (port['id'] for port in self._data_get_ports())
-        return {self.resource_id, *ports}
+        """Return the IDs of the server and of its internal ports."""
+        port_ids = (port['id'] for port in self._data_get_ports())
+        return {self.resource_id, *port_ids}
 
     def requested_networks(self) -> ApiObject | None:
+        """Return the server's networks in the form that ``nova.is_on`` takes.
+
+        Return None if the properties leave the choice of networks to Nova.
+        """
         try:
             with action_context.assuming_nothing():
                 networks = self.properties[self.NETWORKS]
-        except ValueError:
+        except ValueError:  # a name in the property cannot be resolved
             return nova.UNKNOWN_NETWORKS
-        automatic = self._str_network(networks)
-        if not networks or automatic == self.NETWORK_AUTO:
+        allocate_network = self._str_network(networks)
+        if not networks or allocate_network == self.NETWORK_AUTO:
             return None
-        networks = [] if automatic else networks
-        named = {*self.objects_in_use()} | {
-            each.get(key) for each in networks for key in ('network', 'port')
+        if allocate_network:  # its other value is "none"
+            networks = []
+        ids = self.objects_in_use() | {
+            network.get(key)
+            for network in networks
+            for key in ('network', 'port')
         }
-        return {'count': len(networks), 'ids': sorted(filter(None, named))}
+        return {'count': len(networks), 'ids': sorted(filter(None, ids))}
 
     def requested_fields(self) -> ApiObject:
-        """A name that no longer leads to an ID agrees with nothing."""
+        """Return the flavor and the image that the server must show.
+
+        If the name of either does not lead to an ID, no server will match.
+        """
         with action_context.assuming_nothing():
-            given = {k: self.properties[k] for k in (self.FLAVOR, self.IMAGE)}
-        return {key: {'id': value} for key, value in given.items() if value}
+            ids = {
+                key: self.properties[key] for key in (self.FLAVOR, self.IMAGE)
+            }
+        return {key: {'id': value} for key, value in ids.items() if value}
+
+    # Suspend and resume.
+
+    @overrides(features.HANGS)
+    def check_suspend_complete(self, server_id: str) -> bool:
+        """Poll the suspend, and raise if Nova has given it up.
+
+        Heat 18 to 27 wait until the stack's timeout after a failed suspend.
+        """
+        is_complete = super().check_suspend_complete(server_id)
+        if not is_complete:
+            self.client_plugin().check_action(server_id, 'suspend')
+        return is_complete
+
+    @overrides(features.HANGS)
+    def check_resume_complete(self, server_id: str) -> bool:
+        """Poll the server's resume, and raise if Nova has given it up.
+
+        Heat 18 to 27 wait until the stack's timeout after a failed resume.
+        """
+        is_complete = super().check_resume_complete(server_id)
+        if not is_complete:
+            self.client_plugin().check_action(server_id, 'resume')
+        return is_complete
+
+    # The delete.
 
     @overrides(features.CREATE_RECOVERY)
-    def handle_snapshot_delete(self, state: tuple[str, str]) -> Any:
-        """After a resume or a lost reply, wait for the image that is begun."""
-        if state[1] == self.FAILED or not self.resource_id:
-            return super().handle_snapshot_delete(state)
-        if image_id := final_snapshot.begun_earlier(self, self._images):
-            return self._awaiting(image_id)
-        if self.resumed and not self._exists():  # so its image was finished
+    def handle_snapshot_delete(
+        self, state: tuple[str, str]
+    ) -> ServerDeleteProgress | None:
+        """Ask for the server's final image, unless that image has been begun.
+
+        An engine that has died may have begun the image, and so may a request
+        whose reply was lost. ``state`` is the resource's before the delete.
+        """
+        _, status = state
+        if status == self.FAILED or not self.resource_id:
+            return super().handle_snapshot_delete(state)  # it makes no image
+        if image_id := final_snapshot.begun_earlier(self, self._list_images):
+            return self._progress_for(image_id)
+        if self.resumed and not self.server_exists():
+            # Heat deletes the server only once its image is finished.
             return self._delete()
         ask = functools.partial(super().handle_snapshot_delete, state)
-
         send = functools.partial(resend.after_resets, ask, self._find_image)
-
         try:
             return resend.until_settled(
                 send, self._find_image, action_context.LATE_SECONDS
             )
         except nova_errors.NotFound:
-            # Heat 18 to 27 fail to delete a server that has gone already.
+            # Heat 18 to 27 fail this delete if the server has gone already.
             with action_context.assuming_nothing():
-                if self._exists():
+                if self.server_exists():
                     raise
             return self._delete()
 
-    def _find_image(self) -> progress.ServerDeleteProgress | None:
-        """The image that this delete has begun, if Glance shows one.
+    def _find_image(self) -> ServerDeleteProgress | None:
+        """Return progress for the image that this delete has begun, if any.
 
         An error counts as no image, at the risk of a second one. Otherwise the
         delete would fail, and Heat deletes a FAILED server with no image.
         """
         with contextlib.suppress(Exception), action_context.without_retries():
-            if image_id := final_snapshot.find(self, self._images):
-                return self._awaiting(image_id)
+            if image_id := final_snapshot.find(self, self._list_images):
+                return self._progress_for(image_id)
         return None
 
-    def _awaiting(self, image_id: str) -> progress.ServerDeleteProgress:
-        return progress.ServerDeleteProgress(self.resource_id, image_id, False)
+    def _progress_for(self, image_id: str) -> ServerDeleteProgress:
+        """Return the object with which Heat's check waits for an image."""
+        return ServerDeleteProgress(
+            self.resource_id, image_id, image_complete=False
+        )
 
-    def _images(self) -> dict[str, bool]:
-        """The server's snapshots, each with whether it is being made."""
+    def _list_images(self) -> dict[str, bool]:
+        """Return the server's images, each with whether it is unfinished."""
         filters = {'name': self.physical_resource_name()}
         return {
             image['id']: image['status'] in ('queued', 'saving')
             for image in self.client('glance').images.list(filters=filters)
         }
 
-    @overrides(features.CREATE_RECOVERY)
-    def _data_update_ports(
-        self, port_id: str, action: str, port_type: str = 'internal_ports'
-    ) -> None:
-        """A create that runs again is given the same ports."""
-        again = (
-            action == 'add' and action_context.current().journal is not None
-        )
-        if not (again and {'id': port_id} in self._data_get_ports(port_type)):
-            super()._data_update_ports(port_id, action, port_type)
-
     @overrides(features.DELETE_CLEANUP)
     def _delete_internal_port(self, port_id: str) -> None:
+        """Delete a port, or leave it with a server that was assumed gone."""
         try:
             super()._delete_internal_port(port_id)
         except neutron_errors.Forbidden:
@@ -158,22 +211,32 @@ class Server(
 
     @overrides(features.DELETE_CLEANUP)
     def _delete_internal_ports(self) -> None:
+        """Delete the internal ports, or put that off if the server has them.
+
+        Heat 18 to 26 delete these ports before the server, which Neutron 29
+        forbids. ``check_delete_complete`` then deletes them after the server.
+        """
         try:
             super()._delete_internal_ports()
         except neutron_errors.Forbidden:
-            # Heat 18 to 26 delete these first, which Neutron 29 forbids while
-            # a server has them.
             if compat.release() >= 27:
                 raise
 
     @overrides(features.DELETE_CLEANUP)
-    def check_delete_complete(self, deleting: Any) -> bool:
-        """Heat 27 forgets the ports it made if the server has gone already."""
-        done = super().check_delete_complete(deleting)
-        is_forgotten = not deleting or compat.release() < 27
-        if done and is_forgotten and self._data_get_ports():
+    def check_delete_complete(
+        self, deleting: ServerDeleteProgress | None
+    ) -> bool:
+        """Poll the delete, and then delete the internal ports that remain.
+
+        Heat 27 forgets these ports if the server had gone already, in which
+        case ``deleting`` is None. Earlier releases try to delete them only
+        before the server.
+        """
+        is_complete = super().check_delete_complete(deleting)
+        heat_leaves_ports = not deleting or compat.release() < 27
+        if is_complete and heat_leaves_ports and self._data_get_ports():
             super()._delete_internal_ports()
-        return done
+        return is_complete
 
 
 TYPES = {'OS::Nova::Server': Server}

@@ -1,4 +1,4 @@
-"""``OS::Nova::ServerGroup``."""
+"""The type ``OS::Nova::ServerGroup``."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from heat_fixes.resources.recovery import journaled
 
 
 class ServerGroup(journaled.JournaledResource, server_group.ServerGroup):
+    """The plugin's ``OS::Nova::ServerGroup``."""
+
     creates = (kinds.SERVER_GROUP,)
 
 

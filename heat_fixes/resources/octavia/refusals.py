@@ -1,83 +1,122 @@
-"""Changes under a load balancer.
+"""Judges the 409 with which Octavia refuses a change under a load balancer.
 
 Octavia answers 409 for any change under a balancer that is not ACTIVE. Heat 18
-to 27 then read the status of the object itself, not of its parents: they retry
-until the timeout under a balancer in ERROR, or for a duplicate, and fail on a
-passing 409 if the object is in ERROR or has just gone.
+to 27 then read the status of the object itself, and not of its parents. As a
+result they retry until the stack's timeout under a balancer in ERROR, or if
+the object would be a duplicate. They also fail on a temporary 409, if the
+object is in ERROR or has just gone.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from heat_fixes import action_context, clock, errors
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.kinds.blockers import Blocker, listed
+from heat_fixes.kinds.kind import ApiObject
 from heat_fixes.resources import reconciler
 from heat_fixes.text import command, sanitize
 
-# A duplicate is a 409 too. Its twin may be one that this update is removing.
+if TYPE_CHECKING:
+    from heat.engine.clients.os.octavia import OctaviaClientPlugin
+
+# For how long the same 409 is retried under an ACTIVE balancer. Octavia gives
+# a 409 for a duplicate too, and this update may be about to remove the object
+# that has the same address or port.
 _REFUSAL_SECONDS = 45
-# Where each kind of object names its parent, nearest first.
-_PARENTS = (
+# The fields in which an object names its parent, each with the parent's kind.
+# The first field that is set counts.
+_PARENT_FIELDS = (
     ('loadbalancers', 'load_balancer'),
     ('pools', 'pool'),
     ('listener_id', 'listener'),
 )
 
+# The user's next step, in the event about a long wait for Octavia.
 IF_STUCK = 'If that lasts, ask an administrator to look at Octavia'
 
-Link = tuple[str, str]  # a kind, as octaviaclient spells it, and an ID
+
+class Link(NamedTuple):
+    """A reference from an object to its parent."""
+
+    kind: str  # as in the names of octaviaclient's methods: 'load_balancer'
+    id: str
 
 
 class Parent(NamedTuple):
-    kind: str
+    """An object above the one that is being changed, as Octavia shows it."""
+
+    kind: str  # as in a Link
     id: str
-    status: str
+    status: str  # its provisioning status
 
     @property
     def name(self) -> str:
+        """The parent's kind, as words for a message."""
         return self.kind.replace('_', ' ')
 
 
-def parent_of(shown: dict[str, Any]) -> Link | None:
-    for key, kind in _PARENTS:
-        if value := shown.get(key):
-            return kind, value if isinstance(value, str) else value[0]['id']
+def parent_of(found: ApiObject) -> Link | None:
+    """Return the parent that an object names, if it names one."""
+    for field, kind in _PARENT_FIELDS:
+        if value := found.get(field):
+            # A field holds either an ID or a list of objects.
+            parent_id = value if isinstance(value, str) else value[0]['id']
+            return Link(kind, parent_id)
     return None
 
 
-def read_parents(plugin: Any, link: Link | None) -> tuple[Parent, ...]:
+def read_parents(
+    plugin: OctaviaClientPlugin, link: Link | None
+) -> tuple[Parent, ...]:
+    """Read a parent and all above it, and return them with the balancer first.
+
+    Return none at all if one of them has gone. The next request for the change
+    then gets a 404 of its own.
+    """
     parents: list[Parent] = []
-    # A parent that has gone shows as a 404 for the next request.
     with action_context.assuming_nothing(), plugin.ignore_not_found:
         while link:
-            kind, parent_id = link
-            shown = getattr(plugin.client(), f'{kind}_show')(parent_id)
-            parents.insert(0, Parent(*link, shown['provisioning_status']))
-            link = None if kind == 'load_balancer' else parent_of(shown)
-    return () if link else tuple(parents)
+            show = getattr(plugin.client(), f'{link.kind}_show')
+            found = show(link.id)
+            status = found['provisioning_status']
+            parents.insert(0, Parent(link.kind, link.id, status))
+            link = None if link.kind == 'load_balancer' else parent_of(found)
+        return tuple(parents)
+    return ()
 
 
 def await_refusal(
     task: str, parents: tuple[Parent, ...], history: History
 ) -> str:
-    """Return why a 409 is worth waiting out. Raise if it cannot pass."""
+    """Return why a 409 is worth waiting out, or raise Blocked if it is not.
+
+    ``parents`` comes from ``read_parents``, and ``history`` has the refusals.
+    """
     if not parents:
         return 'Octavia is busy'
     balancer = parents[0]
     if broken := parent_in_error(parents):
         raise error_for_parent(task, broken)
-    # A balancer that was busy with a sibling may be ACTIVE again by now.
-    busy = 'immutable' in history.last.detail or balancer.status != 'ACTIVE'
-    if not busy and clock.now() - history.same_since >= _REFUSAL_SECONDS:
+    # Octavia calls a busy balancer "immutable". A balancer that was busy with
+    # another object at the time of the refusal may be ACTIVE again by now.
+    is_busy = 'immutable' in history.last.detail or balancer.status != 'ACTIVE'
+    if not is_busy and clock.now() - history.same_since >= _REFUSAL_SECONDS:
         raise reconciler.failure(task, history.last.detail)
     return f'load balancer {balancer.id} is {balancer.status}'
 
 
 def parent_in_error(parents: tuple[Parent, ...]) -> Parent | None:
-    for parent in parents if parents[0].status in ('ACTIVE', 'ERROR') else ():
-        # Octavia does not look at a listener's status.
+    """Return the highest parent whose ERROR status makes Octavia refuse.
+
+    Return None while the balancer is busy, since that explains a refusal too.
+    """
+    balancer = parents[0]
+    if balancer.status not in ('ACTIVE', 'ERROR'):
+        return None
+    for parent in parents:
+        # Octavia does not check a listener's status.
         if parent.status == 'ERROR' and parent.kind != 'listener':
             return parent
     return None
@@ -86,26 +125,32 @@ def parent_in_error(parents: tuple[Parent, ...]) -> Parent | None:
 def error_for_parent(
     task: str, broken: Parent, *kept: Blocker
 ) -> errors.Blocked:
-    """The way that destroys least comes first, as an event may end there."""
+    """Return the error for a task that a parent in ERROR prevents.
+
+    ``kept`` are the objects under that parent which the stack must not delete.
+    The remedy that destroys least comes first, since an event may be cut off.
+    """
     why = f'{broken.name} {broken.id} is in ERROR.'
-    to_keep = to_lose = ''
+    must_stay = ''
     if kept:
         why += f' It is held by {listed(kept)}.'
-        stays = f'{kept[0].kind} {kept[0].id} must stay'
-        to_keep, to_lose = f'{stays}: ', f'{stays}, or else '
+        must_stay = f'{kept[0].kind} {kept[0].id} must stay'
     if broken.kind != 'load_balancer':
         delete = command('loadbalancer', broken.kind, 'delete', broken.id)
-        return reconciler.failure(task, why, f'{to_lose}run {delete}')
+        lead = f'{must_stay}, or else ' if kept else ''
+        return reconciler.failure(task, why, f'{lead}run {delete}')
     cascade = command('loadbalancer', 'delete', '--cascade', broken.id)
     failover = command('loadbalancer', 'failover', broken.id)
+    lead = f'{must_stay}: ' if kept else ''
     return reconciler.failure(
         task,
         f'{why} Or delete all that it has with {cascade}.',
-        f'{to_keep}have an admin run {failover}',
+        f'{lead}have an admin run {failover}',
     )
 
 
 def conflict(error: Exception) -> Answer:
-    # The request ID would make each refusal look new.
-    said = str(getattr(error, 'message', error))
-    return Answer(Outcome.CONFLICT, sanitize(said))
+    """Return the answer that stands for octaviaclient's error for a 409."""
+    # str(error) has the request's ID, which would make each refusal look new.
+    message = str(getattr(error, 'message', error))
+    return Answer(Outcome.CONFLICT, sanitize(message))

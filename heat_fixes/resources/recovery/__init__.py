@@ -1,1 +1,11 @@
-"""Settles a resource's journal: duplicates, markers and late copies."""
+"""Accounts for the objects of creates whose reply was lost.
+
+A resource's journal lists each request that may have made an object.
+``clients/recovery`` writes the journal, and this package settles it:
+
+* ``journaled`` has the base class that runs the steps around Heat's handler.
+* ``duplicates`` deletes an object that was made twice.
+* ``marker_removal`` takes off the marker by which an object could be found.
+* ``unanswered`` hands requests that may still take effect to follow-ups.
+* ``unjournaled`` searches for the object of a create that had no journal.
+"""

@@ -1,7 +1,8 @@
 """Accounts for a journal's requests, and deletes what they made twice.
 
 A duplicate is a second object from a create that was sent again after a lost
-reply. Only an object that ``proof.py`` proves to be such is deleted.
+reply. Only an object that ``clients/recovery/proof.py`` proves to be a
+duplicate is deleted.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from heat_fixes.resources.recovery import unanswered
 from heat_fixes.text import command
 from heat_fixes.waits import Task
 
+# The seconds between the searches that come before a delete.
 _SEARCH_INTERVAL = 10
 
 # A task whose result is the keys of the entries whose search has failed.
@@ -63,8 +65,9 @@ def sweep(journal: Journal) -> _Search:
 
 def _seconds_until_too_late(journal: Journal) -> float:
     """Return for how much longer a lost request may reach its service."""
-    sent = [e.at for e in journal.entries if e.unaccounted > e.faults]
-    left = max(sent, default=0) + action_context.LATE_SECONDS - time.time()
+    lost = [each for each in journal.entries if each.unaccounted > each.faults]
+    last_sent_at = max((entry.at for entry in lost), default=0)
+    left = last_sent_at + action_context.LATE_SECONDS - time.time()
     return min(max(left, 0), action_context.LATE_SECONDS)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from heat.common import exception
 from heat.engine import check_resource, scheduler
@@ -89,9 +88,10 @@ class JournaledResource(PluginResource):
     def own_kind(self) -> Kind:
         """Return the kind of the resource's object, under its parent's ID."""
         parents = [self.data().get(resource_data.PARENT)]
-        with contextlib.suppress(Exception):  # they may name what has gone
-            given = self.frozen_definition()._properties or {}
-            parents += given.get('pool'), given.get('l7policy')
+        # The properties may refer to a resource that has gone.
+        with contextlib.suppress(Exception):
+            properties = self.frozen_definition()._properties or {}
+            parents += properties.get('pool'), properties.get('l7policy')
         # A parent's name may lead elsewhere by now, so only an ID is used.
         for parent in parents:
             if parent and uuidutils.is_uuid_like(parent):
@@ -149,7 +149,7 @@ class JournaledResource(PluginResource):
         yield from marker_removal.remove_all(journal)
 
     def _undo_late_create(self) -> Task:
-        """Delete what this engine made after another had finished the create."""
+        """Delete what this engine made after another finished the create."""
         row = resource_objects.Resource.get_obj(
             self.context, self.id, refresh=True
         )
@@ -210,13 +210,15 @@ class JournaledResource(PluginResource):
 
     @overrides()
     @contextlib.contextmanager
-    def _action_recorder(self, *args: Any, **kwargs: Any) -> Iterator[None]:
+    def _action_recorder(
+        self, action: str, *args: object, **kwargs: object
+    ) -> Iterator[None]:
         """Close the journal once Heat has stored the action's outcome.
 
         Until then its entries stay open, so that a resume would find them.
         """
         try:
-            with super()._action_recorder(*args, **kwargs):
+            with super()._action_recorder(action, *args, **kwargs):
                 yield
         except exception.UpdateInProgress:
             self._journal = None  # another engine has the resource
@@ -234,7 +236,9 @@ class JournaledResource(PluginResource):
                     self.data_delete(resource_data.CREATING)
 
     @overrides()
-    def _persist_update_no_change(self, *args: Any, **kwargs: Any) -> None:
+    def _persist_update_no_change(
+        self, *args: object, **kwargs: object
+    ) -> None:
         """Remove the marker of a FAILED resource that an update keeps.
 
         Heat marks such a resource COMPLETE here, and calls no handler.
@@ -251,13 +255,15 @@ class JournaledResource(PluginResource):
         super()._persist_update_no_change(*args, **kwargs)
 
     def _find_own_entry(self, journal: Journal) -> None:
-        """Give the resource's ID to the entry whose request made its object."""
+        """Store the physical ID in the entry whose request made the object."""
         for entry in journal.entries:
             if not entry.id:
                 kind = journal.kind_of(entry)
                 found = proof.candidates(cloud.of(self), kind, entry)
                 if any(each['id'] == self.resource_id for each in found):
-                    journal.put(entry._replace(id=self.resource_id), False)
+                    journal.put(
+                        entry._replace(id=self.resource_id), save=False
+                    )
 
     def _load_journal(self) -> Journal:
         return Journal(self, self.creates)

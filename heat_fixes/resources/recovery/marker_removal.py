@@ -30,18 +30,19 @@ def remove_all(journal: Journal) -> Task:
 
 
 def try_once(journal: Journal) -> None:
-    """Send one request for each marker. A later update tries the rest again."""
+    """Send one request for each marker. A later update retries a failure."""
     for entry in journal.entries:
         with contextlib.suppress(Exception), action_context.without_retries():
             next(_remove(journal, entry), None)
 
 
 def _remove(journal: Journal, entry: Entry) -> Task:
+    """Remove one entry's marker, unless it has been overwritten already."""
     if not (entry.id and entry.unmark):
         return
     api, kind = cloud.of(journal.resource), journal.kind_of(entry)
-    is_marked = kind.marker != 'name'  # which Heat has overwritten
-    if is_marked and not entry.open:  # an update may have overwritten any
+    is_marked = kind.marker != 'name'  # Heat itself renames a restored volume
+    if is_marked and not entry.open:  # an update may have changed the field
         marker = {kind.marker: entry.match[kind.marker]}
         is_marked = markers.matches(api.get(kind, entry.id) or {}, marker)
     if is_marked:

@@ -6,13 +6,16 @@ fixed number of polls.
 
 from __future__ import annotations
 
-from heat.engine.resources.openstack.nova.server import Server
+from typing import TYPE_CHECKING
 
 from heat_fixes.clients import cloud, volumes
 from heat_fixes.clients.answers import Answer
 from heat_fixes.kinds import neutron
 from heat_fixes.resources import reconciler
 from heat_fixes.text import command
+
+if TYPE_CHECKING:
+    from heat.engine.resources.openstack.nova.server import Server
 
 
 class _PortChange(reconciler.Reconciler):

@@ -8,8 +8,9 @@ leaves it to the user.
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from heat.engine.properties import Properties
-from heat.engine.resources.openstack.nova.server import Server
 from heat.objects.resource import Resource as ResourceRow
 
 from heat_fixes import action_context, clock, errors, waits
@@ -19,6 +20,9 @@ from heat_fixes.resources import ownership
 from heat_fixes.resources.nova import handover
 from heat_fixes.resources.nova.handover import Handover, Networks
 from heat_fixes.waits import Task
+
+if TYPE_CHECKING:
+    from heat.engine.resources.openstack.nova.server import Server
 
 # For how long the rest of the operation is given to free a volume.
 _RELEASE_SECONDS = 60

@@ -11,8 +11,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-
-from heat.engine.resources.openstack.nova.server import Server
+from typing import TYPE_CHECKING
 
 from heat_fixes import clock, errors, resource_data, waits
 from heat_fixes.clients import cloud, volumes
@@ -25,6 +24,9 @@ from heat_fixes.resources.nova import handover, replace_conflicts
 from heat_fixes.resources.nova.handover import Handover
 from heat_fixes.text import sanitize
 from heat_fixes.waits import Task
+
+if TYPE_CHECKING:
+    from heat.engine.resources.openstack.nova.server import Server
 
 # Nova can change delete_on_termination from this microversion on.
 _ATTACHMENTS = nova.ATTACHMENT._replace(microversion='compute 2.85')

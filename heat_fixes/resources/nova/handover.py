@@ -20,7 +20,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import netaddr
-from heat.engine.resources.openstack.nova.server import Server
+from heat.engine.resources.openstack.nova import server as nova_server
 from neutronclient.common import exceptions as neutron_errors
 from oslo_db import exception as db_errors
 
@@ -91,20 +91,24 @@ def _mac_in(entry: dict[str, Any]) -> str:
     return extras.get('mac_address') or ''
 
 
-def other_versions(server: Server) -> list[Handover]:
+def other_versions(server: nova_server.Server) -> list[Handover]:
     """Return the servers that a server replaces, or that replace it.
 
     These are the stack's other server resources with the same name.
     """
     rows = ownership.find(server, name=server.name, stack_id=server.stack.id)
     loaded = (ownership.load(server, row) for row in rows)
-    return [Handover(other) for other in loaded if isinstance(other, Server)]
+    return [
+        Handover(other)
+        for other in loaded
+        if isinstance(other, nova_server.Server)
+    ]
 
 
 class Handover:
     """One server resource, with the record of the ports taken from it."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: nova_server.Server) -> None:
         self.server = server
         self.server_id: str | None = server.resource_id
         self.record: dict[str, Any] = json.loads(

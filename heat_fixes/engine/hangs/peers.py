@@ -1,8 +1,9 @@
-"""Asks the engines whether any of them has a traversal's work in hand."""
+"""Asks the engines whether any of them is working on a traversal."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import cachetools
 import oslo_messaging
@@ -16,8 +17,12 @@ from heat_fixes.liveness.judge import Liveness
 # The RPC method with which engines of every release ask each other.
 _METHOD = 'heat_fixes_may_have'
 
-# A traversal's ID, and the IDs of some of its resources or of none.
-_Work = tuple[str, frozenset[str]]
+
+class _Work(NamedTuple):
+    traversal: str
+    resource_ids: frozenset[str]  # empty for any of the traversal's work
+
+
 # The engine that last said that it had some work.
 _last_owners: cachetools.LRUCache[_Work, str] = cachetools.LRUCache(4096)
 
@@ -35,6 +40,7 @@ def _may_have(
     traversal: str,
     resource_ids: list[str],
 ) -> bool:
+    """Answer another engine's question, as a method of Heat's listener."""
     return activity.may_have(traversal, resource_ids)
 
 
@@ -52,10 +58,11 @@ class Peers:
         """Return whether every live engine is sure that it lacks some work.
 
         Without ``resource_ids``, the work is any of the traversal, and an
-        engine that is silent but not dead may have it. Resources are named
-        when a dead engine holds them, so a silent engine is then passed over.
+        engine that is silent but not dead may have it. With ``resource_ids``,
+        an engine that does not answer a ping is passed over.
         """
-        liveness, work = self.liveness, (traversal, frozenset(resource_ids))
+        liveness = self.liveness
+        work = _Work(traversal, frozenset(resource_ids))
         if not liveness.answers_ping(liveness.own_id):  # the broker is down
             return False
         # The last owner is likely to be the only one that has to be asked.
@@ -71,7 +78,7 @@ class Peers:
             ):
                 continue
             if not liveness.answers_ping(engine_id):
-                if work[1]:
+                if work.resource_ids:
                     continue
                 return False
             if self._ask(engine_id, work) is not False:

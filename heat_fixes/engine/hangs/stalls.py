@@ -1,4 +1,8 @@
-"""Whether a traversal has stalled. No I/O, no clock."""
+"""The rules that say whether a traversal has stalled.
+
+The functions here do no I/O and read no clock. ``stall_finder.py`` gathers the
+facts for them.
+"""
 
 from __future__ import annotations
 
@@ -7,48 +11,80 @@ from typing import NamedTuple
 
 from heat_fixes.liveness.judge import silence_allowed
 
-# Heat's own timeout, which knows more, gets the first chance.
+# How many seconds the watchdog adds to a stack's timeout. Heat's own timeout
+# knows more about the operation, and so gets the first chance.
 TIMEOUT_GRACE = 20
+# After an engine has stopped, for how long a traversal may show no progress
+# before its first resume. Each resume multiplies that time by the factor.
 _QUIET_SECONDS = 8
+_QUIET_FACTOR = 4
 
 
 class Stall(enum.Enum):
+    """Why an operation will not finish by itself."""
+
+    # For these two, the stack is marked FAILED.
     TIMED_OUT = enum.auto()
     ENGINE_DIED = enum.auto()
-    ORPHANED = enum.auto()  # its engine has gone, and it can be resumed
-    MESSAGE_LOST = enum.auto()  # or only in a long queue
+    # The engine has died, but the traversal can be resumed.
+    ORPHANED = enum.auto()
+    # No engine has received a message, which is therefore sent again. The
+    # first copy may only be in a long queue.
+    MESSAGE_LOST = enum.auto()
 
 
 class Observed(NamedTuple):
-    """All seconds are by this process's monotonic clock."""
+    """What the watchdog has seen of a traversal.
 
+    The durations are in seconds, by this process's monotonic clock.
+    """
+
+    # For how long the operation may run.
     timeout: float
-    watched: float  # since the traversal was first seen
-    quiet: float  # since a resource of it last finished
-    overdue: bool = False  # by the wall clocks, any of which may be wrong
-    locked_by_dead_engine: bool = False  # a resource that is due
+    # How long ago this process first saw the traversal.
+    watched: float
+    # For how long the same resources have been ready and unfinished.
+    quiet: float
+    # Whether the timeout has passed by the wall clocks, which may be wrong.
+    overdue: bool = False
+    # Whether a dead engine holds the lock of a resource that is ready.
+    locked_by_dead_engine: bool = False
+    # Whether a live engine holds the lock of any of the stack's resources.
     locked_by_live_engine: bool = False
-    engine_crashed: bool = False  # since the traversal began
+    # Whether an engine has died since the traversal began. For a traversal
+    # that can be resumed, a clean stop counts too.
+    engine_crashed: bool = False
 
 
 def is_lost(seen: Observed, interval: float, resumes: int) -> bool:
-    """For a traversal that can be resumed, which is safe to do sooner.
+    """Return whether a traversal that can be resumed seems to have lost work.
 
-    A message that was resent may only be in a long queue, and so gets longer.
+    ``interval`` is the time between heartbeats, and ``resumes`` is how often
+    the traversal has been resumed already.
+
+    A resume is safe sooner than a failure is, so this rule waits less than
+    ``decide``. It waits longer after each resume, because a message that was
+    sent again may only be in a long queue.
     """
-    patience = silence_allowed(interval)
+    allowed = silence_allowed(interval)
     if seen.engine_crashed:
-        patience = min(patience, _QUIET_SECONDS * 4**resumes)
-    return seen.locked_by_dead_engine or seen.quiet >= patience
+        allowed = min(allowed, _QUIET_SECONDS * _QUIET_FACTOR**resumes)
+    return seen.locked_by_dead_engine or seen.quiet >= allowed
 
 
 def decide(seen: Observed, interval: float) -> Stall | None:
-    """Any verdict but a watched timeout awaits every engine's disowning it."""
+    """Return why a traversal that cannot be resumed should fail, if it should.
+
+    ``interval`` is the time between heartbeats. Unless this process has itself
+    watched the whole timeout pass, the caller must still ask the engines, and
+    act only if none of them has the work.
+    """
     if seen.watched >= seen.timeout + TIMEOUT_GRACE:
         return Stall.TIMED_OUT
     if seen.locked_by_dead_engine:
         return Stall.ENGINE_DIED
-    # Between resources, work is a message that only the broker knows of.
+    # Between two resources, the work is a message that only the broker knows
+    # of. A short time without any lock is therefore normal.
     if seen.locked_by_live_engine or seen.quiet < silence_allowed(interval):
         return None
     if seen.engine_crashed:

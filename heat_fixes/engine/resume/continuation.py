@@ -1,24 +1,27 @@
-"""How a resource goes on with an action in which its engine died.
+"""Says how a resource goes on with an action in which its engine died.
 
-Left to itself, Heat would replace the resource or, if its object exists, call
-it COMPLETE with the rest of its handler undone.
+Left to itself, Heat would replace such a resource. If the resource's object
+exists, Heat might instead call it COMPLETE with part of its handler undone.
+
+For a type of Heat's own, this module replaces methods on the one resource
+instance, which lives only as long as the message that resumes it.
 """
 
 from __future__ import annotations
 
+import datetime
 import weakref
 from collections.abc import Callable
-from typing import Any
 
 from heat.common import exception
 from heat.engine import environment
-from heat.engine import stack as stacks
 from heat.engine.resource import Resource
 from heat.engine.resources import stack_resource
 from heat.engine.resources.openstack.heat import (
     remote_stack,
     software_deployment,
 )
+from heat.engine.stack import Stack
 from heat.objects import stack as stack_objects
 from oslo_utils import timeutils
 
@@ -31,164 +34,241 @@ from heat_fixes.waits import Task
 # The status reason of a resource between its takeover and its next step.
 INTERRUPTED = 'The engine died; another is taking over'
 
-# The resumed parents whose handler has yet to run.
+# The resumed parents of nested stacks whose handler has yet to run.
 _resumed_parents: weakref.WeakSet[Resource] = weakref.WeakSet()
 
 
-def task_for(rsrc: Any, template_id: Any) -> Callable[[Any], Task] | None:
-    """What to run for a resource that is due, if not Heat's own update."""
-    interrupted = rsrc.status_reason == INTERRUPTED
-    # Whether its last action was this traversal's. Older engines do not say.
-    noted = rsrc.data().get(resource_data.TRAVERSAL)
-    recent = noted == rsrc.stack.current_traversal if noted else interrupted
-    # A rollback's template is also that of what the update left alone.
-    reached = rsrc.current_template_id == template_id and (
-        recent or rsrc.stack.action != rsrc.stack.ROLLBACK
+def task_for(
+    resource: Resource, template_id: int
+) -> Callable[[Resource], Task] | None:
+    """Return the task that continues a create or update after a takeover.
+
+    Return None if Heat's own create or update is to run. A resource whose
+    handler will run a second time is also prepared for that. ``template_id``
+    is the traversal's template.
+    """
+    stack = resource.stack
+    is_interrupted = resource.status_reason == INTERRUPTED
+    is_rollback = stack.action == stack.ROLLBACK
+    # Whether the resource's last action belongs to this traversal. An engine
+    # of an older release does not store the traversal.
+    if last_traversal := resource.data().get(resource_data.TRAVERSAL):
+        is_this_traversals = last_traversal == stack.current_traversal
+    else:
+        is_this_traversals = is_interrupted
+
+    if (
+        resource.action == resource.UPDATE
+        and is_interrupted
+        and is_this_traversals
+    ):
+        prepare(resource)
+        return None
+
+    # In a rollback the template alone proves nothing, because a resource that
+    # the update never reached has the rollback's template too.
+    was_reached = resource.current_template_id == template_id and (
+        is_this_traversals or not is_rollback
     )
-    if rsrc.action == rsrc.UPDATE and interrupted and recent:
-        prepare(rsrc)
-    elif reached and rsrc.action != rsrc.INIT:
-        if rsrc.action == rsrc.CREATE and interrupted:
-            prepare(rsrc)
-            return _create
-        if rsrc.action == rsrc.DELETE and rsrc.stack.action != 'ROLLBACK':
-            return _create  # Heat was clearing up to try again
-        if not interrupted and rsrc.status != rsrc.IN_PROGRESS:
-            return _conclude
+    if not was_reached or resource.action == resource.INIT:
+        return None
+    if resource.action == resource.CREATE and is_interrupted:
+        prepare(resource)
+        return _finish_create
+    if resource.action == resource.DELETE and not is_rollback:
+        return _finish_create  # Heat was deleting a failed object, to retry
+    if not is_interrupted and resource.status != resource.IN_PROGRESS:
+        return _repeat_result
     return None
 
 
-def _conclude(rsrc: Any) -> Task:
-    """The action had ended, but the rest of the stack had not heard."""
-    if rsrc.status == rsrc.FAILED:
-        raise exception.ResourceFailure(rsrc.status_reason, rsrc, rsrc.action)
+def prepare(resource: Resource) -> None:
+    """Make a resource's handler safe to run again."""
+    if isinstance(resource, PluginResource):
+        resource.resumed = True  # its handlers read the cloud before they act
+    elif isinstance(resource, software_deployment.SoftwareDeployment):
+        _prepare_deployment(resource)
+    elif isinstance(resource, stack_resource.StackResource):
+        _prepare_parent(resource)
+    # The takeover has marked the resource FAILED, for which Heat replaces it.
+    resource.needs_replace_failed = lambda: False
+
+
+def _repeat_result(resource: Resource) -> Task:
+    """End as an action did that had finished, but had not been propagated."""
+    if resource.status == resource.FAILED:
+        raise exception.ResourceFailure(
+            resource.status_reason, resource, resource.action
+        )
     hooks = environment.HOOK_POST_CREATE, environment.HOOK_POST_UPDATE
-    while any(map(rsrc.has_hook, hooks)):
+    while any(resource.has_hook(hook) for hook in hooks):
         yield
 
 
-def prepare(rsrc: Any) -> None:
-    """Make the resource's handler safe to run again."""
-    if isinstance(rsrc, PluginResource):  # ours, which look before they act
-        rsrc.resumed = True
-    elif isinstance(rsrc, software_deployment.SoftwareDeployment):
-        _prepare_deployment(rsrc)
-    elif isinstance(rsrc, stack_resource.StackResource):
-        _prepare_parent(rsrc)
-    rsrc.needs_replace_failed = lambda: False
-
-
-def _create(rsrc: Any) -> Task:
-    if rsrc.action == rsrc.CREATE and _can_go_on(rsrc):
-        rsrc.reparse()
+def _finish_create(resource: Resource) -> Task:
+    """Continue an interrupted create, or else create the object again."""
+    if resource.action == resource.CREATE and _can_continue_create(resource):
+        resource.reparse()
         try:
-            yield from rsrc._do_action(rsrc.CREATE)
+            yield from resource._do_action(resource.CREATE)
         except exception.ResourceFailure as failure:
+            # Heat, too, tries again if the object has ended in ERROR.
             if not isinstance(failure.exc, exception.ResourceInError):
                 raise
         else:
-            if rsrc.stack.action == rsrc.stack.CREATE:
-                hook = environment.HOOK_POST_CREATE
-                yield from rsrc._break_if_required(rsrc.CREATE, hook)
+            if resource.stack.action == resource.stack.CREATE:
+                yield from resource._break_if_required(
+                    resource.CREATE, environment.HOOK_POST_CREATE
+                )
             return
-    # As Heat's own retry does. Nothing has used an unfinished object.
-    vars(rsrc).pop('resumed', None)
-    vars(rsrc).pop('handle_create', None)
-    if rsrc.state != (rsrc.DELETE, rsrc.COMPLETE):
-        yield from rsrc._do_action(rsrc.DELETE)
-    rsrc.resource_id_set(None)
-    rsrc.action, rsrc.status = rsrc.INIT, rsrc.COMPLETE
-    yield from rsrc.create()
+    yield from _create_again(resource)
 
 
-def _can_go_on(rsrc: Any) -> bool:
-    if isinstance(
-        rsrc, JournaledResource
-    ):  # an engine of 1.0.0 keeps no journal
-        data = rsrc.data()
-        begun = rsrc.resource_id is not None or resource_data.CREATING in data
-        return resource_data.JOURNAL in data or not begun
-    if rsrc.resource_id is None:
-        if resource_data.CREATING in rsrc.data():
-            unanswered.record_interrupted(rsrc)
+def _create_again(resource: Resource) -> Task:
+    """Delete an unfinished object and create another, as Heat's retry does.
+
+    Nothing can have used an object whose create never finished.
+    """
+    # The new create is an ordinary one, so undo what prepared for a resume.
+    vars(resource).pop('resumed', None)
+    vars(resource).pop('handle_create', None)
+    if resource.state != (resource.DELETE, resource.COMPLETE):
+        yield from resource._do_action(resource.DELETE)
+    resource.resource_id_set(None)
+    resource.action = resource.INIT
+    resource.status = resource.COMPLETE
+    yield from resource.create()
+
+
+def _can_continue_create(resource: Resource) -> bool:
+    """Return whether a create's handler can run again without a duplicate.
+
+    Raise ResourceFailure if a request may have created an object that cannot
+    be found.
+    """
+    if isinstance(resource, JournaledResource):
+        data = resource.data()
+        has_begun = (
+            resource.resource_id is not None or resource_data.CREATING in data
+        )
+        # An engine of release 1.0.0 begins a create without a journal.
+        return resource_data.JOURNAL in data or not has_begun
+    if resource.resource_id is None:
+        if resource_data.CREATING in resource.data():
+            unanswered.record_interrupted(resource)
             raise exception.ResourceFailure(
-                errors.Blocked(unanswered.INTERRUPTED), rsrc, 'CREATE'
+                errors.Blocked(unanswered.INTERRUPTED), resource, 'CREATE'
             )
-        return True
-    if isinstance(rsrc, remote_stack.RemoteStack):
-        rsrc.handle_create = lambda: None
+        return True  # no request has been sent
+    if isinstance(resource, remote_stack.RemoteStack):
+        resource.handle_create = lambda: None  # only wait for the other stack
     return (
-        isinstance(rsrc, PluginResource)
-        or 'handle_create' in vars(rsrc)
-        or isinstance(rsrc, stack_resource.StackResource)
-        # Its create is a PUT, perhaps of a container that holds data.
-        or rsrc.default_client_name == 'swift'
+        isinstance(resource, PluginResource)
+        # The handler has been replaced with one that sends nothing.
+        or 'handle_create' in vars(resource)
+        or isinstance(resource, stack_resource.StackResource)
+        # Swift's create is a PUT, which can be repeated. A delete could remove
+        # a container that holds data.
+        or resource.default_client_name == 'swift'
     )
 
 
-def _prepare_deployment(rsrc: Any) -> None:
-    """The guest must not be told twice, and may have answered meanwhile."""
-    if rsrc.resource_id is None:
+def _prepare_deployment(
+    resource: software_deployment.SoftwareDeployment,
+) -> None:
+    """Have a deployment that was sent to its guest only wait for the answer.
+
+    The guest must not be told twice, and may have answered meanwhile.
+    """
+    if resource.resource_id is None:
         return
-    shown = None
-    with rsrc.rpc_client().ignore_error_by_name('NotFound'):
-        shown = rsrc.rpc_client().show_software_deployment(
-            rsrc.context, rsrc.resource_id
+    deployment = None
+    with resource.rpc_client().ignore_error_by_name('NotFound'):
+        deployment = resource.rpc_client().show_software_deployment(
+            resource.context, resource.resource_id
         )
-    if shown is None:  # Heat chooses the ID before it makes the deployment
-        rsrc.resource_id_set(None)
+    if deployment is None:  # Heat stores the ID before it makes the deployment
+        resource.resource_id_set(None)
         return
-    changed = shown.get('updated_time') or shown['creation_time']
-    changed = timeutils.normalize_time(timeutils.parse_isotime(changed))
-    if shown['action'] == rsrc.action and _is_recent(rsrc.stack, changed):
-        awaited = None if rsrc._signal_transport_none() else shown
-        setattr(rsrc, f'handle_{rsrc.action.lower()}', lambda *args: awaited)
+    timestamp = deployment.get('updated_time') or deployment['creation_time']
+    changed_at = timeutils.normalize_time(timeutils.parse_isotime(timestamp))
+    is_same_action = deployment['action'] == resource.action
+    if is_same_action and _is_in_this_operation(resource.stack, changed_at):
+        # Heat's handler returns the deployment if there is a signal to await.
+        result = None if resource._signal_transport_none() else deployment
+        handler_name = f'handle_{resource.action.lower()}'
+        setattr(resource, handler_name, lambda *args: result)
 
 
-def _is_recent(stack: Any, moment: Any) -> bool:
-    """Whether something happened in this operation."""
+def _is_in_this_operation(stack: Stack, moment: datetime.datetime) -> bool:
+    """Return whether a moment is not before the stack's operation began."""
     began = stack.updated_time or stack.created_time
     return moment >= began.replace(microsecond=0)
 
 
-def _prepare_parent(rsrc: Any) -> None:
-    """The nested stack resumes by itself, and a request would overtake it."""
-    if rsrc.resource_id is None:  # which comes only with the engine's reply
+def _prepare_parent(resource: stack_resource.StackResource) -> None:
+    """Keep a parent from creating its nested stack a second time.
+
+    The nested stack is resumed separately, and a new request from the parent
+    would overtake its traversal. ``after_nested_stack`` therefore holds the
+    parent's handler back.
+    """
+    # A parent learns its nested stack's ID only from the engine's reply.
+    if resource.resource_id is None:
         child = stack_objects.Stack.get_by_name_and_owner_id(
-            rsrc.context, rsrc.physical_resource_name(), rsrc.stack.id
+            resource.context,
+            resource.physical_resource_name(),
+            resource.stack.id,
         )
         if child is None:
             return
-        rsrc.resource_id_set(child.id)
-        if child.status == rsrc.IN_PROGRESS and not child.current_traversal:
-            unstarted = stacks.Stack.load(rsrc.context, child.id)
-            unstarted.thread_group_mgr = rsrc.stack.thread_group_mgr
+        resource.resource_id_set(child.id)
+        if (
+            child.status == resource.IN_PROGRESS
+            and not child.current_traversal
+        ):
+            # The nested stack was stored, but has no traversal to resume.
+            unstarted = Stack.load(resource.context, child.id)
+            unstarted.thread_group_mgr = resource.stack.thread_group_mgr
             unstarted.converge_stack(unstarted.t, unstarted.CREATE)
-    rsrc.create_with_template = lambda *args, **kwargs: None
-    _resumed_parents.add(rsrc)
+    resource.create_with_template = lambda *args, **kwargs: None
+    _resumed_parents.add(resource)
 
 
 def after_nested_stack(resource: Resource, action: str, rest: Handler) -> Task:
-    """Run a resumed parent's handler only once its nested stack is at rest."""
+    """Run a resumed parent's handler only once its nested stack has finished.
+
+    This is the ``resume`` filter of ``handler.py``.
+    """
     if resource in _resumed_parents:
         _resumed_parents.discard(resource)
-        yield from _await_child(resource)
+        yield from _wait_for_nested_stack(resource)
     yield from rest()
 
 
-def _await_child(rsrc: Any) -> Task:
+def _wait_for_nested_stack(parent: stack_resource.StackResource) -> Task:
+    """Wait while a nested stack is doing what its parent had asked for.
+
+    Raise ResourceFailure if the nested stack has failed in this operation.
+    """
     while True:
         try:
             action, status, reason, began = stack_objects.Stack.get_status(
-                rsrc.context, rsrc.resource_id
+                parent.context, parent.resource_id
             )
         except exception.NotFound:
             return
-        if (action == rsrc.DELETE) != (rsrc.action == rsrc.DELETE):
-            return
-        # Another try would pass over what had failed.
-        if status == rsrc.FAILED and began and _is_recent(rsrc.stack, began):
-            raise exception.ResourceFailure(reason, rsrc, action=action)
-        if status != rsrc.IN_PROGRESS:
+        child_is_deleting = action == parent.DELETE
+        parent_is_deleting = parent.action == parent.DELETE
+        if child_is_deleting != parent_is_deleting:
+            return  # the parent's request has not reached the nested stack
+        # The parent's handler would try again, and so hide the failure.
+        if (
+            status == parent.FAILED
+            and began
+            and _is_in_this_operation(parent.stack, began)
+        ):
+            raise exception.ResourceFailure(reason, parent, action=action)
+        if status != parent.IN_PROGRESS:
             return
         yield

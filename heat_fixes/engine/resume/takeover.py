@@ -1,7 +1,7 @@
 """Takes a dead engine's part of a traversal over, as the original caller.
 
-The traversal stays the same, and with it the deadline, the rollback target,
-what has finished, and the work that live engines have in hand.
+The traversal stays the same. So do its deadline, its rollback target, all that
+has finished, and the work that live engines are doing.
 """
 
 from __future__ import annotations
@@ -9,163 +9,154 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from heat.common import context as contexts
-from heat.engine import stack as stacks
+from heat.common.context import RequestContext
+from heat.engine.stack import Stack
 from oslo_log import log as logging
 
 from heat_fixes import action_context, errors
 from heat_fixes.clients.auth import renewal
-from heat_fixes.engine import db, failure, traversal
+from heat_fixes.engine import db, failure
 from heat_fixes.engine.resume import continuation, saved_context
+from heat_fixes.engine.traversal import Node, Progress
 from heat_fixes.follow_ups import notices
+
+if TYPE_CHECKING:
+    from heat.engine.service import EngineService
 
 LOG = logging.getLogger(__name__)
 
+# How often one traversal is resumed. The operation itself may be what kills
+# the engines.
 MOST_RESUMES = 4
 
 
+class _Message(NamedTuple):
+    """The arguments of Heat's ``check_resource``, in their order."""
+
+    context: RequestContext
+    resource_id: int | str
+    traversal: str
+    data: dict[str, Any]
+    is_update: bool
+    adopt_stack_data: None  # an adopt is never resumed
+    converge: bool
+
+
 class _Takeover(threading.local):
-    # The traversal as it was, if this thread is taking a part of it over.
-    progress: traversal.Progress | None = None
+    progress: Progress | None = None
 
 
 _thread = _Takeover()
 
 
-def current_progress() -> traversal.Progress | None:
-    """Return the traversal as it was, if this thread is taking it over."""
+def current_progress() -> Progress | None:
+    """Return how far the traversal had got when this thread took it over.
+
+    Return None if the thread is processing an ordinary message.
+    """
     return _thread.progress
 
 
 def attempt(
-    engine: Any,
-    row: Any,
-    due: Collection[str],
-    dead: Collection[str],
+    engine: EngineService,
+    row: db.StackRow,
+    ready: Collection[str],
+    dead_engines: Collection[str],
     cause: str,
 ) -> None:
-    """Raises ``Blocked`` if the operation may not go on."""
+    """Resume a stalled traversal, unless another engine is quicker.
+
+    ``ready`` has the IDs of the nodes to start again, and ``dead_engines`` are
+    those whose locks on these nodes may be broken. ``cause`` goes into the
+    stack's event. Raise Blocked, with the reason, if the operation may not go
+    on.
+    """
     caller = saved_context.load(row.traversal)
-    if caller is None or (stack := _claim(engine, row, caller)) is None:
-        return  # another operation or engine has overtaken this one
-    rows = {str(each.id): each for each in db.resources([row.id], False)}
-    taken = [
-        each.id
-        for each in rows.values()
-        if {str(each.id), str(each.replaces)} & set(due)
+    if caller is None:  # the traversal has ended, or has been overtaken
+        return
+    resumes = row.resumes or 0
+    stack = _claim(engine, row.id, row.traversal, resumes, caller)
+    if stack is None:
+        return
+    resources = {
+        str(resource.id): resource
+        for resource in db.resources([row.id], locked_only=False)
+    }
+    taken_over = [
+        resource.id
+        for resource in resources.values()
+        if any(node_id in ready for node_id in resource.node_ids)
     ]
-    db.release_resources(row.id, dead, continuation.INTERRUPTED, taken)
-    _announce(stack, stack.action, cause, row.resumes)
-    start = functools.partial(engine.thread_group_mgr.start, stack.id)
-    state = traversal.Progress(row)
-    if not state.has_begun:
-        db.forget_progress(stack.id, row.traversal)
-        stop = functools.partial(engine.worker_service.stop_all_workers, stack)
-        first = stop if stack.action == stack.DELETE else None
-        start(stack._converge_create_or_update, pre_converge=first)
-    elif not state.ready():
-        start(stack.mark_complete)
-    for node in state.ready():
-        if node[0] in due:
-            active_row = _active_row(stack, rows, state, node)
-            message = _message(caller, row.traversal, state, node, active_row)
-            if (
-                active_row
-                and _is_untouched(stack, active_row)
-                and not state.has_propagated(node)
-            ):
-                stack.worker_client.check_resource(*message)
-            else:
-                start(_run, engine, state, node, message)
+    db.release_resources(
+        row.id, dead_engines, continuation.INTERRUPTED, only=taken_over
+    )
+    _announce(stack, stack.action, cause, resumes)
+
+    progress = Progress(row)
+    ready_nodes = progress.ready()
+    if not progress.has_begun:
+        _begin_again(engine, stack)
+    elif not ready_nodes:  # the engine died after the last node's report
+        engine.thread_group_mgr.start(stack.id, stack.mark_complete)
+    else:
+        for node in ready_nodes:
+            if node.entity_id in ready:
+                resource = _active_row(stack, resources, progress, node)
+                _restart_node(engine, stack, caller, progress, node, resource)
 
 
-def roll_back(engine: Any, row: Any) -> bool:
+def roll_back(engine: EngineService, row: db.IdleCallerRow) -> bool:
     """Begin the rollback that was due when a failed stack's engine died.
 
-    Return False if none was. Raises ``Blocked`` if it may not begin.
+    Return whether a rollback was due, whichever engine begins it. Raise
+    Blocked, with the reason, if the rollback may not begin.
     """
     caller = saved_context.load(row.traversal)
     if caller is None or 'rollback_to' not in caller:
         return False
-    if (stack := _claim(engine, row, caller)) is not None:
+    stack = _claim(engine, row.id, row.traversal, row.resumes, caller)
+    if stack is not None:
         _announce(stack, stack.ROLLBACK, 'its engine stopped', row.resumes)
         stack.prev_raw_template_id = caller['rollback_to']
         stack.rollback()
     return True
 
 
-def _claim(engine: Any, row: Any, caller: dict[str, Any]) -> Any:
-    """The stack, as its caller. None if another engine has been quicker."""
-    context = contexts.RequestContext.from_dict(caller['context'])
-    stack = stacks.Stack.load(context, row.id)
-    why = _objection(stack, row.resumes) or renewal.caller_refusal(context)
+def _claim(
+    engine: EngineService,
+    stack_id: str,
+    traversal: str,
+    resumes: int,
+    caller: saved_context.Caller,
+) -> Stack | None:
+    """Load a stack as its caller, and win the right to resume its traversal.
+
+    Return None if another engine or a newer operation has been quicker. Raise
+    Blocked if the operation may not go on, or the caller may not act any more.
+    """
+    context = RequestContext.from_dict(caller['context'])
+    stack = Stack.load(context, stack_id)
+    why = _why_not_resume(stack, resumes) or renewal.caller_refusal(context)
     if why:
         raise errors.Blocked(why)
     stack.converge = caller['converge']
     stack.thread_group_mgr = engine.thread_group_mgr
-    is_current = stack.current_traversal == row.traversal
-    won = is_current and saved_context.claim(row.traversal, row.resumes)
-    return stack if won else None
+    if stack.current_traversal != traversal:
+        return None
+    return stack if saved_context.claim(traversal, resumes) else None
 
 
-def _announce(stack: Any, action: str, cause: str, resumes: int) -> None:
-    event = (
-        f'Resumed: stack {action} goes on after {cause} '
-        f'({resumes + 1} of at most {MOST_RESUMES} times)'
-    )
-    LOG.warning('%s (stack %s)', event, stack.id)
-    stack._add_event(action, stack.IN_PROGRESS, event)
-    notices.notify(stack.context, 'resume', failure.payload(stack, event))
-
-
-def _active_row(
-    stack: Any, rows: Any, state: traversal.Progress, node: Any
-) -> Any:
-    """The resource itself, or the replacement that this traversal made."""
-    row = rows.get(node[0])
-    while row and node[1]:
-        new = rows.get(str(row.replaced_by))
-        if not new or state.has(new.id) or new.template_id != stack.t.id:
-            break
-        row = new
-    return row
-
-
-def _is_untouched(stack: Any, row: Any) -> bool:
-    """Whether any engine can be sent the message that was lost."""
-    return (
-        row.engine_id is None
-        and row.status_reason != continuation.INTERRUPTED
-        and (row.action == 'INIT' or row.template_id != stack.t.id)
-    )
-
-
-def _message(
-    caller: Any, traversal_id: str, state: Any, node: Any, active_row: Any
-) -> tuple[Any, ...]:
-    entity = active_row.id if active_row else node[0]
-    # A context holds a database session, so each thread needs its own.
-    context = contexts.RequestContext.from_dict(caller['context'])
-    data, converge = state.input_data(node), caller['converge']
-    return context, entity, traversal_id, data, node[1], None, converge
-
-
-def _run(engine: Any, state: Any, node: Any, message: Any) -> None:
-    # From Heat 26 a stack's delete has a node for each of its snapshots.
-    kind = {} if node[0].isdecimal() else {'node_type': 'snapshot'}
-    with action_context.replaced(_thread, progress=state):
-        engine.worker_service.check_resource(*message, **kind)
-
-
-def _objection(stack: Any, resumes: int) -> str | None:
+def _why_not_resume(stack: Stack, resumes: int) -> str | None:
+    """Return why a stack's operation may not go on, or None if it may."""
     root = stack
     if stack.owner_id:
-        root = stacks.Stack.load(
+        root = Stack.load(
             stack.context, stack.root_stack_id(), load_template=False
         )
-    if stack.status == stack.FAILED:  # whose rollback has its own timeout
+    if stack.status == stack.FAILED:
+        # A rollback is due, which may take a whole timeout of its own.
         if stack.time_elapsed() > 2 * stack.timeout_secs():
             return 'its timeout has passed'
     elif stack.has_timed_out() or root.has_timed_out():
@@ -175,3 +166,112 @@ def _objection(stack: Any, resumes: int) -> str | None:
     if resumes >= MOST_RESUMES:
         return f'it has been resumed {resumes} times, and may be the cause'
     return None
+
+
+def _announce(stack: Stack, action: str, cause: str, resumes: int) -> None:
+    """Report a resume in the log, as an event and as a notification."""
+    event = (
+        f'Resumed: stack {action} goes on after {cause} '
+        f'({resumes + 1} of at most {MOST_RESUMES} times)'
+    )
+    LOG.warning('%s (stack %s)', event, stack.id)
+    stack._add_event(action, stack.IN_PROGRESS, event)
+    notices.notify(stack.context, 'resume', failure.payload(stack, event))
+
+
+def _begin_again(engine: EngineService, stack: Stack) -> None:
+    """Begin a traversal whose engine died before it had started any node."""
+    db.forget_progress(stack.id, stack.current_traversal)
+    stop_workers = None
+    if stack.action == stack.DELETE:
+        # Heat's own delete first stops the workers of earlier traversals.
+        stop_workers = functools.partial(
+            engine.worker_service.stop_all_workers, stack
+        )
+    engine.thread_group_mgr.start(
+        stack.id, stack._converge_create_or_update, pre_converge=stop_workers
+    )
+
+
+def _active_row(
+    stack: Stack,
+    resources: dict[str, db.ResourceRow],
+    progress: Progress,
+    node: Node,
+) -> db.ResourceRow | None:
+    """Return the resource that does a node's work.
+
+    That is the node's own resource, or the latest replacement that this
+    traversal has made for it. Return None if the node has no resource row.
+    """
+    resource = resources.get(node.entity_id)
+    while resource and node.is_update:
+        replacement = resources.get(str(resource.replaced_by))
+        # Every row that is older than the traversal has a cleanup node.
+        if (
+            replacement is None
+            or progress.has_cleanup_node(replacement.id)
+            or replacement.template_id != stack.t.id
+        ):
+            break
+        resource = replacement
+    return resource
+
+
+def _restart_node(
+    engine: EngineService,
+    stack: Stack,
+    caller: saved_context.Caller,
+    progress: Progress,
+    node: Node,
+    resource: db.ResourceRow | None,
+) -> None:
+    """Start a ready node again, on the resource that does its work.
+
+    If the work had not begun, the lost message is sent again for any engine to
+    take. Otherwise a thread of this engine processes the message, because only
+    this engine knows that it continues interrupted work.
+    """
+    message = _Message(
+        # A context holds a database session, so each thread needs its own.
+        context=RequestContext.from_dict(caller['context']),
+        resource_id=resource.id if resource else node.entity_id,
+        traversal=stack.current_traversal,
+        data=progress.input_data(node),
+        is_update=node.is_update,
+        adopt_stack_data=None,
+        converge=caller['converge'],
+    )
+    if (
+        resource
+        and _is_untouched(stack, resource)
+        and not progress.has_propagated(node)
+    ):
+        stack.worker_client.check_resource(*message)
+    else:
+        engine.thread_group_mgr.start(
+            stack.id, _process, engine, progress, node, message
+        )
+
+
+def _is_untouched(stack: Stack, resource: db.ResourceRow) -> bool:
+    """Return whether the traversal has not begun to act on a resource."""
+    return (
+        resource.engine_id is None
+        and resource.status_reason != continuation.INTERRUPTED
+        and (resource.action == 'INIT' or resource.template_id != stack.t.id)
+    )
+
+
+def _process(
+    engine: EngineService, progress: Progress, node: Node, message: _Message
+) -> None:
+    """Process a node's message in this thread, marked as a takeover."""
+    with action_context.replaced(_thread, progress=progress):
+        if node.entity_id.isdecimal():
+            engine.worker_service.check_resource(*message)
+        else:
+            # From Heat 26, a stack's delete has a node for each snapshot.
+            engine.worker_service.check_resource(
+                *message, node_type='snapshot'
+            )

@@ -1,8 +1,18 @@
 """The guards, which are the only code that patches Heat's internals.
 
 A guard is one fix to Heat's engine. It is the module ``<feature>/<guard>.py``
-of this package, and ``features.py`` lists it. The other modules here are
-shared by several guards.
+of this package, and ``features.py`` lists it. The other modules in a feature's
+directory are parts of its guards. The modules beside this one are shared by
+several guards.
+
+A guard's module docstring begins with "Guard: " and one sentence, from which
+the documentation is generated. Importing a guard changes nothing in Heat, and
+the guard checks for the methods that it needs only when it is installed.
+
+Import a module under ``heat.engine.resources`` from its package, as in ``from
+heat.engine.resources.openstack.nova import server``. Heat 27's plugin loader
+does not put these modules in ``sys.modules``. Importing a class by its
+module's full path can thus give a second copy, which Heat does not use.
 """
 
 from __future__ import annotations
@@ -27,9 +37,8 @@ def install() -> list[str]:
     features.guards_off.clear()
     for feature in features.ALL:
         for guard in feature.guards:
-            if off := _why_unwanted(feature, guard) or _install(
-                feature, guard
-            ):
+            off = _why_unwanted(feature, guard) or _install(feature, guard)
+            if off:
                 features.guards_off[guard] = off
     return list(filter(features.has_guard, features.GUARDS))
 
@@ -64,6 +73,6 @@ def _install(feature: Feature, guard: str) -> Off | None:
         why = f'this Heat lacks what it needs ({error})'
         LOG.warning('heat_fixes: the %s guard is off: %s', guard, why)
         return Off(why, is_chosen=False)
-    for each in patches:
-        each.install()
+    for installable in patches:
+        installable.install()
     return None

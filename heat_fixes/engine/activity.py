@@ -1,43 +1,70 @@
-"""Which traversals this process is working on, for the guards that ask."""
+"""Tracks the traversals and resources that this process is working on.
+
+The watchdog asks each engine for this before it takes any work to be lost,
+and the ``pacing`` guard reads the load from it. Every guard that needs the
+tracking installs this module's patches.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import threading
 from collections.abc import Collection, Iterator
-from typing import Any, Optional
+from typing import NamedTuple
 
-from heat.engine import stack, worker
+from heat.engine.stack import Stack
+from heat.engine.worker import WorkerService
 
 from heat_fixes import opts
 from heat_fixes.engine import patch
 
-# The traversal and resource of each message in hand. While a traversal's first
-# messages are being sent, it is in _starting, with None for any resource.
-_Work = tuple[str, Optional[str]]
+
+class _Work(NamedTuple):
+    traversal: str
+    resource_id: str | None  # None stands for any resource of the traversal
+
+
+# One entry for each check_resource message that is being processed.
 _nodes: list[_Work] = []
+# One entry for each traversal whose first messages are being sent.
 _starting: list[_Work] = []
-# How many messages the process can have in hand, if not one for each worker.
-threads = 0
 _lock = threading.Lock()
+# How many messages the process can work on at once, if the worker_pool guard
+# has given it more threads than workers. Otherwise 0.
+threads = 0
 
 
 def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
-    """Whether any of a traversal, or of these resources, may be in hand."""
+    """Return whether this process may be working on a traversal.
+
+    With ``resource_ids``, only work on those resources counts. The answer is
+    always True while every thread is busy, because the message may then be
+    waiting for a thread.
+    """
+
+    def matches(work: _Work) -> bool:
+        if work.traversal != traversal:
+            return False
+        if not resource_ids or work.resource_id is None:
+            return True
+        return work.resource_id in resource_ids
+
     with _lock:
         may_be_queued = len(_nodes) >= (threads or opts.workers())
-        return may_be_queued or any(
-            held == traversal
-            and (not resource_ids or node is None or node in resource_ids)
-            for held, node in _nodes + _starting
-        )
+        return may_be_queued or any(map(matches, _nodes + _starting))
 
 
 def load() -> float:
-    """Messages in hand for each worker, those that only wait included."""
+    """Return how many messages this process is working on for each worker.
+
+    A message whose resource is only waiting counts too.
+    """
     return len(_nodes) / opts.workers()
 
 
 @contextlib.contextmanager
 def _listed(entries: list[_Work], work: _Work) -> Iterator[None]:
+    """Keep some work in a list for the length of a block."""
     with _lock:
         entries.append(work)
     try:
@@ -47,18 +74,18 @@ def _listed(entries: list[_Work], work: _Work) -> Iterator[None]:
             entries.remove(work)
 
 
-@patch.around(worker.WorkerService, 'check_resource')
-def _check_resource(
+@patch.around(WorkerService, 'check_resource')
+def _track_message(
     proceed: patch.Proceed,
-    service: Any,
-    resource_id: Any,
+    worker: WorkerService,
+    resource_id: int | str,
     current_traversal: str,
-) -> Any:
-    with _listed(_nodes, (current_traversal, str(resource_id))):
+) -> object:
+    with _listed(_nodes, _Work(current_traversal, str(resource_id))):
         return proceed()
 
 
-@patch.around(stack.Stack, '_converge_create_or_update')
-def _start(proceed: patch.Proceed, stack: Any) -> Any:
-    with _listed(_starting, (stack.current_traversal, None)):
+@patch.around(Stack, '_converge_create_or_update')
+def _track_traversal_start(proceed: patch.Proceed, stack: Stack) -> object:
+    with _listed(_starting, _Work(stack.current_traversal, None)):
         return proceed()

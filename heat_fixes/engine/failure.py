@@ -1,11 +1,17 @@
-"""Fails a stack from outside its traversal, exactly once."""
+"""Fails a stack from outside its traversal, exactly once.
+
+The ``watchdog`` and ``worker_errors`` guards use this for an operation that
+Heat's own code would never end.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING
 
 from heat.common import context as contexts
-from heat.engine import stack as stacks
 from heat.engine import stack_lock, sync_point
+from heat.engine.stack import Stack
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
@@ -13,12 +19,17 @@ from heat_fixes import action_context, opts
 from heat_fixes.engine import db, patch
 from heat_fixes.follow_ups import notices
 
+if TYPE_CHECKING:
+    from heat.engine.service import EngineService
+    from heat.engine.worker import WorkerService
+
 LOG = logging.getLogger(__name__)
 
 
 def require() -> None:
+    """Raise AttributeError if Heat lacks a method that this module calls."""
     patch.require(
-        stacks.Stack,
+        Stack,
         'mark_failed',
         '_add_event',
         '_send_notification_and_add_event',
@@ -27,8 +38,8 @@ def require() -> None:
     patch.require(sync_point, 'delete_all')
 
 
-def payload(stack: Any, reason: str) -> dict[str, str]:
-    """For a notification about a stack."""
+def payload(stack: Stack, reason: str) -> dict[str, str]:
+    """Return the payload of a notification about a stack."""
     return {
         'stack_id': stack.id,
         'stack_name': stack.name,
@@ -39,31 +50,37 @@ def payload(stack: Any, reason: str) -> dict[str, str]:
 
 
 def fail(
-    service: Any,
+    service: EngineService | WorkerService,
     stack_id: str,
     traversal: str,
     reason: str,
-    context: Any = None,
+    context: contexts.RequestContext | None = None,
     dead_engines: Collection[str] = (),
     roll_back: bool = False,
 ) -> bool:
-    """Return False if the traversal had ended or been overtaken.
+    """Mark a convergence stack FAILED, and return whether this call did so.
 
-    With the caller's context, Heat goes on as after any failure. Without it,
-    only ``roll_back`` allows that, and on the stack's trust.
+    Return False if the traversal has ended, or a newer one has overtaken it.
+    The resources that ``dead_engines`` hold are failed and unlocked too.
+
+    ``context`` is that of the operation's caller. With it, Heat goes on as
+    after any failure, which may include a rollback. Without it, Heat goes on
+    only if ``roll_back`` and ``renew_expired_tokens`` are both set, and then
+    acts on the stack's trust.
     """
-    # The status is written first and directly: Heat's own way needs the
+    # The status is written first, and in SQL. Heat's own way needs the
     # template, the message bus and a new thread, and any may be the fault.
-    claim = uuidutils.generate_uuid()
-    if not db.claim_failure(stack_id, traversal, claim, reason):
+    new_traversal = uuidutils.generate_uuid()
+    if not db.claim_failure(stack_id, traversal, new_traversal, reason):
         return False
     LOG.warning('Failed stack %s: %s', stack_id, reason)
     if dead_engines:
         db.release_resources(stack_id, dead_engines, 'The engine died')
     admin = contexts.get_admin_context()
     sync_point.delete_all(admin, stack_id, traversal)
-    stack = stacks.Stack.load(admin, stack_id, load_template=False)
-    # Heat finds a snapshot, and labels a notification, by this.
+    stack = Stack.load(admin, stack_id, load_template=False)
+    # Heat uses the context's project to find a snapshot, and to label a
+    # notification.
     admin.project_id = stack.tenant_id
     if context is None:
         notices.notify(admin, 'watchdog', payload(stack, reason))
@@ -71,23 +88,28 @@ def fail(
     try:
         if stack.action == stack.SNAPSHOT:
             _fail_snapshot(context or admin, stack_id, traversal, reason)
+            stack._send_notification_and_add_event()
         elif context is not None or may_use_trust:
-            _let_heat_finish(service, stack_id, claim, reason, context)
-            return True
-        stack._send_notification_and_add_event()
+            _let_heat_finish(service, stack_id, new_traversal, reason, context)
+        else:
+            stack._send_notification_and_add_event()
     except Exception:
         LOG.exception('Could not notify or roll back stack %s', stack_id)
         stack._add_event(stack.action, stack.FAILED, reason)
     return True
 
 
-def fail_legacy(service: Any, stack_id: str, reason: str) -> None:
-    """Heat does this for all legacy stacks at once, and only as it starts."""
+def fail_legacy(service: EngineService, stack_id: str, reason: str) -> None:
+    """Fail a stack that runs under a stack lock, whose engine has died.
+
+    Heat does the same for all such stacks at once, but only when an engine
+    starts. Raise ActionInProgress if the lock's holder is alive after all.
+    """
     admin = contexts.get_admin_context()
     lock = stack_lock.StackLock(admin, stack_id, service.engine_id)
-    lock.acquire(retry=False)  # which takes it only from a dead engine
+    lock.acquire(retry=False)  # Heat steals a lock only from a dead engine
     try:
-        stack = stacks.Stack.load(admin, stack_id)
+        stack = Stack.load(admin, stack_id)
         if stack.status == stack.IN_PROGRESS:
             stack.reset_stack_and_resources_in_progress(reason)
             notices.notify(admin, 'watchdog', payload(stack, reason))
@@ -98,26 +120,40 @@ def fail_legacy(service: Any, stack_id: str, reason: str) -> None:
 
 
 def _fail_snapshot(
-    context: Any, stack_id: str, traversal: str, reason: str
+    context: contexts.RequestContext,
+    stack_id: str,
+    traversal: str,
+    reason: str,
 ) -> None:
-    """From Heat 26 a snapshot has the ID of the traversal that makes it."""
-    stack = stacks.Stack.load(context, stack_id)
+    """Mark FAILED the snapshot that a traversal was making.
+
+    From Heat 26, a snapshot has the ID of the traversal that makes it.
+    """
+    stack = Stack.load(context, stack_id)
     if hasattr(stack, 'update_snapshot'):
         stack.current_traversal = traversal
         stack.update_snapshot(reason, stack.CREATE, stack.FAILED)
 
 
 def _let_heat_finish(
-    service: Any, stack_id: str, claim: str, reason: str, context: Any
+    service: EngineService | WorkerService,
+    stack_id: str,
+    traversal: str,
+    reason: str,
+    context: contexts.RequestContext | None,
 ) -> None:
-    """The event, the notification and the rollback."""
-    # Keystone being down must not hold up the next stack.
+    """Have Heat add the event, send the notification and begin any rollback.
+
+    Nothing is done if a newer operation has replaced ``traversal``. Without a
+    context, the stack is loaded on its trust.
+    """
+    # An outage of Keystone must not keep the watchdog from the next stack.
     with action_context.without_retries():
-        stack = stacks.Stack.load(
+        stack = Stack.load(
             context or contexts.get_admin_context(),
             stack_id,
             use_stored_context=context is None,
         )
-        if stack.current_traversal == claim:
+        if stack.current_traversal == traversal:
             stack.thread_group_mgr = service.thread_group_mgr
             stack.mark_failed(reason)

@@ -32,12 +32,15 @@ _filters: dict[str, Filter] = {}
 
 
 class _AddFilter(NamedTuple):
+    """Puts a filter into the pipeline when its guard is installed."""
+
     position: str
     function: Filter
     owner: object = Resource
     name: str = _METHOD
 
     def install(self) -> None:
+        """Put the filter at its position."""
         _filters[self.position] = self.function
 
 
@@ -54,6 +57,7 @@ def with_filter(position: str, function: Filter) -> list[patch.Installable]:
 def _wrap_heats_type(
     proceed: patch.Proceed, resource: Resource, action: str
 ) -> Task:
+    """Run the pipeline around the handler of a type that is not ours."""
     if isinstance(resource, PluginResource):  # it is in the pipeline already
         return proceed()
     return _run_pipeline(proceed, resource, action)
@@ -62,6 +66,7 @@ def _wrap_heats_type(
 def _run_pipeline(
     proceed: patch.Proceed, resource: Resource, action: str
 ) -> Task:
+    """Return the task of Heat's handler, inside the installed filters."""
     handler: Handler = proceed
     for position in reversed(_PIPELINE):
         if function := _filters.get(position):

@@ -47,12 +47,17 @@ class Patch:
     def __init__(
         self, owner: object, name: str, wrapper: Callable[..., Any]
     ) -> None:
-        self.owner, self.name, self._wrapper = owner, name, wrapper
+        self.owner = owner
+        self.name = name
+        self._wrapper = wrapper
         theirs = inspect.signature(self._original()).parameters
+        # The wrapper's first parameter is ``proceed``.
         ours = list(inspect.signature(wrapper).parameters.values())[1:]
+        # Heat's names for the call's arguments, and for those that the wrapper
+        # is given.
         self._positions = list(theirs)
         self._wanted = [parameter.name for parameter in ours]
-        if ours:
+        if ours:  # the first is matched by its position
             self._wanted[:1] = self._positions[:1]
         self._defaults = {
             parameter.name: parameter.default
@@ -63,6 +68,7 @@ class Patch:
             raise AttributeError(f'{name} takes no {", ".join(missing)}')
 
     def _attribute(self) -> Any:
+        """Return the attribute as it is stored, without binding it."""
         return inspect.getattr_static(self.owner, self.name)
 
     def _original(self) -> Callable[..., Any]:
@@ -80,11 +86,12 @@ class Patch:
             return
 
         @functools.wraps(original)
-        def wrapped(*args: Any, **kwargs: Any) -> Any:
+        def wrapped(*args: object, **kwargs: object) -> object:
             given = self._defaults | dict(zip(self._positions, args)) | kwargs
             proceed = functools.partial(original, *args, **kwargs)
             return wrapper(proceed, *(given[name] for name in self._wanted))
 
+        # The function lists the wrappers inside it, for the check above.
         vars(wrapped)['_heat_fixes'] = (*installed, wrapper)
         descriptor = type(self._attribute())
         if descriptor in (property, classmethod):
@@ -132,6 +139,10 @@ def declared_in(module: types.ModuleType) -> list[Installable]:
 
 
 def require(owner: object, *names: str) -> None:
-    """Raise AttributeError if Heat lacks what a guard calls but does not wrap."""
+    """Raise AttributeError if a class or module lacks any of some attributes.
+
+    A guard's ``patches()`` calls this for what the guard uses without wrapping
+    it, so that the guard stays off on a Heat that has changed.
+    """
     for name in names:
         getattr(owner, name)

@@ -30,9 +30,10 @@ from heat_fixes.liveness import exit_locks
 
 # A heartbeat has its writer's clock, which is trusted only this far.
 _CLOCK_SKEW = datetime.timedelta(days=1)
-# If heartbeats were not read for longer than this, the database or this
+# If heartbeats were not read for more seconds than this, the database or this
 # process was away, and what was seen before proves nothing.
 _LONGEST_GAP = 90
+# How many engines are pinged in parallel.
 _PINGS_AT_ONCE = 32
 
 
@@ -65,15 +66,16 @@ def with_recent_heartbeat(now: datetime.datetime) -> set[str]:
     This trusts the clocks of other hosts, so nothing may act on it.
     """
     return {
-        each.id
-        for each in _heartbeats_since(now)
-        if not each.deleted_at
-        and (now - each.seen).total_seconds()
-        < silence_allowed(each.report_interval)
+        row.id
+        for row in _heartbeats_since(now)
+        if not row.deleted_at
+        and (now - row.seen).total_seconds()
+        < silence_allowed(row.report_interval)
     }
 
 
 def _heartbeats_since(moment: datetime.datetime) -> list[Heartbeat]:
+    """Return the heartbeats that may be later than a moment, given skew."""
     service = compat.database('models').Service
     seen = sql.func.coalesce(service.updated_at, service.created_at)
     query = sql.select(
@@ -90,11 +92,16 @@ def _ping(engine_id: str) -> bool:
     return client.is_alive(contexts.get_admin_context())
 
 
+class _Sighting(NamedTuple):
+    beat: object  # the time in the engine's row, or None if it has no row
+    first_seen: float  # by clock.now()
+
+
 class HeartbeatTracker:
     """Remembers for how long each heartbeat has been seen to stand still."""
 
     def __init__(self) -> None:
-        self._last: dict[str, tuple[object, float]] = {}
+        self._last: dict[str, _Sighting] = {}
         self.read_at = 0.0
         # The engines that are not pinged again until their heartbeat moves,
         # each with that heartbeat.
@@ -109,9 +116,9 @@ class HeartbeatTracker:
     def still_for(self, engine_id: str, beat: object) -> float:
         """Record a heartbeat, and return for how long it has been the same."""
         last = self._last.get(engine_id)
-        if last is None or last[0] != beat:
-            last = self._last[engine_id] = beat, clock.now()
-        return clock.now() - last[1]
+        if last is None or last.beat != beat:
+            last = self._last[engine_id] = _Sighting(beat, clock.now())
+        return clock.now() - last.first_seen
 
 
 class Liveness:
@@ -186,20 +193,26 @@ class Liveness:
     def ended_since(self, moment: datetime.datetime) -> bool:
         """Return whether an engine that ran at or after a moment is dead.
 
-        That includes a clean stop, which finishes the work in hand but can
-        lose a message.
+        That includes a clean stop, which finishes the engine's current work
+        but can lose a message.
         """
         return any(self.is_dead(row.id) for row in self._running(moment))
 
     def died_since(self, moment: datetime.datetime) -> bool:
-        """Return whether such an engine is dead, and did not stop cleanly."""
+        """Return whether an engine that ran since a moment is dead.
+
+        Unlike in ``ended_since``, a clean stop does not count.
+        """
         return any(
             not row.deleted_at and self.is_dead(row.id)
             for row in self._running(moment)
         )
 
     def may_wake(self, moment: datetime.datetime) -> bool:
-        """Return whether such an engine counts as dead, but may be paused."""
+        """Return whether an engine that ran since a moment may only be paused.
+
+        Such an engine counts as dead, but is not known to have exited.
+        """
         return any(
             not (row.deleted_at or exit_locks.has_exited(row.id))
             and self.is_dead(row.id)

@@ -1,16 +1,22 @@
-"""Guard: a user may have a failed delete leave one resource alone.
+"""Guard: lets a user retain one resource of a stack whose delete has failed.
 
 Heat 18 to 27 cannot change a deletion policy once the delete has begun. The
-request is a signal, the only write that Heat's API passes on to such a stack.
+user's request is a resource signal, which is the only write that Heat's API
+passes on to such a stack. The guard stores the request in the resource's data,
+and the next delete then leaves the resource's object alone.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping
 
 import oslo_messaging
 from heat.common import exception, policy
-from heat.engine import service
-from heat.engine import stack as stacks
-from heat.objects import resource as resources
+from heat.common.context import RequestContext
+from heat.engine.resource import Resource
+from heat.engine.service import EngineService
+from heat.engine.stack import Stack
+from heat.objects import resource as resource_objects
 from oslo_config import cfg
 
 from heat_fixes import resource_data
@@ -20,42 +26,51 @@ from heat_fixes.resources import retained
 
 
 def patches() -> list[patch.Installable]:
-    """Check for what the guard calls, and return its other patches."""
-    patch.require(stacks.Stack, '_resource_from_db_resource')
+    """Check what the guard calls, and return the filter that skips deletes."""
+    patch.require(Stack, '_resource_from_db_resource')
     return handler.with_filter('retain', retained.skip_delete)
 
 
-@patch.around(service.EngineService, 'resource_signal')
-def _signal(
+@patch.around(EngineService, 'resource_signal')
+def _handle_retain_signal(
     proceed: patch.Proceed,
-    engine: Any,
-    cnxt: Any,
-    stack_identity: Any,
+    engine: EngineService,
+    cnxt: RequestContext,
+    stack_identity: Mapping[str, str],
     resource_name: str,
-    details: Any,
-) -> Any:
-    hook = isinstance(details, dict) and details.get('unset_hook')
+    details: object,
+) -> object:
+    """Handle a signal that retains or releases a resource; pass others on.
+
+    Such a signal has the form of one that clears a hook.
+    """
+    hook = details.get('unset_hook') if isinstance(details, dict) else None
     if hook not in RETAIN_HOOKS:
         return proceed()
+    _, retain_hook = RETAIN_HOOKS
     try:
-        home = stacks.Stack.load(
-            cnxt, stack=engine._get_stack(cnxt, stack_identity)
-        )
-        _mark(home, resource_name, hook == RETAIN_HOOKS[True])
+        stack = Stack.load(cnxt, stack=engine._get_stack(cnxt, stack_identity))
+        _check_allowed(stack)
+        for resource in _resources_named(stack, resource_name):
+            _set_retained(resource, stack.context, retain=hook == retain_hook)
     except exception.HeatException:
+        # Heat's own RPC methods pass their errors to the API in this way.
         raise oslo_messaging.ExpectedException() from None
     return None
 
 
-def _mark(home: Any, name: str, retain: bool) -> None:
-    context = home.context
-    root = stacks.Stack.load(
-        context, home.root_stack_id(), load_template=False
-    )
-    # Readers and a guest's stack-domain user may send signals too.
-    if cfg.CONF.heat_stack_user_role in context.roles or not (
-        context.is_admin or context.project_id == root.tenant_id
-    ):
+def _check_allowed(stack: Stack) -> None:
+    """Raise unless the caller may delete the stack, and its delete has failed.
+
+    Both conditions are about the top-level stack. Heat's API has checked only
+    that the caller may send a signal, which readers and a guest's user in the
+    stack domain may do too.
+    """
+    context = stack.context
+    root = Stack.load(context, stack.root_stack_id(), load_template=False)
+    is_stack_user = cfg.CONF.heat_stack_user_role in context.roles
+    is_owner = context.project_id == root.tenant_id
+    if is_stack_user or not (context.is_admin or is_owner):
         raise exception.Forbidden(action='retain')
     policy.Enforcer('stacks').enforce(
         context,
@@ -67,24 +82,38 @@ def _mark(home: Any, name: str, retain: bool) -> None:
         raise exception.NotSupported(
             feature='Retaining before a failed delete'
         )
-    # One that has been replaced can still be there, under the same name.
-    rows = resources.Resource.get_all_active_by_stack(
-        context, home.id
-    ).values()
-    named = [
-        home._resource_from_db_resource(r) for r in rows if r.name == name
-    ]
-    named = [each for each in named if each is not None]
-    if not named:
+
+
+def _resources_named(stack: Stack, name: str) -> list[Resource]:
+    """Return a stack's resources of a name, or raise ResourceNotFound.
+
+    There can be several, because a replaced resource keeps its name until it
+    is deleted.
+    """
+    rows = resource_objects.Resource.get_all_active_by_stack(
+        stack.context, stack.id
+    )
+    found = []
+    for row in rows.values():
+        if row.name == name:
+            resource = stack._resource_from_db_resource(row)
+            if resource is not None:
+                found.append(resource)
+    if not found:
         raise exception.ResourceNotFound(
-            resource_name=name, stack_name=home.name
+            resource_name=name, stack_name=stack.name
         )
-    for rsrc in named:
-        if retain:
-            rsrc.data_set(resource_data.RETAIN, context.user_id)
-        else:
-            rsrc.data_delete(resource_data.RETAIN)
-        verb = 'leave it alone' if retain else 'delete it'
-        rsrc._add_event(
-            rsrc.action, rsrc.status, f'The next delete will {verb}'
-        )
+    return found
+
+
+def _set_retained(
+    resource: Resource, context: RequestContext, retain: bool
+) -> None:
+    """Store or remove a user's request to retain, and add an event."""
+    if retain:
+        resource.data_set(resource_data.RETAIN, context.user_id)
+        message = 'The next delete will leave it alone'
+    else:
+        resource.data_delete(resource_data.RETAIN)
+        message = 'The next delete will delete it'
+    resource._add_event(resource.action, resource.status, message)

@@ -1,35 +1,46 @@
-"""Guard: a call that is being retried gives way to a cancel or a timeout.
+"""Guard: lets a cancel or a timeout end a call that is being retried.
 
-Heat 18 to 27 look for either only between the steps of a task.
+Heat 18 to 27 check for either only between the steps of a task, and a call
+that is retried through an outage can make one step last for minutes.
 """
 
-from collections.abc import Generator
-from typing import Any
+from __future__ import annotations
 
-from heat.engine import scheduler
+from collections.abc import Callable
+
+from heat.engine.scheduler import TaskRunner
 
 from heat_fixes import action_context, waits
 from heat_fixes.engine import patch
+from heat_fixes.waits import Task
 
 
 class _Cancelled(BaseException):
     """Carries a cancel past the handlers that would take it for a failure."""
 
-    def __init__(self, cancel: Exception, runner: Any) -> None:
+    def __init__(self, cancel: Exception, runner: TaskRunner) -> None:
         super().__init__(str(cancel))
-        self.cancel, self.runner = cancel, runner
+        self.cancel = cancel
+        self.runner = runner  # whose task is cancelled, since tasks can nest
 
 
 def patches() -> list[patch.Installable]:
-    """Check for what the guard calls, and return its other patches."""
-    patch.require(scheduler.TaskRunner(lambda: None), '_timeout')
+    """Check that Heat has what the guard reads. There are no more patches."""
+    patch.require(TaskRunner(lambda: None), '_timeout')
     return []
 
 
-@patch.around(scheduler.TaskRunner, 'as_task')
-def _as_task(
-    proceed: patch.Proceed, runner: Any, progress_callback: Any
-) -> Generator[Any, None, None]:
+@patch.around(TaskRunner, 'as_task')
+def _run_interruptibly(
+    proceed: patch.Proceed,
+    runner: TaskRunner,
+    progress_callback: Callable[[], None] | None,
+) -> Task:
+    """Run a task so that the plugin's sleeps check for a timeout or a cancel.
+
+    Heat's ``progress_callback`` raises if the operation has been cancelled.
+    """
+
     def check() -> None:
         if runner._timeout is not None and runner._timeout.expired():
             raise runner._timeout
@@ -37,7 +48,8 @@ def _as_task(
             if progress_callback is not None:
                 progress_callback()
         except Exception as cancel:
-            # A legacy stack's. Convergence's is a BaseException already.
+            # This is a legacy stack's cancel. A convergence stack's cancel is
+            # a BaseException already.
             raise _Cancelled(cancel, runner) from None
 
     task = proceed()

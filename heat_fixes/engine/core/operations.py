@@ -1,18 +1,23 @@
-"""Guard: tells the session which resource or query each call is for.
+"""Guard: tells the session which resource or RPC request each call is for.
 
-Without it nothing is ever assumed gone, and waits reach only the log. Heat
-18 to 27 also go on with a request after its caller has stopped waiting.
+The guard opens an ``ActionContext`` around each action of a resource, and
+around each RPC request to the engine. Without it nothing is ever assumed gone,
+and the reasons for waits reach only the log.
+
+The context of an RPC request also ends the retries in time. Heat 18 to 27 go
+on with a request after its caller has stopped waiting.
 """
+
+from __future__ import annotations
 
 import contextlib
 import functools
 import inspect
 import threading
 from collections.abc import Iterator
-from typing import Any
 
-from heat.engine import resource, service
 from heat.engine.resource import Resource
+from heat.engine.service import EngineService
 from oslo_config import cfg
 
 from heat_fixes import (
@@ -34,7 +39,8 @@ from heat_fixes.resources.base import Handler, PluginResource
 from heat_fixes.resources.recovery import journaled, unanswered
 from heat_fixes.waits import Task
 
-# Heat can answer these without the service.
+# The RPC requests that Heat can answer even if a service does not, and for how
+# many seconds at most they retry a call to that service.
 _QUERIES = (
     'describe_stack_resource',
     'describe_stack_resources',
@@ -44,125 +50,179 @@ _QUERIES = (
     'show_stack',
 )
 _QUERY_RETRY_SECONDS = 15
-# The shares of rpc_response_timeout in which a handler retries, and in which
-# it waits for a reply. The rest is for the queue and for Heat's own work.
-_RETRY_SHARE, _REPLY_SHARE = 0.7, 0.9
+# The shares of rpc_response_timeout in which an RPC request retries a call,
+# and in which it waits for a reply. The rest is left for the message queue and
+# for Heat's own work.
+_RETRY_SHARE = 0.7
+_REPLY_SHARE = 0.9
 
 
 def patches() -> list[patch.Installable]:
-    patch.require(resource.Resource, '_add_event')
-    patch.require(service.EngineService, 'create_stack', *_QUERIES)
+    """Return the patches of the RPC methods and of the resources' handler."""
+    patch.require(Resource, '_add_event')
+    patch.require(EngineService, 'create_stack', *_QUERIES)
+    # An RPC method is a public method that takes a request's context.
     rpc_methods = [
-        patch.Patch(service.EngineService, name, _request)
-        for name, method in vars(service.EngineService).items()
+        patch.Patch(EngineService, name, _run_rpc_request)
+        for name, method in vars(EngineService).items()
         if inspect.isfunction(method)
         and not name.startswith('_')
         and 'cnxt' in inspect.signature(method).parameters
     ]
     return [
         *rpc_methods,
-        *handler.with_filter('operations', _in_context),
+        *handler.with_filter('operations', _run_action),
         *handler.with_filter('retain', retained.skip_delete),
     ]
 
 
-def _request(proceed: patch.Proceed) -> Any:
-    """Work that outlasts its caller's wait would start unknown to anyone."""
-    outer, current = action_context.current(), ActionContext()
+def _run_rpc_request(proceed: patch.Proceed) -> object:
+    """Run an RPC method in a context that ends its waits before the caller's.
+
+    A request that outlasted its caller's wait could start an operation of
+    which no one knows.
+    """
+    outer = action_context.current()  # one RPC method may call another
+    context = ActionContext()
     timeout = getattr(cfg.CONF, 'rpc_response_timeout', 60)
-    retries = _RETRY_SHARE * timeout
+    retry_seconds = _RETRY_SHARE * timeout
     if proceed.func.__name__ in _QUERIES:
-        retries = min(retries, _QUERY_RETRY_SECONDS)
+        retry_seconds = min(retry_seconds, _QUERY_RETRY_SECONDS)
     now = clock.now()
-    current.retry_until = min(outer.retry_until, now + retries)
-    current.reply_by = min(outer.reply_by, now + _REPLY_SHARE * timeout)
+    context.retry_until = min(outer.retry_until, now + retry_seconds)
+    context.reply_by = min(outer.reply_by, now + _REPLY_SHARE * timeout)
     with (
-        action_context.entered(current),
-        action_context.waiting_with(_handler_waits),
+        action_context.entered(context),
+        action_context.waiting_with(_limit_waiting_requests),
     ):
         return proceed()
 
 
 @functools.cache
-def _handler_slots() -> threading.Semaphore:
+def _waiting_request_slots() -> threading.Semaphore:
+    """Return the process's one semaphore, sized once the options are read."""
     return threading.Semaphore(max(1, opts.workers() // 2))
 
 
 @contextlib.contextmanager
-def _handler_waits() -> Iterator[None]:
-    """Keep half of the handlers for those who need no dead service."""
-    if not _handler_slots().acquire(blocking=False):
+def _limit_waiting_requests() -> Iterator[None]:
+    """Count an RPC request as waiting for a service, for a block.
+
+    Raise ServiceUnreachable if half of the RPC threads are waiting already.
+    The other half is kept for the requests that do not need that service.
+    """
+    if not _waiting_request_slots().acquire(blocking=False):
         raise errors.ServiceUnreachable(
             'A service is not answering, and too many requests wait for it'
         )
     try:
         yield
     finally:
-        _handler_slots().release()
+        _waiting_request_slots().release()
 
 
-def _in_context(rsrc: Resource, action: str, rest: Handler) -> Task:
-    """Run an action in an ActionContext, and record what it leaves open."""
-    current = ActionContext(rsrc, deleting=action == rsrc.DELETE)
-    current.assumes = assumed.may_assume_for(rsrc)
-    physical_id, is_done = rsrc.resource_id, False
+def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
+    """Run an action in an ActionContext, and record what it leaves open.
+
+    This is the ``operations`` filter of ``handler.py``.
+    """
+    context = ActionContext(resource, deleting=action == resource.DELETE)
+    context.assumes = assumed.may_assume_for(resource)
+    physical_id = resource.resource_id  # which the handler may clear
+    is_done = False
 
     @contextlib.contextmanager
-    def step() -> Iterator[None]:
-        with action_context.entered(current), _noting_requests(rsrc, action):
-            renewal.check_in_time(rsrc.context)
+    def in_context() -> Iterator[None]:
+        with (
+            action_context.entered(context),
+            _noting_requests(resource, action),
+        ):
+            renewal.check_in_time(resource.context)
             yield
 
     try:
-        yield from waits.around_steps(rest(), step)
+        yield from waits.around_steps(rest(), in_context)
         is_done = True
     except errors.OutcomeUnknown as error:
-        has_no_record = not (
-            current.duplicates
-            or current.unjournaled
-            or resource_data.JOURNAL in rsrc.data()
-        )
-        if action in (rsrc.CREATE, rsrc.SNAPSHOT) and has_no_record:
-            leftovers.record(rsrc, record.POSSIBLY_LEFT, '', str(error))
+        _record_unknown_outcome(resource, action, context, error)
         raise
     finally:
         with (
-            action_context.entered(current),
+            action_context.entered(context),
             action_context.assuming_nothing(),
         ):
-            assumed.record_all(rsrc, physical_id, current, is_done)
-            unanswered.follow_unjournaled(rsrc, current)
-        if _is_unrecorded_create(rsrc, action):
-            resource_data.clear(rsrc, resource_data.CREATING)
-    if current.deleting and not isinstance(rsrc, journaled.JournaledResource):
-        if resource_data.JOURNAL in rsrc.data():
-            unanswered.follow_stored_journal(rsrc)
-        else:
-            unanswered.record_interrupted(rsrc)
+            assumed.record_all(resource, physical_id, context, is_done)
+            unanswered.follow_unjournaled(resource, context)
+        if _is_unrecorded_create(resource, action):
+            resource_data.clear(resource, resource_data.CREATING)
+    if context.deleting:
+        _record_unsettled_creates(resource)
 
 
-def _is_unrecorded_create(rsrc: Any, action: str) -> bool:
-    """Whether neither a journal nor the resume guard notes its requests."""
-    is_ours = isinstance(rsrc, PluginResource)
-    is_stored = rsrc.id is not None and not rsrc.stack.convergence
+def _record_unknown_outcome(
+    resource: Resource,
+    action: str,
+    context: ActionContext,
+    error: errors.OutcomeUnknown,
+) -> None:
+    """Record that a lost request may have left an object behind.
+
+    Nothing is recorded here if the context or a journal has the request.
+    """
+    is_recorded = (
+        context.duplicates
+        or context.unjournaled
+        or resource_data.JOURNAL in resource.data()
+    )
+    if action in (resource.CREATE, resource.SNAPSHOT) and not is_recorded:
+        leftovers.record(resource, record.POSSIBLY_LEFT, '', str(error))
+
+
+def _record_unsettled_creates(resource: Resource) -> None:
+    """Record what an earlier create of a deleted resource may have left.
+
+    A JournaledResource does that in its own delete. A resource of another
+    class can still have a journal from when the plugin provided its type.
+    """
+    if isinstance(resource, journaled.JournaledResource):
+        return
+    if resource_data.JOURNAL in resource.data():
+        unanswered.follow_stored_journal(resource)
+    else:
+        unanswered.record_interrupted(resource)
+
+
+def _is_unrecorded_create(resource: Resource, action: str) -> bool:
+    """Return whether this guard must note that a create has sent a request.
+
+    The plugin's own types have a journal for that, and on a convergence stack
+    the ``resume`` guard does it. That leaves Heat's types on a legacy stack.
+    """
+    is_in_legacy_stack = (
+        resource.id is not None and not resource.stack.convergence
+    )
     return bool(
-        action == rsrc.CREATE
+        action == resource.CREATE
         and features.is_enabled(features.CREATE_RECOVERY)
-        and is_stored
-        and rsrc.default_client_name
-        and not is_ours
+        and is_in_legacy_stack
+        and resource.default_client_name
+        and not isinstance(resource, PluginResource)
     )
 
 
 def _noting_requests(
-    rsrc: Any, action: str
+    resource: Resource, action: str
 ) -> contextlib.AbstractContextManager[None]:
-    """So that a delete can report a create in which the engine has died."""
+    """Store CREATING before a create sends a request that is not repeatable.
+
+    If the engine dies, the key lets a later delete report that the create may
+    have left an object behind.
+    """
 
     def note(risky: bool) -> None:
         if risky:
-            database.retried(rsrc.data_set)(resource_data.CREATING, 'true')
+            database.retried(resource.data_set)(resource_data.CREATING, 'true')
 
-    if _is_unrecorded_create(rsrc, action):
+    if _is_unrecorded_create(resource, action):
         return action_context.fenced_by(note)
     return contextlib.nullcontext()

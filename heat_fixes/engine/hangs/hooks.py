@@ -1,57 +1,68 @@
-"""Guard: a hook can be cleared whatever its resource last did.
+"""Guard: lets a user clear a hook, whatever its resource last did.
 
-Heat 18 to 27 refuse every signal to a resource that is suspended, or whose
-delete has failed. They also give a signal to only one of the resources that
-have its name, as a replaced one and its replacement do. A pre-delete hook on
-any other then holds the stack for good.
+A user clears a hook with a signal. Heat 18 to 27 refuse every signal to a
+resource that is suspended, or whose delete has failed. They also give a signal
+to only one resource, though a replaced resource and its replacement have the
+same name. A pre-delete hook that the signal cannot reach holds the stack for
+good.
 """
 
-import threading
-from typing import Any
+from __future__ import annotations
 
-from heat.engine import resource, service
-from heat.engine import stack as stacks
-from heat.objects import resource as resources
+import threading
+
+from heat.engine.resource import Resource
+from heat.engine.service import EngineService
+from heat.engine.stack import Stack
+from heat.objects import resource as resource_objects
 
 from heat_fixes import action_context
 from heat_fixes.engine import patch
 
 
-def patches() -> list[patch.Installable]:
-    """Check for what the guard calls, and return its other patches."""
-    patch.require(stacks.Stack, '_resource_from_db_resource')
-    return []
-
-
 class _Signal(threading.local):
-    hook: object = None  # the one that is to be cleared
+    """The signal that this thread is handling."""
+
+    hook: object = None  # the name of the hook to clear, as the user sent it
 
 
 _signal = _Signal()
 
 
-@patch.around(service.EngineService, 'resource_signal')
-def _receive(proceed: patch.Proceed, engine: Any, details: Any) -> Any:
+def patches() -> list[patch.Installable]:
+    """Check that Heat has what the guard calls. There are no more patches."""
+    patch.require(Stack, '_resource_from_db_resource')
+    return []
+
+
+@patch.around(EngineService, 'resource_signal')
+def _note_hook(
+    proceed: patch.Proceed, engine: EngineService, details: object
+) -> object:
+    """Tell the patches below which hook a signal clears, if any."""
     hook = details.get('unset_hook') if isinstance(details, dict) else None
     with action_context.replaced(_signal, hook=hook):
         return proceed()
 
 
-@patch.around(resource.Resource, '_signal_check_action')
-def _check_action(proceed: patch.Proceed) -> None:
+@patch.around(Resource, '_signal_check_action')
+def _allow_in_any_action(proceed: patch.Proceed) -> None:
+    """Skip Heat's check of the last action for a signal that clears a hook."""
     if not _signal.hook:
         proceed()
 
 
-@patch.around(stacks.Stack, 'resource_get')
-def _find(proceed: patch.Proceed, stack: Any, name: str) -> Any:
-    """Prefer the resource that the hook holds."""
+@patch.around(Stack, 'resource_get')
+def _prefer_paused_resource(
+    proceed: patch.Proceed, stack: Stack, name: str
+) -> Resource | None:
+    """Of the resources that have a name, return the one that has the hook."""
     if _signal.hook and stack.convergence:
-        rows = resources.Resource.get_all_active_by_stack(
+        rows = resource_objects.Resource.get_all_active_by_stack(
             stack.context, stack.id
         )
         for row in rows.values():
-            is_held = any(each.key == _signal.hook for each in row.data)
-            if is_held and row.name == name:
+            has_hook = any(item.key == _signal.hook for item in row.data)
+            if has_hook and row.name == name:
                 return stack._resource_from_db_resource(row) or proceed()
     return proceed()

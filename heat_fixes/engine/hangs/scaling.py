@@ -1,40 +1,55 @@
-"""Guard: a group whose engine died while scaling it can be scaled again.
+"""Guard: lets a group scale again after its engine died while scaling it.
 
-Heat 18 to 27 leave its ``scaling_in_progress`` flag set for good.
+Heat 18 to 27 leave the group's ``scaling_in_progress`` flag set for good. This
+guard stores which engine set the flag, and clears the flag once that engine
+has stopped.
 """
 
-from typing import Any
+from __future__ import annotations
 
-from heat.engine import service
-from heat.objects import stack as stacks
-from heat.scaling import cooldown as cooldowns
+from heat.engine.resource import Resource
+from heat.engine.service import EngineService
+from heat.objects import stack as stack_objects
+from heat.scaling.cooldown import CooldownMixin
 
 from heat_fixes import resource_data
 from heat_fixes.engine import patch
 from heat_fixes.liveness import judge
 
-_engine: Any = None
+# This process's engine, from the first signal that it has received.
+_engine: EngineService | None = None
 
 
-@patch.around(service.EngineService, 'resource_signal')
-def _signal(proceed: patch.Proceed, engine: Any) -> Any:
+@patch.around(EngineService, 'resource_signal')
+def _remember_engine(proceed: patch.Proceed, engine: EngineService) -> object:
+    """Remember the engine, so that a group can store the engine's ID."""
     global _engine
     _engine = engine
     return proceed()
 
 
-@patch.around(cooldowns.CooldownMixin, '_check_scaling_allowed')
-def _check(proceed: patch.Proceed, group: Any) -> None:
-    scaler = group.data().get(resource_data.SCALING_ENGINE)
-    flagged = group.metadata_get().get('scaling_in_progress')
-    if flagged and scaler and _has_stopped(group, scaler):
+@patch.around(CooldownMixin, '_check_scaling_allowed')
+def _clear_stale_flag(proceed: patch.Proceed, group: Resource) -> None:
+    """Clear a stopped engine's flag, and store which engine scales next.
+
+    Heat's method raises if the group may not scale, and else sets the flag.
+    """
+    last_engine_id = group.data().get(resource_data.SCALING_ENGINE)
+    is_flagged = group.metadata_get().get('scaling_in_progress')
+    if is_flagged and last_engine_id and _has_stopped(group, last_engine_id):
         group.handle_metadata_reset()
     proceed()
-    if _engine and scaler != _engine.engine_id:
+    if _engine and last_engine_id != _engine.engine_id:
         group.data_set(resource_data.SCALING_ENGINE, _engine.engine_id)
 
 
-def _has_stopped(group: Any, scaler: str) -> bool:
-    """The nested stack is at rest, and its engine is no longer waiting."""
-    status = stacks.Stack.get_status(group.context, group.resource_id)[1]
-    return status != group.IN_PROGRESS and not judge.is_responsive(scaler)
+def _has_stopped(group: Resource, engine_id: str) -> bool:
+    """Return whether the scaling that an engine began has stopped.
+
+    It has if the group's nested stack is not in progress, and the engine that
+    would clear the flag does not respond.
+    """
+    _, status, _, _ = stack_objects.Stack.get_status(
+        group.context, group.resource_id
+    )
+    return status != group.IN_PROGRESS and not judge.is_responsive(engine_id)

@@ -1,22 +1,28 @@
-"""Guard: a timeout's reason says what was being waited for.
+"""Guard: adds what a stack was waiting for to the reason for its timeout.
 
-Heat 18 to 27 say only "Timed out", and a parent times out before its child.
+Heat 18 to 27 say only "Timed out". A parent stack times out before its nested
+stack does, so the guard looks for the wait in the nested stacks too.
 """
 
-import re
-from typing import Any
+from __future__ import annotations
 
-from heat.engine import stack as stacks
+import re
+
+from heat.engine.stack import Stack
 
 from heat_fixes.engine import db, patch
 
+# Heat's reasons for a timeout, such as "Timed out" and "Create timed out".
+_TIMED_OUT = r'(\w+ )?[Tt]imed out'
 
-@patch.around(stacks.Stack, 'state_set')
-def _state_set(
-    proceed: patch.Proceed, stack: Any, action: str, status: str, reason: str
-) -> Any:
-    if status == stack.FAILED and re.fullmatch(r'(\w+ )?[Tt]imed out', reason):
+
+@patch.around(Stack, 'state_set')
+def _explain_timeout(
+    proceed: patch.Proceed, stack: Stack, action: str, status: str, reason: str
+) -> object:
+    """Append the operation's last "Waiting:" event to a timeout's reason."""
+    if status == stack.FAILED and re.fullmatch(_TIMED_OUT, reason):
         began = stack.updated_time or stack.created_time
-        if wait := db.last_wait(stack.root_stack_id(), stack.id, began):
-            reason += f' while waiting{wait.removeprefix("Waiting")}'
+        if event := db.last_wait(stack.root_stack_id(), stack.id, began):
+            reason += f' while waiting{event.removeprefix("Waiting")}'
     return proceed.func(stack, action, status, reason)

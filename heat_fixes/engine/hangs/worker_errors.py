@@ -1,13 +1,15 @@
-"""Guard: an exception that escapes the worker fails the stack.
+"""Guard: fails the stack when an exception escapes from Heat's worker.
 
-Heat 18 to 27 load the stack and the resource outside the handler that would
-do so. An error there is logged, and the stack stays IN_PROGRESS. That
-handler was the fix for https://bugs.launchpad.net/bugs/1703043.
+Heat has an exception handler that fails the stack, which was the fix for
+https://bugs.launchpad.net/bugs/1703043. Heat 18 to 27 load the stack and the
+resource outside that handler. An error in loading them is only logged, and the
+stack stays IN_PROGRESS.
 """
 
-from typing import Any
+from __future__ import annotations
 
-from heat.engine import worker
+from heat.common.context import RequestContext
+from heat.engine.worker import WorkerService
 from oslo_log import log as logging
 
 from heat_fixes.engine import cleanup_races, db, failure, patch
@@ -17,24 +19,24 @@ LOG = logging.getLogger(__name__)
 
 
 def patches() -> list[patch.Installable]:
-    """Check for what the guard calls, and return its other patches."""
+    """Check what the guard calls, and return the patches for cleanup races."""
     failure.require()
     return patch.declared_in(cleanup_races)
 
 
-@patch.around(worker.WorkerService, 'check_resource')
-def _check_resource(
+@patch.around(WorkerService, 'check_resource')
+def _fail_stack_on_error(
     proceed: patch.Proceed,
-    service: Any,
-    cnxt: Any,
-    resource_id: Any,
+    worker: WorkerService,
+    cnxt: RequestContext,
+    resource_id: int | str,
     current_traversal: str,
-) -> Any:
+) -> object:
+    """Fail the resource's stack if its message raises, and raise again."""
     try:
         return proceed()
     except Exception as error:
-        # Heat wraps its own exceptions for the message bus.
-        cause = getattr(error, 'exc_info', (None, error))[1]
+        cause = _unwrapped(error)
         try:
             for stack_id, name in db.owner_of(resource_id):
                 reason = (
@@ -42,8 +44,15 @@ def _check_resource(
                     f'{type(cause).__name__}: {sanitize(cause)}'
                 )
                 failure.fail(
-                    service, stack_id, current_traversal, reason, cnxt
+                    worker, stack_id, current_traversal, reason, context=cnxt
                 )
         except Exception:
             LOG.exception('Could not fail the stack; the watchdog will')
         raise
+
+
+def _unwrapped(error: Exception) -> BaseException:
+    """Return Heat's own exception, if it is wrapped for the message bus."""
+    if hasattr(error, 'exc_info'):  # as oslo.messaging's ExpectedException has
+        return error.exc_info[1]
+    return error

@@ -1,33 +1,38 @@
-"""Guard: a rollback has again what the update had set out to delete.
+"""Guard: has a rollback restore the resources that the update was deleting.
 
 In a stack that is rolling back, Heat 18 to 27 give a resource that has no row
-the state ROLLBACK_COMPLETE. One that the update had deleted is then stored as
-if it stood, and is never made.
+the state ROLLBACK_COMPLETE. A resource that the update had deleted is then
+stored as if it existed, and is never created. If the update's delete had
+failed instead, they mark the resource DELETE_COMPLETE and forget its object.
 """
 
-from typing import Any
+from __future__ import annotations
 
-from heat.engine import resource
-from heat.engine import stack as stacks
+from heat.engine.resource import Resource
+from heat.engine.stack import Stack
 
 from heat_fixes.engine import patch
 
 
-@patch.around(stacks.Stack, '_update_or_store_resources')
-def _store(proceed: patch.Proceed, stack: Any) -> Any:
+@patch.around(Stack, '_update_or_store_resources')
+def _store_as_uncreated(proceed: patch.Proceed, stack: Stack) -> object:
+    """Have a rollback store its new rows as INIT, so that they are created."""
     if stack.action == stack.ROLLBACK:
-        for rsrc in stack.resources.values():
-            if rsrc.id is None:  # Heat stores only those that have no row
-                rsrc.action = rsrc.INIT
+        for resource in stack.resources.values():
+            if resource.id is None:  # Heat stores only those that have no row
+                resource.action = resource.INIT
     return proceed()
 
 
-@patch.around(resource.Resource, '_persist_update_no_change')
-def _keep(proceed: patch.Proceed, rsrc: Any) -> None:
-    """Heat 18 to 27 would call a resource deleted whose delete has failed.
+@patch.around(Resource, '_persist_update_no_change')
+def _keep_after_failed_delete(
+    proceed: patch.Proceed, resource: Resource
+) -> None:
+    """Make a DELETE_FAILED resource UPDATE_COMPLETE if a template keeps it.
 
-    They then forget its object, though the template has it again.
+    For a failed resource that needs no change, Heat keeps the action and sets
+    the status to COMPLETE.
     """
-    if rsrc.state == (rsrc.DELETE, rsrc.FAILED):
-        rsrc.action = rsrc.UPDATE
+    if resource.state == (resource.DELETE, resource.FAILED):
+        resource.action = resource.UPDATE
     proceed()

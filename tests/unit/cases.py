@@ -1,0 +1,78 @@
+"""Base classes and helpers that tests in several packages share."""
+
+import pathlib
+
+import fixtures
+from heat.engine import clients, resources
+from heat.tests import common
+from oslo_config import cfg
+
+from heat_fixes import opts
+from heat_fixes.clients import backend
+from tests import heat_case
+from tests.cloud import proxy
+from tests.fake import case
+
+TEMPLATE = """
+heat_template_version: 2018-08-31
+resources:
+  first: {type: OS::Heat::None}
+  second: {type: OS::Heat::None, depends_on: first}
+"""
+SIZE = 'executor_thread_pool_size'
+
+
+class EngineCase(common.HeatTestCase):
+    def setUp(self):
+        self.useFixture(heat_case.Plugin())
+        super().setUp()
+
+
+class ConfigFileCase(EngineCase):
+    def setUp(self):
+        super().setUp()
+        self.home = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.patchobject(backend, 'Extended', new=backend.Clients)
+        for group, name in (
+            (None, 'plugin_dirs'),
+            (opts.GROUP, 'outage_timeout'),
+        ):
+            cfg.CONF.clear_override(name, group)
+
+    def write(self, text, name='heat.conf'):
+        path = self.home / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return str(path)
+
+    def read(self, text):
+        cfg.CONF(['--config-file', self.write(text)], default_config_dirs=[])
+
+
+class SiteBackend(clients.OpenStackClients):
+    def site_method(self):
+        return 'kept'
+
+
+def register_pool_size(test):
+    """oslo.messaging does so only when it first builds a server."""
+    if SIZE not in cfg.CONF:
+        option = cfg.IntOpt(SIZE, default=64)
+        cfg.CONF.register_opt(option)
+        test.addCleanup(cfg.CONF.unregister_opt, option)
+        test.addCleanup(cfg.CONF.reset)  # which must come first
+
+
+def never_create(test):
+    """Make each OS::Heat::TestResource poll for good, on the fake's clock."""
+    kind = resources.global_env().get_class('OS::Heat::TestResource')
+    test.patchobject(kind, 'check_create_complete', return_value=False)
+
+
+class ProbedCase(case.StackCase):
+    """Neutron's root answers, so no fault is taken for an outage."""
+
+    def setUp(self):
+        super().setUp()
+        root = proxy.Fault(200, b'{"resources": []}')
+        self.me.inject('neutron GET /v2.0/$', root, case.ALWAYS)

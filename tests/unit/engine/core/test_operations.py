@@ -1,0 +1,90 @@
+"""Each action and each RPC request runs in a context with its own limits."""
+
+from heat.common import template_format
+from heat.engine import service
+from heat.tests import utils
+
+from heat_fixes import action_context, clock, errors, waits
+from heat_fixes.action_context import ActionContext
+from tests.unit.cases import TEMPLATE, EngineCase
+
+
+class AssumptionsOfADelete(EngineCase):
+    def test_each_assumption_is_recorded_even_if_the_delete_fails(self):
+        def handle_delete():
+            for port in 'aab':
+                action_context.current().assume(port, f'no word of {port}')
+            raise KeyError
+
+        home = utils.parse_stack(template_format.parse(TEMPLATE))
+        rsrc = home['first']
+        rsrc.handle_delete = handle_delete
+        events = self.patchobject(rsrc, '_add_event')
+        self.assertRaises(KeyError, list, rsrc.action_handler_task('DELETE'))
+        first, second = (call.args[2] for call in events.call_args_list)
+        self.assertRegex(first, 'Assumed gone.*no word of a')
+        self.assertRegex(second, 'Assumed gone.*no word of b')
+
+
+class RpcReplyDeadline(EngineCase):
+    def test_each_handler_ends_before_its_caller_stops_waiting(self):
+        def look(*args, **kwargs):
+            raise KeyError(action_context.current().reply_by - clock.now())
+
+        host = service.EngineService('host', 'topic')
+        self.patchobject(host, '_get_stack', side_effect=look)
+        for name in ('delete_stack', 'stack_check', 'show_stack'):
+            error = self.assertRaises(
+                KeyError, getattr(host, name), utils.dummy_context(), {}
+            )
+            self.assertLess(error.args[0], 60)
+
+
+class RetriesInsideRpcHandlers(EngineCase):
+    def handle(self, name, work):
+        """Do the work inside one of the engine's handlers."""
+        host = service.EngineService('host', 'topic')
+
+        def look(*args, **kwargs):
+            raise KeyError(work())
+
+        self.patchobject(host, '_get_stack', side_effect=look)
+        handler = getattr(host, name)
+        error = self.assertRaises(
+            KeyError, handler, utils.dummy_context(), {'a': 1}
+        )
+        return error.args[0]
+
+    def limits(self):
+        return (
+            action_context.current().retry_until,
+            action_context.current().reply_by,
+        )
+
+    def test_a_query_retries_for_less_long_than_a_change(self):
+        self.patchobject(clock, 'now', return_value=0)
+        self.assertEqual((15, 54), self.handle('show_stack', self.limits))
+        self.assertEqual((42, 54), self.handle('delete_stack', self.limits))
+
+    def test_a_handler_inside_another_gets_no_more_time_than_the_outer(self):
+        outer = ActionContext()
+        outer.retry_until, outer.reply_by = -2, -1
+        with action_context.entered(outer):
+            self.assertEqual((-2, -1), self.handle('show_stack', self.limits))
+
+    def test_only_half_of_the_handlers_may_wait_for_a_service_at_once(self):
+        waiting = []
+
+        def one_more(seconds):
+            waiting.append(seconds)
+            waits.sleep(1)
+
+        def fill():
+            waiting.clear()
+            self.assertRaises(errors.ServiceUnreachable, waits.sleep, 1)
+            return len(waiting)
+
+        self.patchobject(clock, 'time').sleep = one_more
+        self.patchobject(clock, 'now', return_value=0)
+        for _ in range(2):  # since each gives its slot back
+            self.assertEqual(32, self.handle('show_stack', fill))

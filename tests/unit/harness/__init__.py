@@ -1,0 +1,1 @@
+"""Tests of the fake, the model and the explorer."""

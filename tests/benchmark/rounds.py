@@ -3,6 +3,7 @@
 Runs in the directory of a Heat on MariaDB.
 """
 
+import importlib
 import json
 import statistics
 import subprocess
@@ -81,7 +82,7 @@ def main():
 
     def seconds():
         """For a round that reads every stack's row, and for the others."""
-        watchdog._memory = watchdog._Memory()
+        importlib.reload(watchdog)  # so that it remembers no earlier round
         rounds = []
         for _ in range(6):
             began = time.monotonic()

@@ -1,13 +1,17 @@
 """A scenario like those of tests/functional, on the fake and in no time."""
 
+import datetime
 import unittest
 
+from heat.common import policy
+from heat.engine import stack as stacks
 from heat.engine.clients.os import openstacksdk
 from heat.tests import common
 from keystoneauth1 import loading
 from oslo_config import cfg
+from oslo_utils import timeutils
 
-from heat_fixes import clock, compat, opts
+from heat_fixes import clock, compat, database, opts
 from heat_fixes.follow_ups import record, rounds
 from tests import heat_case
 from tests.cloud.proxy import Lasting
@@ -16,19 +20,26 @@ from tests.fake.engine import Engine
 from tests.fake.stacks import Stack
 
 ALWAYS = float('inf')
+SYNC_POINTS = compat.database('models').SyncPoint.__table__
 forwards_ports = unittest.skipUnless(
     hasattr(openstacksdk.OpenStackSDKPlugin, 'has_extension'),
     'this Heat has no FloatingIPPortForward that works',
 )
 
 
+def sync_points():
+    """Return every row of Heat's table of sync points."""
+    return database.rows(SYNC_POINTS.select())
+
+
 class StackCase(common.HeatTestCase):
     """``me`` is a tenant, and ``cloud.nova`` and the like hold the state."""
 
     convergence = True
+    options = {}  # of [heat_fixes], with which the plugin is loaded
 
     def setUp(self):
-        self.useFixture(heat_case.Plugin())
+        self.plugin = self.useFixture(heat_case.Plugin(**self.options))
         super().setUp(mock_keystone=False)
         # A mock for the policy's path is opened as descriptor 1, and closed.
         self.patchobject(cfg.ConfigOpts, 'find_file', return_value=None)
@@ -70,6 +81,27 @@ class StackCase(common.HeatTestCase):
     def configure(self, group=opts.GROUP, /, **options):
         for name, value in options.items():
             cfg.CONF.set_override(name, value, group)
+
+    def restart(self, **options):
+        """Kill the engine, and start one with other options of the plugin."""
+        self.engine.die()
+        self.plugin.reload(**options)
+
+    def keep_the_trustor(self):
+        """Keep newer Heats from giving a stack to whoever next operates it."""
+        self.patchobject(
+            stacks.Stack, '_check_refresh_cred', return_value=False
+        )
+
+    def expired(self, api=None):
+        """Return a login whose token ran out after Heat's API had taken it."""
+        # For this, Heat 25 logs in on the trust before it begins a delete.
+        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
+        api = api or self.me.log_in()
+        then = timeutils.utcnow() - datetime.timedelta(seconds=5)
+        for copy in (api.info, self.cloud.keystone.tokens[api.token]):
+            copy['expires_at'] = f'{then:%Y-%m-%dT%H:%M:%S.%fZ}'
+        return api
 
     def fault(self, pattern, fault, times=1):
         """A fault of tests/cloud/proxy.py or wire.py, or a function.

@@ -10,6 +10,7 @@ import uuid
 import fixtures
 import oslo_messaging
 import tenacity
+from cinderclient import client as cinder_client
 from heat.common import context as contexts
 from heat.common import messaging, timeutils
 from heat.engine import scheduler, service, stack, worker
@@ -39,6 +40,8 @@ class Engine(fixtures.Fixture):
             (listener_client.EngineListenerClient, 'is_alive', _is_alive),
             # Deep copies of the default rules are half of a test's set-up.
             (policy, 'copy', _SHALLOW),
+            # Each new process searches the whole Python path for these.
+            (cinder_client, '_discover_via_python_path', list),
             (scheduler.TaskRunner, '_sleep', lambda _, s: clock.sleep(s or 0)),
             (service.NotifyEvent, 'wait', _waiter(clock)),
             (service.ThreadGroupManager, 'start', self._start_thread),
@@ -51,9 +54,10 @@ class Engine(fixtures.Fixture):
         ):
             self.useFixture(fixtures.MockPatchObject(owner, name, value))
         self.addCleanup(clock.stop)
-        self._start()
+        self.start()
 
-    def _start(self):
+    def start(self):
+        """Put a new engine, with a new ID, in the place of the last."""
         self.service = made = service.EngineService('host', api.ENGINE_TOPIC)
         made.engine_id = str(uuid.uuid4())
         made.thread_group_mgr = service.ThreadGroupManager()
@@ -68,7 +72,7 @@ class Engine(fixtures.Fixture):
         """
         for task in self.clock.tasks:
             task.frozen = True
-        self._start()
+        self.start()
         if self.clock.running:
             self.clock.running.pause()
 

@@ -29,7 +29,7 @@ class Nova(ServerActions, Service):
         self.rebuilt = []  # the servers whose disks have been erased
         self._own_ports = set()
         self._confirming = set()  # the servers whose resize is ending
-        self._mappings = {}  # what a boot asked for, by server and volume
+        self.mappings = {}  # what a boot asked for, by server and volume
 
     def matches(self, item, key, wanted):
         if key == 'name':
@@ -129,7 +129,7 @@ class Nova(ServerActions, Service):
             if each['source_type'] == 'volume':
                 self._attach(request, server, each['uuid'], False)
                 is_root = str(each.get('boot_index')) == '0'
-                self._mappings[server['id'], each['uuid']] = {
+                self.mappings[server['id'], each['uuid']] = {
                     'device': '/dev/vda' if is_root else '/dev/vdb',
                     'delete_on_termination': each.get('delete_on_termination'),
                 }
@@ -367,7 +367,7 @@ class Nova(ServerActions, Service):
     def change_volume(self, request, server_id, volume_id):
         self.show_volume(request, server_id, volume_id)
         given = request.body['volumeAttachment']
-        self._mappings.setdefault((server_id, volume_id), {}).update(given)
+        self.mappings.setdefault((server_id, volume_id), {}).update(given)
         return (202,)
 
     def _mapping(self, server_id, volume_id):
@@ -376,7 +376,7 @@ class Nova(ServerActions, Service):
             'id': volume_id,
             'volumeId': volume_id,
             'serverId': server_id,
-        } | self._mappings.get((server_id, volume_id), {})
+        } | self.mappings.get((server_id, volume_id), {})
 
     @route('DELETE /servers/{}/os-volume_attachments/{}')
     def detach_volume(self, request, server_id, volume_id):

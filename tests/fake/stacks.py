@@ -65,6 +65,14 @@ class Stack:
         self._call('delete_stack', api, stack_identity=self._identity)
         return self
 
+    def snapshot(self):
+        self._call('stack_snapshot', stack_identity=self._identity, name='s')
+        return self
+
+    def abandon(self):
+        self._call('abandon_stack', stack_identity=self._identity)
+        return self
+
     def mark_unhealthy(self, name):
         self._call(
             'resource_mark_unhealthy',
@@ -87,7 +95,8 @@ class Stack:
             clock.sleep(1)
         return self.status()
 
-    def _row(self, name):
+    def row(self, name):
+        """The newest database row of a resource, at any depth."""
         rows = resources.Resource.get_all_by_root_stack(
             _admin(), self.id, {'name': name}
         )
@@ -95,7 +104,7 @@ class Stack:
 
     def __getitem__(self, name):
         """The physical ID of a resource, at any depth."""
-        return self._row(name).physical_resource_id
+        return self.row(name).physical_resource_id
 
     def resources(self):
         return self._call(
@@ -114,25 +123,25 @@ class Stack:
         return shown['attributes'][attribute]
 
     def signal(self, name, api=None, **details):
-        home = stacks.Stack.get_by_id(_admin(), self._row(name).stack_id)
+        parent = stacks.Stack.get_by_id(_admin(), self.row(name).stack_id)
         self._call(
             'resource_signal',
             api,
-            stack_identity=dict(home.identifier()),
+            stack_identity=dict(parent.identifier()),
             resource_name=name,
             details=details,
         )
 
     def data(self, name):
-        return {each.key: each.value for each in self._row(name).data}
+        return {each.key: each.value for each in self.row(name).data}
 
     def remember(self, name, key, value):
         """Set a key of a resource's data."""
-        db.resource_data_set(_admin(), self._row(name).id, key, value)
+        db.resource_data_set(_admin(), self.row(name).id, key, value)
 
     def forget(self, name, key):
         """Remove a key of a resource's data."""
-        db.resource_data_delete(_admin(), self._row(name).id, key)
+        db.resource_data_delete(_admin(), self.row(name).id, key)
 
     def events(self, containing=''):
         rows = events.Event.get_all_by_stack(_admin(), self.id)

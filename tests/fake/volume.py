@@ -34,7 +34,7 @@ class VolumeState:
         while self.jobs:
             self.advance()
 
-    def _recompute(self):
+    def recompute(self):
         states = set(self.in_cinder.values())
         self.status = 'reserved' if states else 'available'
         if 'attached' in states:
@@ -51,7 +51,7 @@ class VolumeState:
             self.status = 'attaching'
             yield
             self.in_cinder[server_id] = 'attached'
-            self._recompute()
+            self.recompute()
             self.results[request_id] = 'Success'
 
         if server_refuses:
@@ -75,7 +75,7 @@ class VolumeState:
                 self.results[request_id] = 'Error'
                 return
             del self.in_cinder[server_id]
-            self._recompute()
+            self.recompute()
             yield
             self.in_nova.discard(server_id)
             self._letting_go.remove(server_id)
@@ -108,9 +108,9 @@ class VolumeState:
         if server_id in self.in_nova:
             raise Refusal(409, 'Nova uses it')
         del self.in_cinder[server_id]
-        self._recompute()
+        self.recompute()
 
     def lose_server(self, server_id):
         self.in_nova.discard(server_id)
         if self.in_cinder.pop(server_id, None):
-            self._recompute()
+            self.recompute()

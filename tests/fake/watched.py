@@ -4,22 +4,21 @@ from heat.common import context as contexts
 
 from heat_fixes import compat
 from heat_fixes.engine import activity
-from heat_fixes.engine.hangs import peers, watchdog
+from heat_fixes.engine.hangs import watchdog
 from heat_fixes.liveness import exit_locks
+from tests import memory
 from tests.fake import case, wire
 
 
 class WatchedCase(case.StackCase):
     def setUp(self):
         super().setUp()
-        self.patchobject(watchdog, '_memory', new=watchdog._Memory())
         self.patchobject(watchdog, 'time', new=self.clock)
-        peers._last_owners.clear()
         self.patchobject(
             exit_locks, 'has_exited', side_effect=self._has_exited
         )
-        start = self.engine._start
-        self.engine._start = lambda: (start(), self._register())
+        start = self.engine.start
+        self.engine.start = lambda: (start(), self._register())
         self._register()
 
     def _has_exited(self, engine_id):
@@ -27,8 +26,7 @@ class WatchedCase(case.StackCase):
 
     def _register(self):
         """What a process has in hand goes with it."""
-        self.patchobject(activity, '_nodes', new=[])
-        self.patchobject(activity, '_starting', new=[])
+        memory.forget(activity)
         row = dict.fromkeys(('host', 'hostname', 'binary', 'topic'), 'x')
         row.update(engine_id=self.engine.service.engine_id, report_interval=60)
         compat.database('api').service_create(

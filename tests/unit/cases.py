@@ -4,6 +4,7 @@ import pathlib
 
 import fixtures
 from heat.engine import clients, resources
+from heat.objects import stack as stack_rows
 from heat.tests import common
 from oslo_config import cfg
 
@@ -23,15 +24,21 @@ SIZE = 'executor_thread_pool_size'
 
 
 class EngineCase(common.HeatTestCase):
+    """Heat with the plugin and a database, but with no services."""
+
+    options = {}  # of [heat_fixes], with which the plugin is loaded
+
     def setUp(self):
-        self.useFixture(heat_case.Plugin())
+        self.plugin = self.useFixture(heat_case.Plugin(**self.options))
         super().setUp()
 
 
 class ConfigFileCase(EngineCase):
+    """An engine whose options come from files that the test writes."""
+
     def setUp(self):
         super().setUp()
-        self.home = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.patchobject(backend, 'Extended', new=backend.Clients)
         for group, name in (
             (None, 'plugin_dirs'),
@@ -40,7 +47,7 @@ class ConfigFileCase(EngineCase):
             cfg.CONF.clear_override(name, group)
 
     def write(self, text, name='heat.conf'):
-        path = self.home / name
+        path = self.directory / name
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
         return str(path)
@@ -54,8 +61,22 @@ class SiteBackend(clients.OpenStackClients):
         return 'kept'
 
 
+def remove(test, owner, name):
+    """Take a method out of one of Heat's classes, as a later Heat might."""
+    test.addCleanup(setattr, owner, name, vars(owner)[name])
+    delattr(owner, name)
+
+
+def begin_traversal(stack):
+    """Store a parsed stack's resources, and send its first messages."""
+    stack.convergence, stack.current_traversal = True, 'traversal'
+    values = {'convergence': True, 'current_traversal': 'traversal'}
+    stack_rows.Stack.update_by_id(stack.context, stack.id, values)
+    stack._converge_create_or_update()
+
+
 def register_pool_size(test):
-    """oslo.messaging does so only when it first builds a server."""
+    """Register the option, which oslo.messaging does with its first server."""
     if SIZE not in cfg.CONF:
         option = cfg.IntOpt(SIZE, default=64)
         cfg.CONF.register_opt(option)

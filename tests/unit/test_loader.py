@@ -1,18 +1,18 @@
 """Loading the plugin, and the configurations that stop the engine."""
 
 import os
+import re
 
 from heat.engine import resources
-from heat.tests import common, utils
+from heat.tests import utils
 from oslo_config import cfg
 
 import heat_fixes
 import heat_fixes.resources
-from heat_fixes import errors, loader, opts
+from heat_fixes import errors, features, loader, opts
 from heat_fixes.clients import backend
 from heat_fixes.clients.http import session
-from tests import heat_case
-from tests.unit.cases import ConfigFileCase, SiteBackend
+from tests.unit.cases import ConfigFileCase, EngineCase, SiteBackend
 
 
 class LoadingWithAConfigFile(ConfigFileCase):
@@ -43,11 +43,7 @@ class LoadingWithAConfigFile(ConfigFileCase):
         self.assertIn(f'hides resources in {clash}', str(error))
 
 
-class Loading(common.HeatTestCase):
-    def setUp(self):
-        self.useFixture(heat_case.Plugin())
-        super().setUp()
-
+class Loading(EngineCase):
     def refuses(self, words):
         error = self.assertRaises(errors.BadConfiguration, loader.load)
         self.assertIn(words, str(error))
@@ -89,3 +85,50 @@ class Loading(common.HeatTestCase):
     def test_a_project_name_in_place_of_a_service_type_stops_the_load(self):
         cfg.CONF.set_override('assume_gone_when_down', 'octavia', opts.GROUP)
         self.refuses('assume_gone_when_down')
+
+
+class LoadingFeatures(ConfigFileCase):
+    def load(self, typed):
+        """Load with a value of the option, and return the enabled features."""
+        self.read(f'[heat_fixes]\nenabled_features = {typed}')
+        loader.load()
+        return tuple(feature.name for feature in features.enabled())
+
+    def test_an_empty_enabled_features_means_all_of_them(self):
+        self.assertEqual(features.NAMES, self.load(''))
+
+    def test_core_is_loaded_even_if_enabled_features_leaves_it_out(self):
+        self.assertEqual(('core', 'performance'), self.load('performance'))
+        self.assertTrue(all(map(features.has_guard, features.CORE.guards)))
+
+    def test_a_misspelt_feature_stops_the_load_and_names_the_option(self):
+        for typed in ('core, hang', 'create-recovery', 'core hangs'):
+            error = self.assertRaises(
+                errors.BadConfiguration, self.load, typed
+            )
+            self.assertIn('[heat_fixes] enabled_features', str(error))
+            self.assertIn('create_recovery', str(error))  # among the choices
+
+    def test_a_feature_that_lacks_one_it_needs_is_off_with_a_warning(self):
+        self.assertEqual(('core', 'hangs'), self.load('hangs, resume'))
+        self.assertFalse(features.has_guard('resume'))
+        self.assertRegex(
+            self.LOG.output,
+            'WARNING .* the resume feature is off: it needs create_recovery',
+        )
+
+    def test_a_feature_that_is_left_out_on_purpose_is_no_warning(self):
+        self.load('core')
+        self.assertNotIn('WARNING', self.LOG.output)
+
+    def test_the_start_up_line_names_the_version_guards_and_features(self):
+        self.load('core, performance')
+        guards = *features.CORE.guards, *features.PERFORMANCE.guards
+        (line,) = re.findall('INFO .*(heat_fixes loaded.*)', self.LOG.output)
+        for words in (
+            f'version {heat_fixes.__version__}',
+            '4 resource types',
+            f'the guards {", ".join(guards)}.',
+        ):
+            self.assertIn(words, line)
+        self.assertRegex(line, 'Features: core, performance$')

@@ -3,18 +3,13 @@
 import pathlib
 
 import fixtures
-from heat.tests import common
 from oslo_config import cfg
 
 from heat_fixes import opts
-from tests import heat_case
+from tests.unit.cases import EngineCase
 
 
-class OptionsAsPeopleTypeThem(common.HeatTestCase):
-    def setUp(self):
-        self.useFixture(heat_case.Plugin())
-        super().setUp()
-
+class OptionsAsPeopleTypeThem(EngineCase):
     def read(self, text):
         path = self.useFixture(fixtures.TempDir()).join('heat.conf')
         pathlib.Path(path).write_text(f'[heat_fixes]\n{text}\n')
@@ -39,3 +34,17 @@ class OptionsAsPeopleTypeThem(common.HeatTestCase):
     def test_nan_is_refused_as_a_number(self):
         given = self.read('leaf_interval = nan')
         self.assertRaises(ValueError, getattr, given, 'leaf_interval')
+
+    def test_features_are_taken_in_any_case_and_with_stray_punctuation(self):
+        for typed in (
+            'core,hangs',
+            'Core, HANGS',
+            '"core, hangs"',
+            '"core", "hangs"',
+            "'core','hangs'",
+            '  core  ,  hangs  ',
+            ',core,,hangs,',
+            'core,\n  hangs',
+        ):
+            given = self.read(f'enabled_features = {typed}')
+            self.assertEqual(['core', 'hangs'], given.enabled_features, typed)

@@ -48,5 +48,5 @@ class MisspeltOptions(ConfigFileCase):
 
     def test_a_file_that_has_become_unreadable_is_skipped(self):
         self.read('[heat_fixes]\nzzz = 1')
-        (self.home / 'heat.conf').unlink()
+        (self.directory / 'heat.conf').unlink()
         self.assertEqual([], spelling.mistakes())

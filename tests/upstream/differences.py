@@ -7,7 +7,9 @@ _RULES_FIRST = (
     "expects the group's rules to be deleted first; see "
     'functional.test_blockers.Neutron.test_groups_that_refer_to_each_other'
 )
-_MACHINES = 'unit.test_machines.'
+_ATTACH = 'unit.resources.cinder.test_attach.AttachOnTheModel.'
+_DELETE = 'unit.resources.cinder.test_delete.VolumeDeleteOnTheModel.'
+_DETACH = 'unit.resources.cinder.test_detach.DetachOnTheModel.'
 
 BY_MODULE = {
     'aws.test_instance': {
@@ -16,45 +18,46 @@ BY_MODULE = {
     },
     'aws.test_volume': {
         'test_snapshot_error': _SCRIPTED
-        + _MACHINES
-        + 'Delete.test_a_failed_backup_keeps_the_volume',
+        + _DELETE
+        + 'test_a_failed_backup_keeps_the_volume',
         'test_volume': _SCRIPTED
-        + _MACHINES
-        + 'Delete.test_in_use_names_the_server_and_sends_nothing',
+        + _DELETE
+        + 'test_a_volume_in_use_is_kept_and_its_server_is_named',
         'test_volume_default_az': "mocks the handlers of Heat's classes; see "
         'functional.test_attach.Attach.test_aws_types',
         'test_volume_detach_deleting_volume': _BLIND_DETACH
-        + _MACHINES
-        + 'Detach.test_nothing_is_sent_for_a_volume_that_is_going_or_gone',
+        + _DETACH
+        + 'test_nothing_is_sent_for_a_volume_that_is_going_or_gone',
         'test_volume_detach_non_exist': _BLIND_DETACH
-        + _MACHINES
-        + 'Detach.test_nothing_is_sent_for_a_volume_that_is_going_or_gone',
+        + _DETACH
+        + 'test_nothing_is_sent_for_a_volume_that_is_going_or_gone',
         'test_volume_detach_with_error': _BLIND_DETACH
-        + _MACHINES
-        + 'Detach.test_a_volume_in_error_fails_without_a_detach',
+        + _DETACH
+        + 'test_a_volume_in_error_fails_without_a_detach',
         'test_volume_detachment_err': _SCRIPTED
-        + _MACHINES
-        + 'Detach.test_each_passing_fault_costs_one_real_detach',
+        + _DETACH
+        + 'test_each_passing_fault_costs_one_real_detach',
     },
     'openstack.cinder.test_volume': {
         'test_check_delete_complete': _PRIVATE
-        + _MACHINES
-        + 'Delete.test_the_delete_waits_for_the_backup',
+        + _DELETE
+        + 'test_the_delete_waits_for_the_backup',
         'test_check_delete_complete_snapshot_missing_volume': _PRIVATE
-        + _MACHINES
-        + 'Delete.test_a_missing_volume_needs_no_backup',
+        + _DELETE
+        + 'test_a_missing_volume_needs_no_backup',
         'test_cinder_volume_attachment_update_server': 'expects success while '
         'Cinder shows the volume on the old server; see '
         'functional.test_attach.Change.test_move_with_a_409_on_the_detach',
         'test_cinder_volume_attachment_with_serv_resize_task_state': _PRIVATE
-        + _MACHINES
-        + 'Attach.test_a_server_that_is_being_resized',
+        + _ATTACH
+        + 'test_an_attach_waits_for_a_server_that_is_being_resized',
         'test_try_detach_volume_if_server_was_temporarily_in_error': _SCRIPTED
-        + _MACHINES
-        + 'Detach.test_a_server_that_is_in_error_for_a_moment',
+        + _DETACH
+        + 'test_a_server_that_is_in_error_for_a_moment_is_awaited',
     },
     'openstack.nova.test_server': {
-        f'test_{name}': _PRIVATE + 'unit.test_replace.Handover'
+        f'test_{name}': _PRIVATE
+        + 'unit.resources.nova.test_handover.PortsInAFailedServerReplace'
         for name in (
             'prepare_ports_for_replace',
             'prepare_ports_for_replace_detach_failed',

@@ -32,7 +32,6 @@ class ClientBackend(EngineCase):
         self.assertEqual('kept', plugin.own)
 
     def test_a_foreign_session_is_left_alone_with_one_warning(self):
-        backend._warn_once.cache_clear()
         context = utils.dummy_context()
         context._keystone_session = foreign = object()
         for _ in range(2):

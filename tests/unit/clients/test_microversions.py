@@ -23,11 +23,11 @@ class MicroversionDiscovery(EngineCase):
         if not hasattr(stock, 'get_max_microversion'):
             self.skipTest('this Heat does not ask')
         self.patchobject(stock, 'get_max_microversion', side_effect=answer)
-        self.context, self.scope = utils.dummy_context(), ActionContext()
-        self.scope.assume('earlier', 'why')
-        self.plugin = self.context.clients.client_plugin(name)
-        with action_context.entered(self.scope):
-            return self.plugin.get_max_microversion()
+        self.context, self.action = utils.dummy_context(), ActionContext()
+        self.action.assume('earlier', 'why')
+        self.client_plugin = self.context.clients.client_plugin(name)
+        with action_context.entered(self.action):
+            return self.client_plugin.get_max_microversion()
 
     def assuming(self, error):
         def answer():
@@ -38,8 +38,8 @@ class MicroversionDiscovery(EngineCase):
 
     def falls_back(self, name, error, version):
         self.assertEqual(version, self.ask(name, self.assuming(error)))
-        self.assertEqual(version, self.plugin.max_microversion)
-        self.assertEqual([('earlier', 'why')], self.scope.assumptions)
+        self.assertEqual(version, self.client_plugin.max_microversion)
+        self.assertEqual([('earlier', 'why')], self.action.assumptions)
 
     def test_nova_falls_back_to_2_20_if_its_versions_are_unreadable(self):
         self.falls_back('nova', nova_exceptions.NotFound(404), '2.20')

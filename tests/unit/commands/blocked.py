@@ -2,11 +2,13 @@
 
 import json
 import logging
+import os
 
 import fixtures
 from heat.engine import notification
+from oslo_config import cfg
 
-from heat_fixes.commands import cli, reports
+from heat_fixes.commands import cli
 from heat_fixes.kinds import blockers
 from tests.cloud import templates as t
 from tests.fake import watched
@@ -24,7 +26,9 @@ class BlockedStackCase(watched.WatchedCase):
         self.me.api.post('cinder', '/snapshots', snapshot=snapshot)
 
     def report(self, *words):
-        self.patchobject(reports, '_connect')
+        # The command is to use the test's options, and its open database.
+        self.patchobject(cfg.ConfigOpts, '__call__')
+        self.configure('database', connection=f'sqlite:///{os.devnull}')
         self.patchobject(logging, 'disable')
         out = self.useFixture(fixtures.StringStream('out')).stream
         with fixtures.MonkeyPatch('sys.stdout', out):

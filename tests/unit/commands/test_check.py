@@ -7,7 +7,8 @@ import logging
 from unittest import mock
 
 from heat.common import exception
-from heat.engine import resources
+from heat.engine import resources, service
+from heat.engine.resources.openstack.nova import server
 from keystoneauth1 import loading
 from oslo_config import cfg
 from oslo_upgradecheck import upgradecheck
@@ -16,7 +17,8 @@ import heat_fixes
 from heat_fixes import compat, features, loader
 from heat_fixes.clients.http import session
 from heat_fixes.commands import cli
-from tests.unit.cases import ConfigFileCase, SiteBackend
+from tests import memory
+from tests.unit.cases import ConfigFileCase, SiteBackend, remove
 
 SUCCESS, WARNING, FAILURE = range(3)
 TRUSTEE = """
@@ -34,8 +36,8 @@ class CheckCommand(ConfigFileCase):
         super().setUp()
         self.addCleanup(logging.disable, logging.NOTSET)
         self.addCleanup(vars(upgradecheck).update, dict(vars(upgradecheck)))
-        # Heat's own loads plugins only once in a process.
-        self.patchobject(loader, '_loaded', new=False)
+        memory.forget()
+        # Heat's own function loads plugins only once in a process.
         self.initialise = self.patchobject(resources, 'initialise')
         self.initialise.side_effect = loader.load
         login = loading.get_auth_plugin_conf_options('v3password')
@@ -62,14 +64,15 @@ class CheckCommand(ConfigFileCase):
 
     def test_a_good_configuration_passes_every_check(self):
         self.assertEqual({}, self.check())
-        self.assertEqual((SUCCESS, 7), (self.status, len(self.rows)))
+        self.assertEqual((SUCCESS, 8), (self.status, len(self.rows)))
+        self.says('Features', f'Active: {", ".join(features.NAMES)}.')
         self.says('Engine guards', ', '.join(features.GUARDS))
         self.assertNotIn('your own', self.rows['HTTP policy']['details'])
 
     def test_options_go_either_side_of_the_command_and_the_last_wins(self):
         first = self.write('[heat_fixes]\ndisabled_guards = pacing')
         self.write('[heat_fixes]\ndisabled_guards = threads', 'd/a.conf')
-        more = '--config-dir', str(self.home / 'd')
+        more = '--config-dir', str(self.directory / 'd')
         self.report('--config-file', first, 'check', *more)
         self.says('Engine guards', 'threads is off')
 
@@ -78,6 +81,7 @@ class CheckCommand(ConfigFileCase):
         self.assertEqual(
             {
                 'Plugin': FAILURE,
+                'Features': FAILURE,
                 'Resource types': FAILURE,
                 'HTTP policy': FAILURE,
                 'Token renewal': FAILURE,
@@ -87,10 +91,10 @@ class CheckCommand(ConfigFileCase):
         )
         self.assertEqual(FAILURE, self.status)
         self.says('Plugin', f'Add {heat_fixes.plugin_dir()} to plugin_dirs')
-        self.says('Plugin', str(self.home / 'heat.conf'))
+        self.says('Plugin', str(self.directory / 'heat.conf'))
 
     def test_the_table_keeps_a_long_path_whole(self):
-        path = str(self.home / ('no-such-' * 12))
+        path = str(self.directory / ('no-such-' * 12))
         table = self.run_command('check', '--config-file', path)
         self.assertIn(path, table)
 
@@ -166,8 +170,6 @@ class CheckCommand(ConfigFileCase):
             ('deferred_auth_method = password', TRUSTEE, 'get no trust'),
             ('', '', 'no trustee'),
             ('', '[trustee]\nauth_type = unheard-of', 'no trustee'),
-            ('[heat_fixes]\nrenew_expired_tokens = no', TRUSTEE, 'is false'),
-            ('[heat_fixes]\ndisabled_guards = credentials', TRUSTEE, 'is off'),
         ):
             found = self.check(text, trustee)
             self.assertEqual(WARNING, found['Token renewal'])
@@ -177,5 +179,50 @@ class CheckCommand(ConfigFileCase):
         found = self.check(
             f'[heat_fixes]\ndisabled_guards = {",".join(features.GUARDS)}'
         )
-        self.assertEqual(WARNING, found['Engine guards'])
+        self.assertEqual({}, found)
         self.says('Engine guards', 'Active: none. operations is off: it is')
+
+    def test_renewal_that_the_operator_switched_off_passes_and_is_stated(self):
+        for line, why in (
+            ('renew_expired_tokens = no', 'renew_expired_tokens is false'),
+            ('disabled_guards = credentials', 'the credentials guard is off'),
+        ):
+            self.assertEqual({}, self.check(f'[heat_fixes]\n{line}'))
+            self.says('Token renewal', 'Tokens are not renewed')
+            self.says('Token renewal', why)
+
+    def test_features_that_the_operator_left_out_pass_and_are_stated(self):
+        self.assertEqual({}, self.check('[heat_fixes]\nenabled_features=core'))
+        self.assertEqual(SUCCESS, self.status)
+        self.says('Features', 'Active: core.')
+        for name in features.NAMES[1:]:
+            self.says('Features', f'{name} is off: it is not in')
+        self.says('Resource types', 'All 4 types')
+        self.says('Engine guards', f'{", ".join(features.CORE.guards)}.')
+
+    def test_a_listed_feature_that_lacks_one_it_needs_is_a_warning(self):
+        found = self.check('[heat_fixes]\nenabled_features = hangs, resume')
+        self.assertEqual({'Features': WARNING}, found)
+        self.assertEqual(WARNING, self.status)
+        self.says('Features', 'resume is off: it needs create_recovery in')
+
+    def test_a_misspelt_feature_is_a_failure_that_names_the_option(self):
+        found = self.check('[heat_fixes]\nenabled_features = core, hang')
+        self.assertEqual(FAILURE, found['Plugin'])
+        self.says('Plugin', 'would not start: [heat_fixes] enabled_features')
+
+    def test_a_guard_that_does_not_fit_this_heat_is_a_warning(self):
+        remove(self, service.EngineService, 'reset_stack_status')
+        self.assertEqual({'Engine guards': WARNING}, self.check())
+        self.says('Engine guards', 'watchdog is off: this Heat lacks')
+        self.says('Engine guards', 'resume is off: it needs the watchdog')
+
+    def test_a_guard_that_needs_a_disabled_one_passes_and_is_stated(self):
+        found = self.check('[heat_fixes]\ndisabled_guards = watchdog')
+        self.assertEqual({}, found)
+        self.says('Engine guards', 'resume is off: it needs the watchdog')
+
+    def test_a_type_that_does_not_fit_this_heat_is_a_warning(self):
+        remove(self, server.Server, 'check_suspend_complete')
+        self.assertEqual({'Resource types': WARNING}, self.check())
+        self.says('Resource types', 'OS::Nova::Server (Server has no method')

@@ -18,10 +18,10 @@ from tests.unit.commands.blocked import BlockedStackCase
 class OpenStackClientCommands(BlockedStackCase):
     def command(self, kind, *words):
         def shown(resource):
-            home = resource['stack_identity']
+            stack = resource['stack_identity']
             link = {
                 'rel': 'stack',
-                'href': f'/{home["stack_name"]}/{home["stack_id"]}',
+                'href': f'/{stack["stack_name"]}/{stack["stack_id"]}',
             }
             return types.SimpleNamespace(**resource, links=[link])
 

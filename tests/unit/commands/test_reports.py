@@ -1,7 +1,6 @@
 """``heat-fixes stacks``, ``heat-fixes leftovers`` and the notifications."""
 
 from heat_fixes import database
-from heat_fixes.engine import db
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -51,7 +50,7 @@ class StacksAndLeftoversCommands(BlockedStackCase):
         )
         self.completes(stack.delete())
         (recorded,) = self.report('leftovers', '--json')
-        database.write(db.sql.delete(db._Point.__table__))
+        database.write(case.SYNC_POINTS.delete())
         (parsed,) = self.report('leftovers', '--json')
         for key in ('type', 'physical_id', 'stack_id', 'cause', 'command'):
             self.assertEqual(recorded[key], parsed[key])
@@ -73,7 +72,7 @@ class StacksAndLeftoversCommands(BlockedStackCase):
             'command': f'openstack volume delete {volume}',
         }
         database.write(
-            db.sql.insert(db._Point.__table__).values(
+            case.SYNC_POINTS.insert().values(
                 entity_id='heat_fixes_leftover_1',
                 traversal_id='any',
                 is_update=False,

@@ -9,9 +9,9 @@ from tests.unit.cases import never_create
 class WorkInHand(case.StackCase):
     def test_an_engine_claims_only_its_work_unless_more_may_be_queued(self):
         never_create(self)
-        home = self.start({'slow': t.pause()})
+        stack = self.start({'slow': t.pause()})
         self.clock.sleep(2)
-        (row,) = db.resources([home.id], locked_only=True)
+        (row,) = db.resources([stack.id], locked_only=True)
         traversal = db.stacks_in_progress()[0].traversal
         self.patchobject(activity, 'threads', new=2)
         self.assertTrue(activity.may_have(traversal))

@@ -10,20 +10,22 @@ from tests.fake import case
 
 class OvertakenCleanups(case.StackCase):
     def update(self, error, purged):
-        home = self.create({'a': t.pause(), 'b': t.pause()})
+        stack = self.create({'a': t.pause(), 'b': t.pause()})
         clean_up = check_resource.check_resource_cleanup
 
-        def overtaken(rsrc, *args):
-            clean_up(rsrc, *args)
-            if rsrc.name == 'b':
+        def overtaken(created, *args):
+            clean_up(created, *args)
+            if created.name == 'b':
                 if purged:
-                    resource_objects.Resource.delete(rsrc.context, rsrc.id)
+                    resource_objects.Resource.delete(
+                        created.context, created.id
+                    )
                 raise error
 
         self.patchobject(
             check_resource, 'check_resource_cleanup', new=overtaken
         )
-        return home.update({'a': t.pause()})
+        return stack.update({'a': t.pause()})
 
     def test_a_cleanup_whose_row_another_has_removed_counts_as_done(self):
         self.completes(self.update(exception.UpdateInProgress('b'), True))

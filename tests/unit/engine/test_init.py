@@ -1,11 +1,10 @@
 """Which guards are installed, on the real internals of this Heat."""
 
-import fixtures
 from heat.engine import service
 from oslo_config import cfg
 
 from heat_fixes import engine, features, opts
-from tests.unit.cases import EngineCase
+from tests.unit.cases import EngineCase, remove
 
 
 class InstallingGuards(EngineCase):
@@ -18,10 +17,7 @@ class InstallingGuards(EngineCase):
         self.assertIs(before, service.EngineService.start)
 
     def test_a_missing_heat_method_turns_off_only_the_guards_it_serves(self):
-        moved = 'heat.engine.service.EngineService.reset_stack_status'
-        self.useFixture(
-            fixtures.MonkeyPatch(moved, fixtures.MonkeyPatch.delete)
-        )
+        remove(self, service.EngineService, 'reset_stack_status')
         self.assertEqual(
             {'resume', 'watchdog'},
             set(features.GUARDS) - set(engine.install()),
@@ -36,3 +32,17 @@ class InstallingGuards(EngineCase):
         cfg.CONF.set_override('disabled_guards', 'lookups', opts.GROUP)
         self.assertNotIn('kept_values', engine.install())
         self.assertIn('lookups', features.guards_off['kept_values'].why)
+
+    def test_only_the_guards_of_the_enabled_features_are_installed(self):
+        self.plugin.reload(enabled_features='core')
+        self.assertEqual(list(features.CORE.guards), engine.install())
+        self.assertFalse(
+            hasattr(service.EngineListener, 'heat_fixes_may_have')
+        )
+
+    def test_engines_answer_each_other_under_the_released_method_name(self):
+        listener = service.EngineListener('host', 'engine', None)
+        answer = listener.heat_fixes_may_have(
+            None, traversal='any', resource_ids=[]
+        )
+        self.assertIs(False, answer)

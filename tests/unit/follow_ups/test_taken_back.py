@@ -211,7 +211,7 @@ class LeftoversThatSomeoneHasTakenBack(followed.FollowedCase):
         outage = self.away('cinder')
         self.completes(stack.update({}))
         outage.end()
-        stack._call('abandon_stack', stack_identity=stack._identity)
+        stack.abandon()
         self.completes(stack)
         self.is_kept('abandoned', volumes=1, trusts=None)
 

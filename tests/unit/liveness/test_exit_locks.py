@@ -16,9 +16,9 @@ from tests.unit.cases import EngineCase
 class ExitOfARealProcess(EngineCase):
     def test_an_engine_counts_as_exited_only_once_its_process_ends(self):
         self.useFixture(fixtures.NestedTempfile())
-        home = str(exit_locks._path('').parent)
+        directory = tempfile.gettempdir()
         code = (
-            f'import tempfile; tempfile.tempdir = {home!r}\n'
+            f'import tempfile; tempfile.tempdir = {directory!r}\n'
             'from heat_fixes.liveness import exit_locks as exits\n'
             'exits.announce("e"); print(flush=True); input()'
         )
@@ -35,10 +35,10 @@ class ExitLockFiles(EngineCase):
     def setUp(self):
         super().setUp()
         self.useFixture(fixtures.NestedTempfile())
-        self.home = pathlib.Path(tempfile.gettempdir())
+        self.directory = pathlib.Path(tempfile.gettempdir())
 
     def left(self, engine_id, hours_ago=0):
-        path = self.home / f'heat-fixes-engine-{engine_id}'
+        path = self.directory / f'heat-fixes-engine-{engine_id}'
         path.touch()
         os.utime(path, (time.time() - hours_ago * 3600,) * 2)
         return path
@@ -56,7 +56,9 @@ class ExitLockFiles(EngineCase):
         )
 
     def test_a_link_or_another_users_file_does_not_prove_an_exit(self):
-        (self.home / 'heat-fixes-engine-link').symlink_to(self.left('gone'))
+        (self.directory / 'heat-fixes-engine-link').symlink_to(
+            self.left('gone')
+        )
         self.assertFalse(exit_locks.has_exited('link'))
         self.patchobject(os, 'geteuid', return_value=os.geteuid() + 1)
         self.assertFalse(exit_locks.has_exited('gone'))

@@ -8,12 +8,12 @@ from tests.unit.cases import ProbedCase
 
 class LeftoversOfANestedStack(ProbedCase):
     def test_an_assumption_in_a_nested_stack_is_an_event_of_the_root(self):
-        home = self.create({'all': t.group(1, 'OS::Neutron::Net')})
-        network = home['0']
+        stack = self.create({'all': t.group(1, 'OS::Neutron::Net')})
+        network = stack['0']
         self.fault(
             f'neutron .*/networks/{network}', proxy.EMPTY_200, case.ALWAYS
         )
-        self.deletes_cleanly(home, leaving={'networks': 1, 'trusts': 1})
+        self.deletes_cleanly(stack, leaving={'networks': 1, 'trusts': 1})
         self.assertTrue(
-            home.events(f'Assumed gone: OS::Neutron::Net {network}')
+            stack.events(f'Assumed gone: OS::Neutron::Net {network}')
         )

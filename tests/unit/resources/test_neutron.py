@@ -2,7 +2,8 @@
 
 import unittest
 
-from heat_fixes.resources import neutron
+from heat.engine.resources.openstack.neutron import security_group
+
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -185,7 +186,7 @@ class PortForwarding(NeutronCase):
 
 
 @unittest.skipIf(
-    hasattr(neutron.SecurityGroup, '_update_rules'),
+    hasattr(security_group.SecurityGroup, '_update_rules'),
     'this Heat counts the old rule as the new one, and then deletes it',
 )
 class MovedSecurityGroupRules(case.StackCase):

@@ -9,7 +9,7 @@ class DeleteDuringAStackSnapshot(followed.FollowedCase):
     def snapshotting(self, resources, pattern):
         self.cloud.nova.snapshot_seconds = 600
         stack = self.create(resources)
-        stack._call('stack_snapshot', stack_identity=stack._identity, name='s')
+        stack.snapshot()
         self.until_called(pattern)
         self.clock.sleep(0.5)
         return stack
@@ -57,7 +57,7 @@ class DeleteDuringAStackSnapshot(followed.FollowedCase):
 class ImagesOfFinishedStackSnapshots(case.StackCase):
     def snapshot(self, **more):
         stack = self.create({'server': t.server(**more)})
-        stack._call('stack_snapshot', stack_identity=stack._identity, name='s')
+        stack.snapshot()
         return self.ends(stack, 'SNAPSHOT_COMPLETE')
 
     def images(self):
@@ -75,7 +75,7 @@ class ImagesOfFinishedStackSnapshots(case.StackCase):
     def test_abandoning_the_stack_keeps_the_image(self):
         self.configure(None, enable_stack_abandon=True)
         stack = self.snapshot()
-        stack._call('abandon_stack', stack_identity=stack._identity)
+        stack.abandon()
         self.completes(stack)
         self.assertEqual(1, len(self.images()))
 

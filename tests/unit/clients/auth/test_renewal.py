@@ -1,15 +1,14 @@
 """Who may continue on a stack's trust, and when."""
 
-import datetime
 import types
 import unittest
 from unittest import mock
 
-from heat.common import context, policy
-from heat.engine import stack
-from heat.objects import stack as stacks
+from heat.common import context
+from heat.engine import stack as stacks
+from heat.objects import stack as stack_rows
+from heat.objects import user_creds
 from keystoneauth1 import access, exceptions, fixture
-from oslo_utils import timeutils
 
 from heat_fixes import action_context, errors
 from heat_fixes.action_context import ActionContext
@@ -46,18 +45,30 @@ class MovingToTheTrust(unittest.TestCase):
         self.session = mock.Mock()
         self.session.get.return_value.status_code = 200
         self.context = mock.Mock(auth_token_info={'token': {}})
+        self.log_in = mock.Mock(return_value=token('trust', 3600, 'member'))
+        stored = mock.Mock(trustor_user_id='me', tenant_id='ours')
+        for owner, name, function in (
+            (stack_rows, 'Stack', mock.Mock()),
+            (user_creds.UserCreds, 'get_by_id', lambda *args: stored),
+            (trusts, 'auth_for', self.new_trust),
+        ):
+            patcher = mock.patch.object(owner, name, function)
+            patcher.start()
+            self.addCleanup(patcher.stop)
+
+    def new_trust(self, trust_id, request_id):
+        return mock.Mock(
+            revocation_checked=set(), auth_url='', get_access=self.log_in
+        )
 
     def auth(self, expires_in, *more_roles):
         caller = token('caller', expires_in, 'member', *more_roles)
-        auth = renewal.RenewingAuth(
+        return renewal.RenewingAuth(
             mock.Mock(auth_ref=caller, auth_url=''), self.context
         )
-        auth._trust = mock.Mock(revocation_checked=set(), auth_url='')
-        auth._trust.get_access.return_value = token('trust', 3600, 'member')
-        return auth
 
     def token_for(self, auth, service='compute'):
-        with renewal.calling(service):
+        with action_context.overriding(service=service):
             return auth.get_token(self.session)
 
     def test_the_trust_is_used_early_only_where_that_costs_nothing(self):
@@ -112,15 +123,14 @@ class MovingToTheTrust(unittest.TestCase):
 
     def test_a_trust_with_more_roles_than_the_caller_is_refused(self):
         auth = self.auth(-5)
-        auth._trust.get_access.return_value = token('trust', 99, 'admin')
+        self.log_in.return_value = token('trust', 99, 'admin')
         self.assertEqual('caller', self.token_for(auth))
         with self.assertRaisesRegex(errors.TokenExpired, 'the token lacks'):
             auth.check_reply('GET', '/a', 401)
 
     def test_keystones_outage_matters_only_once_the_token_is_due(self):
         early, due = self.auth(60), self.auth(-5)
-        for auth in (early, due):
-            auth._trust.get_access.side_effect = exceptions.ConnectFailure
+        self.log_in.side_effect = exceptions.ConnectFailure
         self.assertEqual('caller', self.token_for(early))
         self.assertRaises(exceptions.ConnectFailure, self.token_for, due)
 
@@ -145,9 +155,9 @@ class MovingToTheTrust(unittest.TestCase):
 
     def test_only_the_trusts_token_can_be_invalidated(self):
         auth = self.auth(-5)
-        self.assertTrue(auth.invalidate())
-        auth._trust = None
         self.assertFalse(auth.invalidate())
+        self.token_for(auth)
+        self.assertTrue(auth.invalidate())
 
     def test_an_idle_resource_checks_revocation_ten_minutes_after_expiry(self):
         self.context.trust_id = None
@@ -162,37 +172,21 @@ class DeleteWithAnExpiredToken(case.StackCase):
     NETWORK = {'net': t.resource('OS::Neutron::Net')}
     LOGIN = 'keystone POST .*/auth/tokens'
 
-    def setUp(self):
-        super().setUp()
-        # For this, Heat 25 logs in on the trust before it begins a delete.
-        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
-
-    def expired(self, api=None):
-        """A token that ran out just after Heat's API had accepted it."""
-        api = api or self.me.log_in()
-        then = timeutils.utcnow() - datetime.timedelta(seconds=5)
-        for copy in (api.info, self.cloud.keystone.tokens[api.token]):
-            copy['expires_at'] = f'{then:%Y-%m-%dT%H:%M:%S.%fZ}'
-        return api
-
-    def refused(self, home, api, why):
-        self.fails(home.delete(api), 'Log in again', why)
+    def refused(self, stack, api, why):
+        self.fails(stack.delete(api), 'Log in again', why)
         self.assertEqual(1, self.holdings()['networks'])
 
     def test_a_nested_delete_goes_on_with_one_login_on_the_trust(self):
-        home = self.create({'all': t.group(2, 'OS::Neutron::Net')})
+        stack = self.create({'all': t.group(2, 'OS::Neutron::Net')})
         before = len(self.me.calls(self.LOGIN))
-        self.completes(home.delete(self.expired()))
+        self.completes(stack.delete(self.expired()))
         self.assertNotIn('networks', self.holdings())
         logins = self.me.calls(self.LOGIN)[before:]
         self.assertEqual(1, sum(b'OS-TRUST' in call.body for call in logins))
 
     def test_the_token_of_another_user_is_not_renewed(self):
         other = self.expired(self.me.add_user('other'))
-        # Newer Heats would first try to give the stack a new trust.
-        self.patchobject(
-            stack.Stack, '_check_refresh_cred'
-        ).return_value = False
+        self.keep_the_trustor()
         self.refused(self.create(self.NETWORK), other, 'another user')
 
     def test_the_token_is_not_renewed_if_the_option_is_off(self):
@@ -200,26 +194,26 @@ class DeleteWithAnExpiredToken(case.StackCase):
         self.refused(self.create(self.NETWORK), self.expired(), 'is false')
 
     def test_a_revoked_token_is_not_renewed(self):
-        home, api = self.create(self.NETWORK), self.expired()
+        stack, api = self.create(self.NETWORK), self.expired()
         del self.cloud.keystone.tokens[api.token]
-        self.refused(home, api, 'has been revoked')
+        self.refused(stack, api, 'has been revoked')
 
     def test_the_token_is_not_renewed_if_keystone_refuses_the_trust(self):
-        home = self.create(self.NETWORK)
+        stack = self.create(self.NETWORK)
         self.fault(self.LOGIN, proxy.refusal(403), case.ALWAYS)
-        self.refused(home, self.expired(), 'trust (HTTP 403)')
+        self.refused(stack, self.expired(), 'trust (HTTP 403)')
 
     def test_the_token_is_not_renewed_without_a_trustee(self):
-        home = self.create(self.NETWORK)
+        stack = self.create(self.NETWORK)
         self.configure('trustee', auth_type=None)
-        self.refused(home, self.expired(), 'no [trustee]')
+        self.refused(stack, self.expired(), 'no [trustee]')
 
     def test_the_token_is_not_renewed_without_stored_credentials(self):
-        home = self.create(self.NETWORK)
-        stacks.Stack.update_by_id(
-            context.get_admin_context(), home.id, {'user_creds_id': None}
+        stack = self.create(self.NETWORK)
+        stack_rows.Stack.update_by_id(
+            context.get_admin_context(), stack.id, {'user_creds_id': None}
         )
-        self.refused(home, self.expired(), 'has no trust')
+        self.refused(stack, self.expired(), 'has no trust')
 
     def test_a_trust_login_is_shared_within_one_operation_only(self):
         first = trusts.auth_for('trust', 'request')
@@ -228,9 +222,9 @@ class DeleteWithAnExpiredToken(case.StackCase):
         self.assertIsNot(first, trusts.auth_for('other', 'request'))
 
     def test_a_nested_stack_needs_a_new_trust_only_for_another_user(self):
-        home = self.create(self.NETWORK)
+        stack = self.create(self.NETWORK)
         before = len(self.me.calls(self.LOGIN))
-        row = stacks.Stack.get_by_id(context.get_admin_context(), home.id)
+        row = stack_rows.Stack.get_by_id(context.get_admin_context(), stack.id)
         nested = mock.Mock(owner_id='root', user_creds_id=row.user_creds_id)
         for api, refresh in (
             (self.me.api, False),
@@ -244,7 +238,7 @@ class DeleteWithAnExpiredToken(case.StackCase):
                 project_id=api.project,
                 is_admin=False,
             )
-            found = stack.Stack._check_refresh_cred(caller, nested)
+            found = stacks.Stack._check_refresh_cred(caller, nested)
             self.assertEqual(refresh, found)
         self.assertEqual([], self.me.calls(self.LOGIN)[before:])
 
@@ -253,6 +247,6 @@ class LegacyDeleteWithAnExpiredToken(case.StackCase):
     convergence = False
 
     def test_a_token_that_has_just_expired_is_renewed_for_the_delete(self):
-        home = self.create(DeleteWithAnExpiredToken.NETWORK)
-        self.completes(home.delete(DeleteWithAnExpiredToken.expired(self)))
+        stack = self.create(DeleteWithAnExpiredToken.NETWORK)
+        self.completes(stack.delete(self.expired()))
         self.assertNotIn('networks', self.holdings())

@@ -17,7 +17,7 @@ import heat_fixes.clock
 from heat_fixes import action_context, opts
 from heat_fixes.action_context import ActionContext
 from heat_fixes.clients.http import outages, session
-from tests import heat_case
+from tests import heat_case, memory
 
 OK = 200, {'thing': {'status': 'available'}}
 STAMP = {'x-openstack-request-id': 'req-1'}
@@ -66,7 +66,7 @@ class SessionCase(testtools.TestCase):
     def setUp(self):
         super().setUp()
         self.useFixture(heat_case.SameJitter())
-        self.addCleanup(outages._outages.clear)
+        self.useFixture(memory.NewProcess())
         self.now = 0
         clock = types.SimpleNamespace(
             monotonic=lambda: self.now, sleep=self.pause
@@ -76,7 +76,6 @@ class SessionCase(testtools.TestCase):
         )
         self.useFixture(fixtures.FakeLogger())
         self.addCleanup(cfg.CONF.reset)
-        self.addCleanup(session._versions.clear)
 
     def pause(self, seconds):
         self.now += seconds
@@ -93,7 +92,7 @@ class SessionCase(testtools.TestCase):
         )
         self.script = Script(replies, self.probed)
         if not self.remember_outages:
-            outages._outages.clear()
+            memory.forget(outages)
         plain.session.mount('http://', self.script)
         context = types.SimpleNamespace(
             _keystone_session=plain, project_id=project
@@ -111,7 +110,7 @@ class SessionCase(testtools.TestCase):
 
     def deleting(self):
         current = ActionContext(deleting=True)
-        scope = action_context.entered(current)
-        scope.__enter__()
-        self.addCleanup(scope.__exit__, None, None, None)
+        entered = action_context.entered(current)
+        entered.__enter__()
+        self.addCleanup(entered.__exit__, None, None, None)
         return current

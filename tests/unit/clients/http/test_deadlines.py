@@ -3,18 +3,23 @@
 import contextlib
 import socket
 import threading
+import types
 
 import testtools
-from keystoneauth1 import exceptions
+from keystoneauth1 import session as keystoneauth
 
-from heat_fixes.clients.http import classify, session
-from heat_fixes.clients.http.request import Request
+from heat_fixes import action_context, errors
+from heat_fixes.clients.http import session
+
+# What the session raises for a POST that may have arrived, and for one that
+# cannot have.
+LOST, NOT_DELIVERED = errors.OutcomeUnknown, errors.ServiceUnreachable
 
 
 class FaultsOnARealSocket(testtools.TestCase):
     """What the libraries beneath really raise, against a loopback peer."""
 
-    def meaning(
+    def error(
         self, peer, url='http://{}/v2/a', proxied=False, service='compute'
     ):
         listener = socket.create_server(('127.0.0.1', 0))
@@ -27,37 +32,39 @@ class FaultsOnARealSocket(testtools.TestCase):
                 peer(line)
 
         threading.Thread(target=serve, daemon=True).start()
-        made = session.Session()
+        made = keystoneauth.Session()
+        session.Session.install(
+            types.SimpleNamespace(_keystone_session=made, project_id='p')
+        )
         made.session.trust_env = False
         made.session.proxies = {'http': f'http://{address}'} if proxied else {}
-        call = Request(service, 'POST', url.format(address))
-        options = {'authenticated': False, 'timeout': 0.5}
-        error = self.assertRaises(
-            exceptions.ConnectionError,
-            made._send,
-            call,
-            call.url,
-            'POST',
-            options,
-        )
-        return classify.classify_error(error).name
+        with action_context.without_retries():
+            raised = self.assertRaises(
+                (LOST, NOT_DELIVERED),
+                made.post,
+                url.format(address),
+                endpoint_filter={'service_type': service},
+                authenticated=False,
+                timeout=0.5,
+            )
+        return LOST if isinstance(raised, LOST) else NOT_DELIVERED
 
     def test_a_connection_dropped_after_the_request_is_a_lost_reply(self):
         for proxied in (False, True):
-            meaning = self.meaning(lambda line: None, proxied=proxied)
-            self.assertEqual('LOST', meaning)
+            error = self.error(lambda line: None, proxied=proxied)
+            self.assertEqual(LOST, error)
 
     def test_an_unfinished_tls_handshake_counts_as_not_delivered(self):
         for peer in (lambda line: None, lambda line: line.recv(1)):
-            meaning = self.meaning(peer, 'https://{}/v2/a')
-            self.assertEqual('NOT_DELIVERED', meaning)
+            error = self.error(peer, 'https://{}/v2/a')
+            self.assertEqual(NOT_DELIVERED, error)
 
     def test_a_tls_alert_counts_as_not_delivered_whatever_the_url(self):
         def internal_error(line):
             line.sendall(bytes.fromhex('15030300020250'))
 
-        meaning = self.meaning(internal_error, 'https://{}/v1/certificates')
-        self.assertEqual('NOT_DELIVERED', meaning)
+        error = self.error(internal_error, 'https://{}/v1/certificates')
+        self.assertEqual(NOT_DELIVERED, error)
 
     def dripping(self, start, byte):
         """A peer that begins a reply, and then sends one byte at a time."""
@@ -71,10 +78,10 @@ class FaultsOnARealSocket(testtools.TestCase):
 
     def test_a_body_that_arrives_too_slowly_is_a_lost_reply(self):
         drip = self.dripping(b'Content-Length: 9999\r\n\r\n', b' ')
-        self.assertEqual('LOST', self.meaning(drip))
-        page = self.meaning(drip, service='object-store')
-        self.assertEqual('LOST', page)
+        self.assertEqual(LOST, self.error(drip))
+        page = self.error(drip, service='object-store')
+        self.assertEqual(LOST, page)
 
     def test_headers_that_arrive_too_slowly_are_a_lost_reply(self):
         drip = self.dripping(b'X-Slow: ', b'a')
-        self.assertEqual('LOST', self.meaning(drip))
+        self.assertEqual(LOST, self.error(drip))

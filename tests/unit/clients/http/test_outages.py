@@ -2,7 +2,6 @@
 
 from heat_fixes import action_context, errors
 from heat_fixes.action_context import ActionContext
-from heat_fixes.clients.http import outages
 from tests.unit.clients.http.scripted import OK, STAMP, SessionCase
 
 
@@ -70,7 +69,9 @@ class OutagesOfAnEndpoint(SessionCase):
     def test_one_objects_trouble_holds_up_no_other_request(self):
         self.probed = 200, {'version': {}}
         self.known_to_be_down()
-        self.assertEqual({}, outages._outages)
+        began = self.now
+        self.call('POST /a', OK)
+        self.assertEqual((began, 0), (self.now, self.script.probes))
 
     def test_a_services_own_500_does_not_count_as_an_outage(self):
         reply = self.call('GET /a/1', (500, {'why': 'no table'}, STAMP))

@@ -22,6 +22,13 @@ class LostCallsForHeatsKeystoneObjects(case.StackCase):
         self.create({})
         self.assertEqual(2, self.holdings()['trusts'])
 
+    def test_a_trust_request_carries_the_released_markers(self):
+        self.fault('keystone POST .*/trusts$', proxy.RESET)
+        self.create({})
+        first, second = self.me.calls('keystone POST .*/trusts$')
+        self.assertIn(b'"heat_fixes_request"', first.body)
+        self.assertIn(b'"heat_fixes_resent"', second.body)
+
     def test_a_resent_create_that_meets_its_late_copy_adopts_it(self):
         def land_first(call):
             self.clock.sleep(2)

@@ -3,7 +3,8 @@
 import contextlib
 from unittest import mock
 
-from heat.engine import scheduler, stack
+from heat.engine import scheduler
+from heat.engine import stack as stacks
 
 from heat_fixes import clock, waits
 from tests.cloud import proxy
@@ -21,9 +22,9 @@ class CancelOfALegacyStack(EngineCase):
                 waits.sleep(0.01)
             yield
 
-        cancel = mock.Mock(side_effect=stack.ForcedCancel)
+        cancel = mock.Mock(side_effect=stacks.ForcedCancel)
         task = scheduler.TaskRunner(retrying).as_task(progress_callback=cancel)
-        self.assertRaises(stack.ForcedCancel, next, task)
+        self.assertRaises(stacks.ForcedCancel, next, task)
 
 
 class StackTimeoutDuringRetries(case.StackCase):
@@ -35,8 +36,8 @@ class StackTimeoutDuringRetries(case.StackCase):
     def test_the_stacks_timeout_ends_the_retries_of_a_request(self):
         self.fault('cinder GET .*/volumes/', DOWN, case.ALWAYS)
         began = self.clock.now
-        home = self.start({'volume': t.volume()}, timeout_mins=1)
-        self.assertRegex(self.fails(home).reason, '[Tt]imed out')
+        stack = self.start({'volume': t.volume()}, timeout_mins=1)
+        self.assertRegex(self.fails(stack).reason, '[Tt]imed out')
         self.assertAlmostEqual(60, self.clock.now - began, delta=5)
 
 
@@ -58,7 +59,7 @@ class InterruptibleSleep(EngineCase):
             with contextlib.suppress(Exception):
                 yield from scheduler.TaskRunner(self.retrying).as_task()
 
-        cancel = mock.Mock(side_effect=[None, stack.ForcedCancel])
+        cancel = mock.Mock(side_effect=[None, stacks.ForcedCancel])
         task = scheduler.TaskRunner(outer).as_task(progress_callback=cancel)
-        self.assertRaises(stack.ForcedCancel, next, task)
+        self.assertRaises(stacks.ForcedCancel, next, task)
         self.assertEqual(2, self.time.sleep.call_count)

@@ -1,4 +1,4 @@
-"""A stack's next operation tries its follow-ups, and does not wait for them."""
+"""A stack's next operation tries its follow-ups, and never waits for them."""
 
 from tests.cloud import templates as t
 from tests.fake import followed

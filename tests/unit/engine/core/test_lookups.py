@@ -8,7 +8,6 @@ from keystoneauth1 import exceptions
 
 from heat_fixes import action_context, errors
 from heat_fixes.action_context import ActionContext
-from heat_fixes.engine.updates import kept_values
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -20,7 +19,10 @@ MORE = {'more': t.nothing()}
 
 class NameLookupsInADelete(EngineCase):
     def look_up(self, value, error, deleting=True):
-        self.scope, self.without_retries = ActionContext(deleting=deleting), []
+        self.action, self.without_retries = (
+            ActionContext(deleting=deleting),
+            [],
+        )
 
         def find(name):
             self.without_retries.append(
@@ -30,14 +32,14 @@ class NameLookupsInADelete(EngineCase):
                 raise error
             return error(name)
 
-        with action_context.entered(self.scope):
+        with action_context.entered(self.action):
             return translation.resolve_and_find(
                 value, mock.Mock(find=find), 'find', None, True
             )
 
     def test_names_that_are_found_are_returned_with_no_assumption(self):
         self.assertEqual(['A', 'B'], self.look_up(['a', 'b'], str.upper))
-        self.assertEqual([], self.scope.assumptions)
+        self.assertEqual([], self.action.assumptions)
 
     def test_an_unanswered_lookup_is_raised_only_in_a_delete(self):
         for error in (
@@ -57,7 +59,7 @@ class NameLookupsInADelete(EngineCase):
 
     def test_a_name_that_has_gone_is_recorded_as_an_assumption(self):
         self.assertEqual('a', self.look_up('a', exceptions.NotFound()))
-        (assumed,) = self.scope.assumptions
+        (assumed,) = self.action.assumptions
         self.assertIn('nothing is named "a"', assumed.why)
         self.assertEqual([False], self.without_retries)
 
@@ -65,7 +67,7 @@ class NameLookupsInADelete(EngineCase):
         key = str(uuid.uuid4())
         self.assertEqual(key, self.look_up(key, exceptions.ConnectFailure()))
         self.assertEqual(
-            ([True], []), (self.without_retries, self.scope.assumptions)
+            ([True], []), (self.without_retries, self.action.assumptions)
         )
 
 
@@ -109,7 +111,7 @@ class LookupOutagesInAnUpdate(case.StackCase):
         self.keeps(port('a'), 'neutron GET /v2.0/networks', 68, port('b'))
 
     def test_nothing_is_rebuilt_even_with_the_kept_values_guard_off(self):
-        self.patchobject(kept_values, '_resolves_to', return_value=False)
+        self.restart(disabled_guards='kept_values')
         self.keeps({'server': t.server()}, 'glance GET /v2/images', 68)
 
     def test_nothing_is_replaced_even_with_observe_on_update(self):

@@ -1,7 +1,9 @@
 """Each action and each RPC request runs in a context with its own limits."""
 
-from heat.common import template_format
+from heat.common import identifier, template_format
 from heat.engine import service
+from heat.objects import event
+from heat.objects import stack as stacks
 from heat.tests import utils
 
 from heat_fixes import action_context, clock, errors, waits
@@ -16,43 +18,30 @@ class AssumptionsOfADelete(EngineCase):
                 action_context.current().assume(port, f'no word of {port}')
             raise KeyError
 
-        home = utils.parse_stack(template_format.parse(TEMPLATE))
-        rsrc = home['first']
-        rsrc.handle_delete = handle_delete
-        events = self.patchobject(rsrc, '_add_event')
-        self.assertRaises(KeyError, list, rsrc.action_handler_task('DELETE'))
-        first, second = (call.args[2] for call in events.call_args_list)
+        stack = utils.parse_stack(template_format.parse(TEMPLATE))
+        resource = stack['first']
+        resource.handle_delete = handle_delete
+        self.assertRaises(
+            KeyError, list, resource.action_handler_task('DELETE')
+        )
+        events = event.Event.get_all_by_stack(stack.context, stack.id)
+        first, second = sorted(each.resource_status_reason for each in events)
         self.assertRegex(first, 'Assumed gone.*no word of a')
         self.assertRegex(second, 'Assumed gone.*no word of b')
 
 
-class RpcReplyDeadline(EngineCase):
-    def test_each_handler_ends_before_its_caller_stops_waiting(self):
-        def look(*args, **kwargs):
-            raise KeyError(action_context.current().reply_by - clock.now())
-
-        host = service.EngineService('host', 'topic')
-        self.patchobject(host, '_get_stack', side_effect=look)
-        for name in ('delete_stack', 'stack_check', 'show_stack'):
-            error = self.assertRaises(
-                KeyError, getattr(host, name), utils.dummy_context(), {}
-            )
-            self.assertLess(error.args[0], 60)
-
-
-class RetriesInsideRpcHandlers(EngineCase):
+class LimitsInsideRpcHandlers(EngineCase):
     def handle(self, name, work):
         """Do the work inside one of the engine's handlers."""
-        host = service.EngineService('host', 'topic')
 
-        def look(*args, **kwargs):
+        def load_the_stack(*args, **kwargs):
             raise KeyError(work())
 
-        self.patchobject(host, '_get_stack', side_effect=look)
-        handler = getattr(host, name)
-        error = self.assertRaises(
-            KeyError, handler, utils.dummy_context(), {'a': 1}
-        )
+        self.patchobject(stacks.Stack, 'get_by_id', side_effect=load_the_stack)
+        handler = getattr(service.EngineService('host', 'topic'), name)
+        context = utils.dummy_context()
+        stack = identifier.HeatIdentifier(context.project_id, 'name', 'id')
+        error = self.assertRaises(KeyError, handler, context, dict(stack))
         return error.args[0]
 
     def limits(self):
@@ -60,6 +49,11 @@ class RetriesInsideRpcHandlers(EngineCase):
             action_context.current().retry_until,
             action_context.current().reply_by,
         )
+
+    def test_each_handler_ends_before_its_caller_stops_waiting(self):
+        for name in ('delete_stack', 'stack_check', 'show_stack'):
+            _, reply_by = self.handle(name, self.limits)
+            self.assertLess(reply_by - clock.now(), 60)
 
     def test_a_query_retries_for_less_long_than_a_change(self):
         self.patchobject(clock, 'now', return_value=0)

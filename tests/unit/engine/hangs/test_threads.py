@@ -3,7 +3,8 @@
 import threading
 from unittest import mock
 
-from heat.engine import service, stack
+from heat.engine import service
+from heat.engine import stack as stacks
 
 from heat_fixes import compat
 from tests.unit.cases import EngineCase
@@ -22,8 +23,8 @@ class FinishedThreads(EngineCase):
 class EventThreads(EngineCase):
     def test_an_event_starts_a_thread_only_if_the_stack_has_a_sink(self):
         for sinks in ([], [mock.Mock()]):
-            home = mock.Mock()
-            home.env.get_event_sinks.return_value = sinks
-            stack.Stack.dispatch_event(home, mock.Mock())
-            started = home.thread_group_mgr.start.call_count
+            stack = mock.Mock()
+            stack.env.get_event_sinks.return_value = sinks
+            stacks.Stack.dispatch_event(stack, mock.Mock())
+            started = stack.thread_group_mgr.start.call_count
             self.assertEqual(len(sinks), started)

@@ -9,7 +9,8 @@ from unittest import mock
 import fixtures
 import oslo_messaging
 from heat.common import messaging, template_format
-from heat.engine import environment, service, stack, worker
+from heat.engine import environment, service, worker
+from heat.engine import stack as stacks
 from heat.objects import stack as stack_rows
 from heat.objects import stack_lock
 from heat.rpc import worker_client
@@ -18,37 +19,30 @@ from oslo_config import cfg
 from oslo_utils import timeutils
 
 from heat_fixes import clock, compat, database, opts
-from heat_fixes import engine as guards
 from heat_fixes.engine import activity, db, failure
 from heat_fixes.engine.hangs import peers, watchdog
 from heat_fixes.liveness import exit_locks, judge
+from tests import memory
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
 from tests.unit.cases import (
     TEMPLATE,
     EngineCase,
+    begin_traversal,
     never_create,
     register_pool_size,
 )
 
 
 class MarksFailed:
-    """A new process's watchdog, with the options under which it only fails."""
+    """A watchdog that can only fail a stack, as no operation is resumed."""
 
-    options = {'watchdog_rollback': False}
+    options = {'disabled_guards': 'resume'}
 
     def setUp(self):
         super().setUp()
         self.useFixture(fixtures.NestedTempfile())
-        for name, value in self.options.items():
-            cfg.CONF.set_override(name, value, opts.GROUP)
-        self.patchobject(guards, 'why_off', new={'resume': 'it is a test'})
-        self.forget()
-
-    def forget(self):
-        self.patchobject(watchdog, '_memory', new=watchdog._Memory())
-        peers._last_owners.clear()
 
 
 class EvidenceOfAStall(MarksFailed, EngineCase):
@@ -68,20 +62,18 @@ class EvidenceOfAStall(MarksFailed, EngineCase):
             is_alive=lambda context: engine_id in self.alive,
             _client=mock.Mock(call=self.ask),
         )
-        self.rollback = self.patchobject(stack.Stack, 'rollback')
+        self.rollback = self.patchobject(stacks.Stack, 'rollback')
         self.patchobject(
-            stack.Stack, 'stored_context', return_value=utils.dummy_context()
+            stacks.Stack, 'stored_context', return_value=utils.dummy_context()
         )
         self.engine = types.SimpleNamespace(
             engine_id='me', thread_group_mgr=mock.Mock()
         )
         self.stack = utils.parse_stack(template_format.parse(TEMPLATE))
-        self.stack.convergence, self.stack.disable_rollback = True, False
-        self.stack._worker_client = mock.Mock()  # so every message is lost
+        self.stack.disable_rollback = False
         self.stack.thread_group_mgr = mock.Mock()
-        self.stack.current_traversal = 'traversal'
-        self.write(convergence=True, current_traversal='traversal')
-        self.stack._converge_create_or_update()
+        self.patchobject(worker_client.WorkerClient, 'cast')  # which loses all
+        begin_traversal(self.stack)
 
     def write(self, **values):
         stack_rows.Stack.update_by_id(
@@ -371,7 +363,7 @@ class WatchdogTimer(MarksFailed, EngineCase):
         engine.start()
         announce.assert_called_once_with(engine.engine_id)
         timers = engine.manage_thread_grp.add_timer.call_args_list
-        seconds, tick, _ = timers[-2].args  # the follow-ups' is last
+        seconds, tick, _ = timers[-1].args  # after that of the follow-ups
         tick()
         tick()
         self.assertEqual(10, seconds)
@@ -390,13 +382,6 @@ class WatchedCase(MarksFailed, case.StackCase):
         self.patchobject(
             exit_locks, 'has_exited', new=self.exited.__contains__
         )
-        # The fake gives the listener's messages to the engine.
-        answer = service.EngineListener.heat_fixes_may_have
-        self.useFixture(
-            fixtures.MonkeyPatch(
-                'heat.engine.service.EngineService.heat_fixes_may_have', answer
-            )
-        )
         self.watch(10)
 
     def watch(self, seconds):
@@ -410,7 +395,7 @@ class WatchedCase(MarksFailed, case.StackCase):
         if provably:
             self.exited.add(self.engine.service.engine_id)
         self.engine.die()
-        self.patchobject(activity, '_nodes', new=[])
+        memory.forget(activity)
 
 
 class EngineCrashWithoutResume(WatchedCase):
@@ -420,27 +405,27 @@ class EngineCrashWithoutResume(WatchedCase):
     ]
 
     def test_a_crash_fails_the_stack_which_can_then_be_deleted(self):
-        home = self.start({'slow': t.pause()})
+        stack = self.start({'slow': t.pause()})
         self.crash()
         self.watch(10)
-        self.fails(home, 'Its engine died during stack CREATE')
-        self.deletes_cleanly(home)
+        self.fails(stack, 'Its engine died during stack CREATE')
+        self.deletes_cleanly(stack)
 
     def test_a_crash_without_proof_of_exit_takes_three_heartbeats(self):
-        home = self.start({'slow': t.pause()})
+        stack = self.start({'slow': t.pause()})
         self.crash(provably=False)
         self.watch(200)
-        self.assertEqual('CREATE_IN_PROGRESS', home.status())
+        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
         self.watch(10)
-        self.fails(home, 'Its engine died')
+        self.fails(stack, 'Its engine died')
 
     def test_a_stack_with_slow_work_is_left_alone(self):
         self.configure(request_timeout=300)
         self.fault('cinder GET .*/volumes/', proxy.Fault(delay=250))
-        home = self.start({'volume': t.volume()})
+        stack = self.start({'volume': t.volume()})
         self.watch(240)
-        self.assertEqual('CREATE_IN_PROGRESS', home.status())
-        self.completes(home)
+        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
+        self.completes(stack)
 
 
 class StalledTraversals(WatchedCase):
@@ -462,12 +447,12 @@ class StalledTraversals(WatchedCase):
         self.patchobject(
             environment.ResourceRegistry, 'matches_hook', return_value=True
         )
-        home = self.start({'paused': t.nothing()})
+        stack = self.start({'paused': t.nothing()})
         self.watch(250)
-        self.assertEqual('CREATE_IN_PROGRESS', home.status())
+        self.assertEqual('CREATE_IN_PROGRESS', stack.status())
 
     def test_an_error_in_failing_one_stack_does_not_spare_the_others(self):
-        homes = [self.start({'slow': t.pause()}) for _ in range(2)]
+        crashed = [self.start({'slow': t.pause()}) for _ in range(2)]
         self.crash()
         claim, troubles = db.claim_failure, [OSError()]
 
@@ -480,31 +465,35 @@ class StalledTraversals(WatchedCase):
         self.watch(10)
         self.assertEqual(
             {'CREATE_FAILED', 'CREATE_IN_PROGRESS'},
-            {home.status() for home in homes},
+            {stack.status() for stack in crashed},
         )
         self.watch(10)
-        self.assertEqual({'CREATE_FAILED'}, {home.status() for home in homes})
+        self.assertEqual(
+            {'CREATE_FAILED'}, {stack.status() for stack in crashed}
+        )
 
     def test_the_failures_event_is_stored_even_if_the_bus_is_down(self):
-        home = self.start({'slow': t.pause()})
+        stack = self.start({'slow': t.pause()})
         self.crash()
-        self.patchobject(stack.notification, 'send', side_effect=OSError)
+        self.patchobject(stacks.notification, 'send', side_effect=OSError)
         self.watch(10)
-        self.assertEqual([self.fails(home).reason], home.events('Its engine'))
+        self.assertEqual(
+            [self.fails(stack).reason], stack.events('Its engine')
+        )
 
 
 class WatchdogRollback(WatchedCase):
     def crashed(self, disable_rollback=False, **options):
         self.configure(**{'watchdog_rollback': True} | options)
         resources = {'volume': t.volume(), 'slow': t.pause()}
-        home = self.start(resources, disable_rollback=disable_rollback)
+        stack = self.start(resources, disable_rollback=disable_rollback)
         self.clock.sleep(20)
         self.crash()
-        return home
+        return stack
 
-    def outcome(self, home):
+    def outcome(self, stack):
         self.watch(10)
-        return home.wait(), self.holdings().get('volumes', 0)
+        return stack.wait(), self.holdings().get('volumes', 0)
 
     def test_a_crashed_stack_is_rolled_back_on_its_trust(self):
         self.assertEqual(
@@ -512,18 +501,18 @@ class WatchdogRollback(WatchedCase):
         )
 
     def test_no_rollback_runs_unless_the_stack_and_both_options_allow_it(self):
-        homes = []
+        crashed = []
         for objection in (
             {'disable_rollback': True},
             {'watchdog_rollback': False},
             {'renew_expired_tokens': False},
         ):
-            homes.append(self.crashed(**objection))
+            crashed.append(self.crashed(**objection))
             self.assertEqual(
-                ('CREATE_FAILED', len(homes)), self.outcome(homes[-1])
+                ('CREATE_FAILED', len(crashed)), self.outcome(crashed[-1])
             )
 
     def test_a_watchdog_that_missed_the_start_does_not_roll_back(self):
-        home = self.crashed()
-        self.forget()
-        self.assertEqual(('CREATE_FAILED', 1), self.outcome(home))
+        stack = self.crashed()
+        memory.forget(watchdog, peers)
+        self.assertEqual(('CREATE_FAILED', 1), self.outcome(stack))

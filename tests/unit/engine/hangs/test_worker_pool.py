@@ -7,7 +7,6 @@ import futurist
 from heat.common import messaging
 from oslo_config import cfg
 
-from heat_fixes.engine import activity
 from heat_fixes.engine.hangs import worker_pool
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -38,9 +37,6 @@ class WorkerSlots(ProbedCase):
         never_create(self)
         choose = cfg.CONF.set_override if by_operator else cfg.CONF.set_default
         choose(SIZE, count)
-        self.patchobject(worker_pool, '_slots', new=worker_pool._Slots())
-        self.patchobject(activity, 'threads', new=0)
-        self.addCleanup(self.clock.stop)  # while these are still in place
         server = mock.Mock(_work_executor=executor)
         server.start = lambda: setattr(server, 'threads', cfg.CONF[SIZE])
         self.patchobject(messaging, 'get_rpc_server', return_value=server)
@@ -63,50 +59,50 @@ class WorkerSlots(ProbedCase):
 
     def test_a_waiting_parent_holds_no_worker(self):
         self.start_workers(2)
-        home = self.start(self.NESTED)
+        stack = self.start(self.NESTED)
         self.clock.sleep(40)
         self.assertEqual(1, self.slots.free)
-        self.assertEqual([], home.events('Waiting'))
+        self.assertEqual([], stack.events('Waiting'))
 
     def test_a_waiting_parent_holds_a_worker_if_the_pool_size_is_set(self):
         self.start_workers(2, by_operator=True)
-        home = self.start(self.NESTED)
+        stack = self.start(self.NESTED)
         self.clock.sleep(40)
         self.assertEqual(0, self.slots.free)
-        self.assertEqual([], home.events('Waiting'))
+        self.assertEqual([], stack.events('Waiting'))
 
     def test_parents_that_hold_every_worker_say_so_in_one_event(self):
         self.start_workers(1, by_operator=True)
-        home = self.start(self.NESTED)
+        stack = self.start(self.NESTED)
         self.clock.sleep(25)
-        self.assertEqual([], home.events('Waiting'))
+        self.assertEqual([], stack.events('Waiting'))
         self.clock.sleep(50)
-        self.assertEqual(1, len(home.events(f'Raise {SIZE}')))
+        self.assertEqual(1, len(stack.events(f'Raise {SIZE}')))
 
     def test_a_resource_that_waits_out_an_outage_holds_no_worker(self):
         self.start_workers(2)
         self.outage('neutron GET .*/networks/', DOWN, 20)
-        home = self.start({'net': t.resource('OS::Neutron::Net')})
+        stack = self.start({'net': t.resource('OS::Neutron::Net')})
         self.clock.sleep(10)
         self.assertEqual(2, self.slots.free)
-        self.completes(home)
+        self.completes(stack)
         self.assertEqual(2, self.slots.free)
 
     def test_a_resource_that_waits_for_a_slow_reply_frees_its_worker(self):
         self.start_workers(2)
         self.fault('neutron POST', proxy.slow(165))
-        home = self.start({'net': t.resource('OS::Neutron::Net')})
+        stack = self.start({'net': t.resource('OS::Neutron::Net')})
         self.clock.sleep(20)
         self.assertEqual(1, self.slots.free)
         self.clock.sleep(20)
         self.assertEqual(2, self.slots.free)
-        self.completes(home)
+        self.completes(stack)
         self.assertEqual(2, self.slots.free)
 
     def test_a_quarter_of_the_threads_may_not_wait_for_a_service(self):
         self.start_workers(1)
         self.outage('neutron GET .*/networks/', DOWN, 5)
         networks = {f'n{n}': t.resource('OS::Neutron::Net') for n in range(7)}
-        home = self.fails(self.start(networks), 'too many resources wait')
-        failed = [e for e in home.events('too many') if e != home.reason]
+        stack = self.fails(self.start(networks), 'too many resources wait')
+        failed = [e for e in stack.events('too many') if e != stack.reason]
         self.assertEqual(1, len(failed))

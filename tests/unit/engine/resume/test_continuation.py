@@ -56,6 +56,6 @@ class StoredDataOfAResumedUpdate(watched.WatchedCase):
         self.die_in('octavia PUT')
         stack.update(named('b')).wait()
         early = {'updated_at': datetime.datetime(2001, 1, 1)}
-        admin, row = contexts.get_admin_context(), stack._row('balancer')
+        admin, row = contexts.get_admin_context(), stack.row('balancer')
         resources.Resource.update_by_id(admin, row.id, early)
         self.assertEqual(balancer, self.completes(stack)['balancer'])

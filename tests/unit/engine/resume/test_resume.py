@@ -5,12 +5,10 @@ import random
 from heat.engine import check_resource, resource, sync_point
 from heat.engine import stack as stacks
 
-from heat_fixes import database
-from heat_fixes.engine import db
 from heat_fixes.follow_ups import store
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
-from tests.fake import case, watched
+from tests.fake import case, watched, wire
 
 NET = {'net': t.resource('OS::Neutron::Net', name='n', tags=['after'])}
 WATCHED = store.FOLLOWED, store.AT_REST
@@ -27,9 +25,9 @@ class ResumeAfterAnEngineDies(watched.WatchedCase):
     def is_right(self, stack):
         self.completes(stack)
         self.assertEqual([], audit.problems(self.me, stack))
-        points = database.rows(db.sql.select(db._Point.entity_id))
+        entities = {each.entity_id for each in case.sync_points()}
         # What is adopted after a death is watched for an hour.
-        self.assertEqual(set(), {each for (each,) in points} - set(WATCHED))
+        self.assertEqual(set(), entities - set(WATCHED))
         self.assertFalse(any(x.is_open for x in store.of_stack(stack.id)))
         return stack
 
@@ -41,7 +39,8 @@ class ResumeAfterAnEngineDies(watched.WatchedCase):
         self.is_right(stack)
         (net,) = self.cloud.neutron.find('network', name='n')
         self.assertEqual(['after'], net['tags'])
-        self.assertEqual(1, len(stack.events('Resumed')))
+        (event,) = stack.events('Resumed')
+        self.assertRegex(event, '^Resumed: ')
 
     def test_a_nested_delete_resumes_without_a_second_detach(self):
         stack = self.create(**nested(t.attached()))
@@ -156,7 +155,7 @@ class ResumeAfterAnEngineDies(watched.WatchedCase):
                 lambda call: (
                     None
                     if next(skip, None) is not None
-                    else watched.wire.Then(function=self.engine.die)
+                    else wire.Then(function=self.engine.die)
                 ),
             )
             self.addCleanup(lambda: self.assertEqual(1, rule.hits))

@@ -5,14 +5,12 @@ import json
 from heat.common import context as contexts
 from heat.common import crypt, exception
 from heat.engine import resource
-from heat.engine import stack as stacks
 from heat.objects import sync_point
 from oslo_config import cfg
 
-from heat_fixes import database
 from heat_fixes.engine import db
 from tests.cloud import templates as t
-from tests.fake import watched, wire
+from tests.fake import case, watched, wire
 
 NETWORK = {'net': t.resource('OS::Neutron::Net')}
 
@@ -23,7 +21,7 @@ class SavedContext(watched.WatchedCase):
         return self.ends(self.start(NETWORK), 'IN_PROGRESS')
 
     def record(self):
-        points = database.rows(db.sql.select(db._Point))
+        points = case.sync_points()
         found = (each for each in points if 'caller' in each.entity_id)
         return next(found, None)
 
@@ -41,7 +39,7 @@ class SavedContext(watched.WatchedCase):
     def test_no_context_is_saved_if_the_configuration_has_no_secret(self):
         stack = self.create(NETWORK)
         cfg.CONF.set_override('auth_type', None, 'trustee')
-        self.patchobject(stacks.Stack, '_check_refresh_cred').return_value = 0
+        self.keep_the_trustor()
         self.die_in('cinder POST')
         stack.update(NETWORK | {'volume': t.volume()}).wait()
         self.assertIsNone(self.record())
@@ -57,9 +55,9 @@ class SavedContext(watched.WatchedCase):
         self.fault('neutron POST', wire.Then(function=self.engine.die))
         handle = resource.Resource.create
 
-        def create(rsrc):
-            seen.append(rsrc.context.to_dict())
-            return handle(rsrc)
+        def create(created):
+            seen.append(created.context.to_dict())
+            return handle(created)
 
         self.patchobject(resource.Resource, 'create', new=create)
         stack = self.ends(self.start(NETWORK), 'IN_PROGRESS')

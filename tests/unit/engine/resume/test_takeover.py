@@ -7,8 +7,7 @@ from heat.engine import stack as stacks
 from heat.rpc import worker_client
 from keystoneauth1 import access
 
-from heat_fixes import compat, database
-from heat_fixes import engine as guards
+from heat_fixes import compat
 from heat_fixes.engine import db
 from heat_fixes.engine.hangs import watchdog
 from heat_fixes.engine.resume import saved_context, takeover
@@ -32,7 +31,7 @@ class LimitsOfAResume(watched.WatchedCase):
     def only_fails(self, stack, *words):
         self.ends(self.fails(stack, *words), 'CREATE_FAILED')
         self.assertEqual(1, len(self.me.calls('neutron (POST|DELETE)')))
-        self.assertEqual([], database.rows(db.sql.select(db._Point)))
+        self.assertEqual([], case.sync_points())
 
     def test_a_stack_whose_callers_token_was_revoked_is_only_failed(self):
         stack = self.interrupted()
@@ -45,12 +44,12 @@ class LimitsOfAResume(watched.WatchedCase):
         self.completes(stack)
 
     def test_an_operation_with_no_saved_context_is_only_failed(self):
-        self.patchobject(saved_context, 'remember')
+        self.patchobject(saved_context, 'save')
         self.only_fails(self.interrupted(), 'engine died')
 
     def test_a_stack_is_only_failed_once_the_resume_guard_is_off(self):
         stack = self.interrupted()
-        self.patchobject(guards, 'why_off', new={'resume': 'off'})
+        self.plugin.reload(disabled_guards='resume')
         self.only_fails(stack, 'engine died')
 
     def test_a_stack_whose_timeout_has_passed_is_only_failed(self):
@@ -75,7 +74,7 @@ class LimitsOfAResume(watched.WatchedCase):
         stack.wait(5)
         self.engine.die()
         self.patrol(stack, 60)
-        points = database.rows(db.sql.select(db._Point))
+        points = case.sync_points()
         (secret,) = (
             point.input_data['caller']
             for point in points
@@ -92,9 +91,7 @@ class LimitsOfAResume(watched.WatchedCase):
     def test_an_expired_token_of_a_user_who_is_no_trustor_is_refused(self):
         stack = self.create(t.network())
         api = self.me.add_user('colleague')
-        # Newer Heats would first make the colleague the trustor.
-        refresh = self.patchobject(stacks.Stack, '_check_refresh_cred')
-        refresh.return_value = False
+        self.keep_the_trustor()
         self.die_in('neutron DELETE')
         stack.delete(api).wait()
         self.cloud.keystone.tokens[api.token]['expires_at'] = '2001'

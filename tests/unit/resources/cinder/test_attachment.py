@@ -108,7 +108,7 @@ class AttachmentsThatOnlyCinderHas(AttachmentCase):
         self.cloud.nova.actions.clear()
         state = self.cloud.cinder.states[self.volume]
         state.in_cinder[self.a] = status
-        state._recompute()
+        state.recompute()
         return stack
 
     def test_a_members_404_for_the_server_fails_the_delete(self):

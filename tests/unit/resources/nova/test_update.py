@@ -23,7 +23,7 @@ class RebuildsForUserData(case.StackCase):
         stack = self.create({'server': t.server(user_data='a', **how)})
         volume = self.me.new_volume()
         self.me.attach(stack['server'], volume)
-        self.cloud.nova._mappings[stack['server'], volume] = mapping
+        self.cloud.nova.mappings[stack['server'], volume] = mapping
         return stack.update({'server': t.server(user_data='b', **how)})
 
     def setUp(self):

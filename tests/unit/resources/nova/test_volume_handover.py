@@ -47,7 +47,7 @@ class VolumeThatRelease110Detached(VolumeCase):
         self.stack.remember('server', HANDOVER, json.dumps(record))
         self.me.detach(self.old, self.disk)
         self.clock.sleep(10)
-        del self.cloud.nova._mappings[self.old, self.disk]
+        del self.cloud.nova.mappings[self.old, self.disk]
 
     def test_going_back_attaches_the_volume_to_the_old_server(self):
         self.stack.update(resources())
@@ -79,7 +79,7 @@ class DeleteOnTerminationThatRelease110Deferred(VolumeCase):
     def setUp(self):
         super().setUp()
         self.stack.remember('server', SPARING, 'true')
-        self.cloud.nova._mappings[self.old, self.disk][FLAG] = False
+        self.cloud.nova.mappings[self.old, self.disk][FLAG] = False
 
     def test_the_next_update_sets_the_flag_in_spite_of_a_409(self):
         self.fault('nova PUT', proxy.own_error(409, 'busy'))

@@ -1,7 +1,6 @@
 """A member is deleted from its own pool, wherever the pool's name leads."""
 
 from heat_fixes import resource_data
-from heat_fixes.clients.auth import renewal
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -37,14 +36,10 @@ class MembersOfAPoolGivenByName(OctaviaCase):
         self.deletes_cleanly(stack, OUTSIDE)
 
     def test_a_pool_list_under_a_narrower_trust_proves_no_absence(self):
-        def narrower(auth, *args, **kwargs):
-            auth._renewing = auth._narrower = True
-            return auth.auth_ref.auth_token
-
-        stack = self.create_without_the_pools_id()
-        self.patchobject(renewal.RenewingAuth, 'get_token', new=narrower)
+        stack, api = self.create_without_the_pools_id(), self.expired()
+        api.info['roles'] = [*api.info['roles'], {'id': 'x', 'name': 'x'}]
         self.pool['project_id'] = 'another'
-        self.fails(stack.delete(), 'fewer roles')
+        self.fails(stack.delete(api), 'fewer roles')
         self.assertEqual(1, self.holdings()['members'])
 
     def test_a_member_that_an_unreadable_list_hides_is_recorded(self):

@@ -3,7 +3,6 @@
 import datetime
 import unittest
 
-from heat.common import policy
 from heat.engine import stack as stacks
 from heat.engine.clients.os import openstacksdk
 from heat.tests import common
@@ -95,8 +94,6 @@ class StackCase(common.HeatTestCase):
 
     def expired(self, api=None):
         """Return a login whose token ran out after Heat's API had taken it."""
-        # For this, Heat 25 logs in on the trust before it begins a delete.
-        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
         api = api or self.me.log_in()
         then = timeutils.utcnow() - datetime.timedelta(seconds=5)
         for copy in (api.info, self.cloud.keystone.tokens[api.token]):

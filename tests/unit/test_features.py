@@ -79,11 +79,14 @@ class TableOfFeatures(testtools.TestCase):
     def test_no_two_guards_have_the_same_name(self):
         self.assertEqual(sorted(set(features.GUARDS)), sorted(features.GUARDS))
 
-    def test_every_guard_of_the_table_has_a_module_with_patches(self):
-        for feature in features.ALL:
-            for guard in feature.guards:
-                patches = heat_fixes.engine.patches_of(feature, guard)
-                self.assertNotEqual([], patches, guard)
+    def test_every_guard_of_the_table_has_its_module(self):
+        listed = {
+            f'heat_fixes.engine.{feature.name}.{guard}'
+            for feature in features.ALL
+            for guard in feature.guards
+        }
+        found = {module.__name__ for module in memory.plugin_modules()}
+        self.assertEqual(set(), listed - found)
 
     def test_each_package_of_guards_is_named_for_a_feature(self):
         engine = pathlib.Path(heat_fixes.engine.__file__).parent
@@ -365,15 +368,33 @@ class SwitchingOffInTheMiddle(followed.FollowedCase):
         self.completes(stack.delete())
         self.all_goes()
 
-    def test_a_volume_goes_after_its_server_after_delete_cleanup_is_off(self):
+    def volume_left_to_its_server(self, volume):
         user = t.resource('OS::Neutron::Net', ['server', 'volume'])
-        attachment = t.attachment(depends_on=['user'])
         stack = self.create(
-            t.attached() | {'user': user, 'attachment': attachment}
+            {
+                'server': t.server(),
+                'volume': volume,
+                'user': user,
+                'attachment': t.attachment(depends_on=['user']),
+            }
         )
         self.me.steer(stack['server'], detach_refusals=99)
         self.fails_before_the_parents_turn(stack)
         self.assertTrue(self.me.servers_of(stack['volume']))
+        return stack
+
+    def test_a_volume_goes_after_its_server_after_delete_cleanup_is_off(self):
+        stack = self.volume_left_to_its_server(t.volume())
+        self.restart(**all_but('delete_cleanup'))
+        self.completes(stack.delete())
+        self.all_goes()
+
+    def test_a_detach_that_was_left_is_retried_after_delete_cleanup_is_off(
+        self,
+    ):
+        """The volume must go first, so its server's delete cannot free it."""
+        stack = self.volume_left_to_its_server(t.volume(depends_on=['server']))
+        self.me.steer(stack['server'], detach_refusals=0)
         self.restart(**all_but('delete_cleanup'))
         self.completes(stack.delete())
         self.all_goes()

@@ -4,7 +4,7 @@ import types
 import unittest
 from unittest import mock
 
-from heat.common import context
+from heat.common import context, policy
 from heat.engine import stack as stacks
 from heat.objects import stack as stack_rows
 from heat.objects import user_creds
@@ -171,6 +171,11 @@ class MovingToTheTrust(unittest.TestCase):
 class DeleteWithAnExpiredToken(case.StackCase):
     NETWORK = {'net': t.resource('OS::Neutron::Net')}
     LOGIN = 'keystone POST .*/auth/tokens'
+
+    def setUp(self):
+        super().setUp()
+        # For this, Heat 25 logs in on the trust before it begins a delete.
+        self.patchobject(policy.Enforcer, 'check_is_admin', return_value=False)
 
     def refused(self, stack, api, why):
         self.fails(stack.delete(api), 'Log in again', why)

@@ -1,12 +1,6 @@
 """A delete finds the object of a create that has no ID and no journal."""
 
-import contextlib
-from unittest import mock
-
-from heat.engine import resource
-
-from heat_fixes import resource_data
-from heat_fixes.clients.recovery import journal
+from heat_fixes import features, resource_data
 from tests import lost_creates
 from tests.cloud import templates as t
 from tests.fake import followed, wire
@@ -24,14 +18,10 @@ THREE = {
 class DeleteAfterStockHeatDiedInACreate(followed.FollowedCase):
     def killed(self, definition):
         """Leave the stack as an engine without the plugin would."""
+        self.plugin.reload(enabled_features='core')  # which writes no journal
         self.fault(CREATES, wire.Then(function=self.engine.die))
-        with (
-            mock.patch.object(resource.Resource, 'data_set'),
-            mock.patch.object(
-                journal.Journal, 'writing', contextlib.nullcontext
-            ),
-        ):
-            stack = self.ends(self.start({'it': definition}), 'IN_PROGRESS')
+        stack = self.ends(self.start({'it': definition}), 'IN_PROGRESS')
+        self.restart(enabled_features=features.NAMES)
         self.assertFalse(
             {resource_data.JOURNAL, resource_data.CREATING}
             & stack.data('it').keys()

@@ -119,7 +119,7 @@ class ActionContext:
         """Record that a URL or a name is taken to lead to nothing."""
         self.assumptions.append(Assumption(subject, why))
 
-    def confirm(self, url: str) -> None:
+    def record_not_found(self, url: str) -> None:
         """Drop the assumptions about a URL, which has had a real 404."""
         self.assumptions[:] = [
             assumption

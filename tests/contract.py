@@ -85,7 +85,7 @@ class Volumes:
         self.finish()
         self.assertEqual(('in-use', [self.server], True), self.state())
         self.assertEqual(
-            'Error', self.api.detach_result(self.server, request_id)
+            'Error', self.api.action_result(self.server, request_id)
         )
 
     def test_an_attach_to_a_locked_server_is_a_conflict(self):

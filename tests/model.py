@@ -74,7 +74,7 @@ class Model(VolumeState):
     def is_mapped(self, server_id, volume_id):
         return server_id in self.in_nova
 
-    def detach_result(self, server_id, request_id):
+    def action_result(self, server_id, request_id):
         return self.results[request_id]
 
     def attach(self, server_id, volume_id, device):

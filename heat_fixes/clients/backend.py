@@ -33,7 +33,7 @@ class Clients(clients.OpenStackClients):
 
     def __init__(self, context: RequestContext) -> None:
         if not session.Session.install(context):
-            _warn_once(session.NOT_ADOPTED)
+            _warn_once(session.NOT_INSTALLED)
         super().__init__(context)
 
     def client_plugin(self, name: str) -> ClientPlugin:

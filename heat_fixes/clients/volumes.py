@@ -69,7 +69,7 @@ class Server(NamedTuple):
     locked: bool = False
     project: str = ''
     # The IDs of the volumes that have delete_on_termination.
-    takes_along: Collection[str] = ()
+    deleted_with_server: Collection[str] = ()
 
 
 class VolumeApi:
@@ -146,7 +146,7 @@ class VolumeApi:
             task=fields.get('OS-EXT-STS:task_state'),
             locked=bool(fields.get('locked')),
             project=fields.get('tenant_id', ''),
-            takes_along=[
+            deleted_with_server=[
                 volume['id']
                 for volume in fields.get(_VOLUMES_ATTACHED, ())
                 if volume.get('delete_on_termination')
@@ -165,7 +165,7 @@ class VolumeApi:
             return None
         return mapping != GONE
 
-    def detach_result(self, server_id: str, request_id: str) -> str:
+    def action_result(self, server_id: str, request_id: str) -> str:
         """Return the result of the server's action that has this request ID.
 
         The result is "Error", "Success" or "Running". It is an empty string if
@@ -194,7 +194,7 @@ class VolumeApi:
         with contextlib.suppress(Exception), action_context.assuming_nothing():
             actions = self._nova.instance_action.list(server_id)
             return any(
-                self.detach_result(server_id, action.request_id) == 'Running'
+                self.action_result(server_id, action.request_id) == 'Running'
                 for action in actions[:_RECENT_ACTIONS]
                 if action.action in action_names
                 and _age(action.start_time) < _LONGEST_ACTION_SECONDS

@@ -157,7 +157,7 @@ class Checks(upgradecheck.UpgradeCommands):
         if not self._loaded:
             return _NOT_LOADED
         if not session.Session.install(context.RequestContext(is_admin=False)):
-            return Result(Code.WARNING, session.NOT_ADOPTED)
+            return Result(Code.WARNING, session.NOT_INSTALLED)
         details = 'Every call has a timeout and safe retries'
         if backend.Extended is not backend.Clients:
             details += ', on top of your own cloud_backend'
@@ -196,8 +196,9 @@ class Checks(upgradecheck.UpgradeCommands):
         listed = [name for name in features.NAMES if name not in unlisted]
         result = _on_and_off(listed, off)
         if unlisted:
-            result.details += (
-                f' Not in enabled_features: {", ".join(unlisted)}.'
+            names = ', '.join(unlisted)
+            result.details = (
+                f'{result.details} Not in enabled_features: {names}.'
             )
         return result
 

@@ -48,7 +48,7 @@ def listed(project_id: str | None, closed_too: bool) -> list[dict[str, str]]:
     return [
         record.as_row()
         for record in _all_records(project_id)
-        if record.is_open or (closed_too and record.state == CLOSED)
+        if record.needs_attention or (closed_too and record.state == CLOSED)
     ]
 
 
@@ -137,6 +137,6 @@ def _as_record(event: _EventRow) -> Record:
         time=event.created_at.strftime(TIME_FORMAT),
         cause=ASSUMED_GONE,
         why=event.reason.split(', because ', 1)[-1],
-        command=catalog.removal(kind, physical_id) if kind else '',
+        command=catalog.removal_command(kind, physical_id) if kind else '',
     )
     return Record(store.new_id(event.stack_id, physical_id), leftover)

@@ -100,8 +100,8 @@ class ListBlockers(command.Lister):
         }
         return Cloud(
             session=clients.session,
-            where=lambda service: endpoint_filter,
-            foreign=project_id != clients.session.get_project_id(),
+            endpoint_options=lambda service: endpoint_filter,
+            is_other_project=project_id != clients.session.get_project_id(),
         )
 
     def _note_failure(self, kind: Kind, error: Exception) -> None:

@@ -25,13 +25,13 @@ class _Work(NamedTuple):
 
 
 # One entry for each check_resource message that is being processed.
-_nodes: list[_Work] = []
+_messages: list[_Work] = []
 # One entry for each traversal whose first messages are being sent.
 _starting: list[_Work] = []
 _lock = threading.Lock()
 # How many messages the process can work on at once, if the worker_pool guard
 # has given it more threads than workers. Otherwise 0.
-threads = 0
+thread_limit = 0
 
 
 def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
@@ -50,8 +50,8 @@ def may_have(traversal: str, resource_ids: Collection[str] = ()) -> bool:
         return work.resource_id in resource_ids
 
     with _lock:
-        may_be_queued = len(_nodes) >= (threads or opts.workers())
-        return may_be_queued or any(map(matches, _nodes + _starting))
+        may_be_queued = len(_messages) >= (thread_limit or opts.workers())
+        return may_be_queued or any(map(matches, _messages + _starting))
 
 
 def load() -> float:
@@ -59,7 +59,7 @@ def load() -> float:
 
     A message whose resource is only waiting counts too.
     """
-    return len(_nodes) / opts.workers()
+    return len(_messages) / opts.workers()
 
 
 @contextlib.contextmanager
@@ -81,7 +81,7 @@ def _track_message(
     resource_id: int | str,
     current_traversal: str,
 ) -> object:
-    with _listed(_nodes, _Work(current_traversal, str(resource_id))):
+    with _listed(_messages, _Work(current_traversal, str(resource_id))):
         return proceed()
 
 

@@ -21,14 +21,14 @@ from heat_fixes import compat, database
 _models = compat.database('models')
 _Stack = _models.Stack
 _Resource = _models.Resource
-_Point = _models.SyncPoint
+_SyncPoint = _models.SyncPoint
 _IN_PROGRESS = _Stack.status == 'IN_PROGRESS'
 
 # The entity ID of a caller record. The number is the record's format.
 CALLER = 'heat_fixes_caller_2'
 # All the formats that are read. Release 1.1.0 writes format 1.
 CALLERS = CALLER, 'heat_fixes_caller_1'
-_IS_CALLER = _Point.entity_id.in_(CALLERS)
+_IS_CALLER = _SyncPoint.entity_id.in_(CALLERS)
 
 # A node of a traversal's graph, as Heat stores it: the ID of a resource or a
 # snapshot, and then True for an update or False for a cleanup.
@@ -122,7 +122,7 @@ def stacks_at_work() -> set[str]:
     Indexes can answer this query, whereas a stack's status has no index.
     """
     query = sql.union(
-        sql.select(_Point.stack_id), sql.select(_models.StackLock.stack_id)
+        sql.select(_SyncPoint.stack_id), sql.select(_models.StackLock.stack_id)
     )
     return {stack_id for (stack_id,) in database.rows(query)}
 
@@ -144,13 +144,13 @@ def stacks_in_progress(among: Collection[str] | None = None) -> list[StackRow]:
             _Stack.current_traversal.label('traversal'),
             started.label('started'),
             lock.engine_id.label('locked_by'),
-            _Point.atomic_key.label('resumes'),
+            _SyncPoint.atomic_key.label('resumes'),
         )
         .select_from(_Stack)
         .outerjoin(lock, lock.stack_id == _Stack.id)
         .outerjoin(
-            _Point,
-            _IS_CALLER & (_Point.traversal_id == _Stack.current_traversal),
+            _SyncPoint,
+            _IS_CALLER & (_SyncPoint.traversal_id == _Stack.current_traversal),
         )
         .where(sql.true() if among is None else _Stack.id.in_(among))
         .where(_IN_PROGRESS, _Stack.deleted_at.is_(None))
@@ -310,16 +310,21 @@ def graph_edges(stack_id: str) -> list[Edge]:
 def sync_points(stack_id: str, traversal: str) -> list[SyncPointRow]:
     """Return a traversal's sync points, its caller record included."""
     query = sql.select(
-        _Point.entity_id, _Point.is_update, _Point.input_data
-    ).where(_Point.stack_id == stack_id, _Point.traversal_id == traversal)
+        _SyncPoint.entity_id, _SyncPoint.is_update, _SyncPoint.input_data
+    ).where(
+        _SyncPoint.stack_id == stack_id, _SyncPoint.traversal_id == traversal
+    )
     return [SyncPointRow(*row) for row in database.rows(query)]
 
 
 def forget_progress(stack_id: str, traversal: str) -> None:
     """Delete a traversal's sync points, but keep its caller record."""
     database.write(
-        sql.delete(_Point.__table__)
-        .where(_Point.stack_id == stack_id, _Point.traversal_id == traversal)
+        sql.delete(_SyncPoint.__table__)
+        .where(
+            _SyncPoint.stack_id == stack_id,
+            _SyncPoint.traversal_id == traversal,
+        )
         .where(~_IS_CALLER)
     )
 
@@ -328,8 +333,8 @@ def forget_progress(stack_id: str, traversal: str) -> None:
 def caller(traversal: str) -> CallerRow | None:
     """Return a traversal's caller record, if it has one."""
     query = sql.select(
-        _Point.entity_id, _Point.atomic_key, _Point.input_data
-    ).where(_Point.traversal_id == traversal, _IS_CALLER)
+        _SyncPoint.entity_id, _SyncPoint.atomic_key, _SyncPoint.input_data
+    ).where(_SyncPoint.traversal_id == traversal, _IS_CALLER)
     rows = database.rows(query)
     return CallerRow(*rows[0]) if rows else None
 
@@ -341,24 +346,24 @@ def change_caller(traversal: str, resumes: int, **values: object) -> bool:
     if the traversal has been resumed since.
     """
     return database.write(
-        sql.update(_Point.__table__)
-        .where(_IS_CALLER, _Point.traversal_id == traversal)
-        .where(_Point.atomic_key == resumes)
+        sql.update(_SyncPoint.__table__)
+        .where(_IS_CALLER, _SyncPoint.traversal_id == traversal)
+        .where(_SyncPoint.atomic_key == resumes)
         .values(**values)
     )
 
 
 def idle_callers() -> list[IdleCallerRow]:
     """Return the caller records whose traversal is not in progress."""
-    is_latest = _Stack.current_traversal == _Point.traversal_id
+    is_latest = _Stack.current_traversal == _SyncPoint.traversal_id
     query = (
         sql.select(
             _Stack.id,
-            _Point.traversal_id.label('traversal'),
-            _Point.atomic_key.label('resumes'),
+            _SyncPoint.traversal_id.label('traversal'),
+            _SyncPoint.atomic_key.label('resumes'),
             (is_latest & (_Stack.status == 'FAILED')).label('has_failed'),
         )
-        .join(_Stack, _Stack.id == _Point.stack_id)
+        .join(_Stack, _Stack.id == _SyncPoint.stack_id)
         .where(_IS_CALLER, ~(_IN_PROGRESS & is_latest))
     )
     return [IdleCallerRow(*row) for row in database.rows(query)]
@@ -367,8 +372,8 @@ def idle_callers() -> list[IdleCallerRow]:
 def forget_caller(traversal: str) -> None:
     """Delete a traversal's caller record."""
     database.write(
-        sql.delete(_Point.__table__).where(
-            _IS_CALLER, _Point.traversal_id == traversal
+        sql.delete(_SyncPoint.__table__).where(
+            _IS_CALLER, _SyncPoint.traversal_id == traversal
         )
     )
 

@@ -144,7 +144,7 @@ class Batch:
 
     def update(self, record_id: str, **changes: object) -> None:
         """Store changes to a follow-up's fields, or raise ``Overtaken``."""
-        self.write(self.records[record_id].following(**changes))
+        self.write(self.records[record_id].with_follow_up(**changes))
 
     def conclude(self, record: Record) -> None:
         """Store a record with its outcome, and report that if it is listed."""
@@ -157,7 +157,7 @@ class Batch:
 
         ``why`` completes the sentence "It is kept, because ...".
         """
-        kept = self.records[record_id].following(goal=KEEP)
+        kept = self.records[record_id].with_follow_up(goal=KEEP)
         outcome = f'It is kept, because {why}'
         self.conclude(kept._replace(outcome=outcome, is_listed=True))
 
@@ -201,7 +201,7 @@ class Batch:
         """Keep an object that cannot be judged, since it may not be read."""
         why = f'Its service refuses to show it: {sanitize(error)}'
         given_up = self.records[record_id].given_up(why)
-        self.conclude(given_up.following(goal=KEEP))
+        self.conclude(given_up.with_follow_up(goal=KEEP))
 
     def _schedule_retry(self, record_id: str, follow_up: FollowUp) -> None:
         """Note that a service has not answered, and when to ask it again."""
@@ -232,7 +232,10 @@ class Batch:
         """
         if self._templates is None:
             texts = []
-            for stack_id in {self.root_id, *store.busy_in(self._project_id)}:
+            for stack_id in {
+                self.root_id,
+                *store.in_progress_in_project(self._project_id),
+            }:
                 # A deleted stack's template protects nothing.
                 with contextlib.suppress(exception.NotFound):
                     stack = Stack.load(

@@ -194,10 +194,10 @@ def _why_keep(
     if follow_up.digest and follow_up.digest != taken_back.digest(found):
         return 'it has been changed'
     if follow_up.is_copy:
-        return taken_back.copy_used(
+        return taken_back.why_keep_copy(
             batch.cloud, kind, found, follow_up.related
         )
-    return taken_back.used(
+    return taken_back.why_keep(
         batch.cloud,
         follow_up,
         found,

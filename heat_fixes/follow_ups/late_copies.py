@@ -75,14 +75,14 @@ def search(
     assert record.follow_up
     entry = request.entry
     kind = catalog.for_entry(entry.kind, entry.parent) or record.follow_up.kind
-    maker = proof.Maker(
+    sender = proof.Sender(
         get_admin_context(),  # only for Heat's database
         is_named=lambda object_id: object_id in templates,
         networks=lambda: request.networks,
         late_seconds=request.late_seconds,
     )
     try:
-        proven, doubtful = proof.search(cloud, kind, entry, maker)
+        proven, doubtful = proof.search(cloud, kind, entry, sender)
     except requests.HTTPError as error:
         if error.response is None or error.response.status_code != 404:
             raise
@@ -100,7 +100,9 @@ def search(
     ]
     found_ids = [new.object_id for new in new_records]
     entry = entry._replace(seen=[*entry.seen, *found_ids])
-    record = record.following(request=request._replace(entry=entry).stored())
+    record = record.with_follow_up(
+        request=request._replace(entry=entry).stored()
+    )
 
     # A request that the service itself answered with a 5xx has ended, and
     # will make nothing more.
@@ -123,7 +125,7 @@ def _new_record(
         physical_id=object_id,
         time=timestamp(),
         why=f'{PROVEN if is_proven else DOUBTFUL}.',
-        command=catalog.removal(kind, object_id),
+        command=catalog.removal_command(kind, object_id),
     )
     record_id = store.new_id(leftover.stack_id, kind.path, object_id)
     if not catalog.can_follow(kind, object_id):
@@ -134,7 +136,7 @@ def _new_record(
         follow_up=search_record.follow_up,
         state=search_record.state,
     )
-    return record.following(
+    return record.with_follow_up(
         goal=DELETE if is_proven else WATCH,
         is_copy=True,
         request={},

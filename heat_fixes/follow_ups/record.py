@@ -192,7 +192,7 @@ class Record(NamedTuple):
         return self.follow_up.goal if self.follow_up else None
 
     @property
-    def is_open(self) -> bool:
+    def needs_attention(self) -> bool:
         """Return whether the record is listed and has not been closed.
 
         This can be true in the state FOLLOWED as well as in the state OPEN.
@@ -217,7 +217,7 @@ class Record(NamedTuple):
             return False
         return time.time() < self.follow_up.began + LIFETIME_SECONDS
 
-    def following(self, **changes: Any) -> Record:
+    def with_follow_up(self, **changes: Any) -> Record:
         """Return a copy with some fields of the follow-up changed."""
         assert self.follow_up
         return self._replace(follow_up=self.follow_up._replace(**changes))

@@ -158,7 +158,7 @@ def _visit_on_trust(
     except trust.UNANSWERED:
         services.down.add(_KEYSTONE)
         # This puts the stack last in the next round.
-        store.change(records[0].following(unanswered_at=time.time()))
+        store.change(records[0].with_follow_up(unanswered_at=time.time()))
     else:
         visit.run(engine, Batch(context, records, services))
 
@@ -198,7 +198,7 @@ def cancel(records: Iterable[Record], outcome: str) -> None:
     """
     for record in records:
         while (latest := store.get(record.id)) and latest.may_be_tried:
-            cancelled = latest.given_up(outcome).following(goal=KEEP)
+            cancelled = latest.given_up(outcome).with_follow_up(goal=KEEP)
             if store.change(cancelled):
                 break
 
@@ -224,7 +224,7 @@ def take_over(context: RequestContext, root_stack: Stack) -> None:
             if record.state == FOLLOWED:
                 _give_up(record, f'Heat cannot look, because {refusal}')
         elif record.goal != KEEP:
-            handed_over = record.following(user=user, roles=roles)
+            handed_over = record.with_follow_up(user=user, roles=roles)
             store.change(handed_over._replace(state=FOLLOWED))
 
 

@@ -37,12 +37,12 @@ from heat_fixes.follow_ups.record import FollowUp, Leftover, Record
 
 # The values of entity_id. Each ends with the version of the row's format.
 FOLLOWED = 'heat_fixes_follow_up_1'  # a record in the state "followed"
-AT_REST = 'heat_fixes_leftover_2'  # a record that is open or closed
+NOT_FOLLOWED = 'heat_fixes_leftover_2'  # a record that is open or closed
 OF_1_1_0 = 'heat_fixes_leftover_1'  # a bare Leftover, from release 1.1.0
 
 _models = compat.database('models')
 _SyncPoint, _Stack = _models.SyncPoint, _models.Stack
-_IS_LEFTOVER = _SyncPoint.entity_id.in_([FOLLOWED, AT_REST, OF_1_1_0])
+_IS_LEFTOVER = _SyncPoint.entity_id.in_([FOLLOWED, NOT_FOLLOWED, OF_1_1_0])
 _IS_FOLLOWED = _SyncPoint.entity_id == FOLLOWED
 
 
@@ -79,7 +79,9 @@ def _columns(record: Record) -> dict[str, Any]:
     """Return the values of the columns that change with a record."""
     follow_up = record.follow_up._asdict() if record.follow_up else None
     return {
-        'entity_id': FOLLOWED if record.state == FOLLOWED_STATE else AT_REST,
+        'entity_id': FOLLOWED
+        if record.state == FOLLOWED_STATE
+        else NOT_FOLLOWED,
         'input_data': {
             'leftover': record.leftover._asdict(),
             'follow_up': follow_up,
@@ -126,7 +128,7 @@ def busy_stacks() -> set[str]:
 
 
 @database.retried
-def busy_in(project_id: str) -> set[str]:
+def in_progress_in_project(project_id: str) -> set[str]:
     """Return the IDs of a project's top-level stacks that are in progress."""
     query = sql.select(_Stack.id).where(
         _Stack.tenant == project_id,

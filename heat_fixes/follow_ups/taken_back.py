@@ -5,10 +5,11 @@ to delete it. The user's request to delete is then out of date, and the object
 is kept. Use that no service records, such as a login to a server, cannot be
 seen.
 
-``used`` judges an object that a resource had, and ``copy_used`` an object that
-no resource ever had. Each check only reads. It returns the reason to keep the
-object, which completes the sentence "It is kept, because ...", or None if it
-has found no reason. A failed call raises, so it never counts as "no reason".
+``why_keep`` judges an object that a resource had, and ``why_keep_copy`` an
+object that no resource ever had. Each check only reads. It returns the reason
+to keep the object, which completes the sentence "It is kept, because ...", or
+None if it has found no reason. A failed call raises, so it never counts as "no
+reason".
 
 Every ``since`` is in seconds since the epoch, by the service's clock.
 """
@@ -46,7 +47,7 @@ _FILLED_BUILD_SECONDS = 1800
 _SOURCE_FIELDS = 'snapshot_id', 'source_volid', 'volume_image_metadata'
 
 
-def used(
+def why_keep(
     cloud: Cloud,
     follow_up: FollowUp,
     found: ApiObject,
@@ -104,7 +105,7 @@ def _server_used(
     )
 
 
-def copy_used(
+def why_keep_copy(
     cloud: Cloud, kind: Kind, found: ApiObject, given: Collection[str]
 ) -> str | None:
     """Return the reason to keep an object that no resource ever had, or None.

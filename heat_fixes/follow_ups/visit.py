@@ -109,7 +109,7 @@ def _look(engine: EngineService, batch: Batch, record_id: str) -> None:
 def _handle_existing(batch: Batch, record_id: str) -> None:
     """Note that an object exists, and pursue the goals VERIFY and UNMARK."""
     # The record's next write stores this change.
-    record = batch.records[record_id].following(was_seen=True)
+    record = batch.records[record_id].with_follow_up(was_seen=True)
     batch.records[record_id] = record
     follow_up = batch.follow_up(record_id)
     if follow_up.goal == VERIFY:
@@ -234,7 +234,7 @@ def _delete(batch: Batch, record_id: str, related_ids: set[str]) -> bool:
     if not response.ok and response.status_code != 404:
         # A refused detach has done nothing, and may be sent again.
         outcome = f'Its delete was refused: {sanitize(response.text, 150)}'
-        refused = batch.records[record_id].following(is_detach_sent=False)
+        refused = batch.records[record_id].with_follow_up(is_detach_sent=False)
         batch.write(refused._replace(outcome=outcome))
     return response.ok
 

@@ -65,21 +65,24 @@ class Diagnosis(NamedTuple):
     # None if the search failed. Empty if the caller can see no blocker.
     blockers: tuple[Blocker, ...] | None
     # A command that shows the blockers, in quotes for use in a message.
-    see: str
+    show_command: str
 
     def reason(self) -> str:
         """Return the sentences that report the result in a status reason."""
         if self.blockers is None:
             return (
-                f'What is in the way could not be looked up. See {self.see}.'
+                'What is in the way could not be looked up. See '
+                f'{self.show_command}.'
             )
         if not self.blockers:
             return (
                 'What is in the way is not visible to you, and may belong to '
                 f'another project. An administrator can see it with '
-                f'{self.see}.'
+                f'{self.show_command}.'
             )
-        return f'It is held by {listed(self.blockers)}. See {self.see}.'
+        return (
+            f'It is held by {listed(self.blockers)}. See {self.show_command}.'
+        )
 
     def lead(self) -> str:
         """Return a short phrase with the first blocker and its next step.
@@ -88,7 +91,7 @@ class Diagnosis(NamedTuple):
         only the first 255 characters.
         """
         if not self.blockers:
-            return f'see {self.see}'
+            return f'see {self.show_command}'
         first = self.blockers[0]
         step = f': run "{first.next_step}"' if first.next_step else ''
         return f'{first.kind} {sanitize(first.id, 64)} is in the way{step}'

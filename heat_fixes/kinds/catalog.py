@@ -29,7 +29,7 @@ _KINDS = [
 ]
 
 
-def at(service: str, collection: str) -> Kind | None:
+def known_kind(service: str, collection: str) -> Kind | None:
     """Return the kind whose collection has this URL or path, or None.
 
     If the collection is under a parent object, as a pool's members are, the
@@ -52,7 +52,7 @@ def find(service: str, path: str) -> Kind:
     kind. A generic kind is named after the path, and its ``key`` is empty.
     """
     name = path.rpartition('/')[2].removesuffix('s')
-    return at(service, path) or Kind(name, service, path, key='')
+    return known_kind(service, path) or Kind(name, service, path, key='')
 
 
 def for_entry(name: str, parent_id: str) -> Kind | None:
@@ -79,7 +79,9 @@ def can_follow(kind: Kind, object_id: str) -> bool:
     )
 
 
-def removal(kind: Kind, object_id: str, user_id: str | None = None) -> str:
+def removal_command(
+    kind: Kind, object_id: str, user_id: str | None = None
+) -> str:
     """Return the ``openstack`` command with which a user removes an object.
 
     If ``object_id`` is empty, the command lists the objects of the kind

@@ -60,7 +60,7 @@ VOLUME = Kind(
     path='/volumes',
     key='volume',
     blockers=_volume_blockers,
-    see='volume show {}',
+    show_command='volume show {}',
     marker='metadata',
     search=_search_volumes,
 )

@@ -101,7 +101,7 @@ class Kind(NamedTuple):
     blockers: Callable[[Cloud, str], Iterable[Blocker]] | None = None
     # The arguments of an ``openstack`` command that shows those blockers, with
     # {} for the object's ID.
-    see: str = ''
+    show_command: str = ''
     # The kind's name in ``openstack`` commands, if that differs from ``name``.
     cli: str = ''
 
@@ -143,10 +143,10 @@ class Cloud(NamedTuple):
     session: Session
     # Takes a service type, and returns the ``interface`` and ``region_name``
     # of the endpoint to use.
-    where: Callable[[str], dict[str, Any]]
+    endpoint_options: Callable[[str], dict[str, Any]]
     # Whether the objects belong to another project than the session's, as when
     # an administrator acts on a tenant's stack.
-    foreign: bool = False
+    is_other_project: bool = False
 
     def get(
         self, kind: Kind, object_id: str, **query: object
@@ -200,7 +200,7 @@ class Cloud(NamedTuple):
         By default these two services list only a few fields, and only the
         objects of the session's own project.
         """
-        if self.foreign:
+        if self.is_other_project:
             filters['all_tenants'] = 1
         return self.list(kind._replace(path=f'{kind.path}/detail'), **filters)
 
@@ -238,7 +238,7 @@ class Cloud(NamedTuple):
         )
 
     def _endpoint_filter(self, service: str) -> dict[str, Any]:
-        return {'service_type': service, **self.where(service)}
+        return {'service_type': service, **self.endpoint_options(service)}
 
 
 def _quote(object_id: str) -> str:

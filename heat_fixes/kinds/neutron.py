@@ -370,7 +370,7 @@ PORT = Kind(
     path='/v2.0/ports',
     key='port',
     blockers=_port_blockers,
-    see='port show {}',
+    show_command='port show {}',
     marker='description',
     compared=('network_id',),
 )
@@ -396,7 +396,7 @@ NETWORK = Kind(
     path='/v2.0/networks',
     key='network',
     blockers=_network_blockers,
-    see='port list --network {}',
+    show_command='port list --network {}',
     marker='description',
 )
 SUBNET = Kind(
@@ -405,7 +405,7 @@ SUBNET = Kind(
     path='/v2.0/subnets',
     key='subnet',
     blockers=_subnet_blockers,
-    see='port list --fixed-ip subnet={}',
+    show_command='port list --fixed-ip subnet={}',
     marker='description',
     compared=('network_id', 'cidr', 'ip_version'),
 )
@@ -415,7 +415,7 @@ SECURITY_GROUP = Kind(
     path='/v2.0/security-groups',
     key='security_group',
     blockers=_security_group_blockers,
-    see='port list --security-group {}',
+    show_command='port list --security-group {}',
     marker='description',
 )
 # A rule cannot be updated, so a marker could not be removed from it.
@@ -442,7 +442,7 @@ ROUTER = Kind(
     path='/v2.0/routers',
     key='router',
     blockers=_router_blockers,
-    see='port list --router {}',
+    show_command='port list --router {}',
     marker='description',
 )
 # Neutron has no collection of interfaces, and shows each only as a port.
@@ -452,7 +452,7 @@ ROUTER_INTERFACE = Kind(
     path='',
     key='',
     blockers=_interface_blockers,
-    see='floating ip list --router {}',
+    show_command='floating ip list --router {}',
     cli='port',
     natural_key=('subnet_id', 'port_id'),
     search=_search_interfaces,

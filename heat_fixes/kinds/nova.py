@@ -37,7 +37,7 @@ def _check_cells(cloud: Cloud, kind: Kind) -> None:
     response = cloud.request(
         'GET',
         kind._replace(microversion='compute 2.69'),
-        params={'all_tenants': 1} if cloud.foreign else {},
+        params={'all_tenants': 1} if cloud.is_other_project else {},
     )
     if response.status_code == 406:  # This Nova lacks the microversion.
         return
@@ -88,7 +88,7 @@ def _search_server_groups(
     cloud: Cloud, kind: Kind, match: ApiObject
 ) -> Iterator[ApiObject]:
     """Return all server groups, for the caller to compare with ``match``."""
-    if cloud.foreign:
+    if cloud.is_other_project:
         return cloud.list(kind, all_projects=1)
     return cloud.list(kind)
 

@@ -62,7 +62,7 @@ class Blocked(NamedTuple):
     """A blocker, and the stack's resource whose delete it prevents."""
 
     blocker: Blocker
-    member: StackResource
+    resource: StackResource
 
 
 def own_keys(members: Iterable[StackResource]) -> set[str]:

@@ -108,7 +108,7 @@ def _kind_at(
     failed lookup, since the URL may then hold a name in place of an ID.
     """
     service = services.official(service)
-    if kind := catalog.at(service, collection):
+    if kind := catalog.known_kind(service, collection):
         return kind
     if has_unresolved_name or service not in catalog.FOLLOWED_SERVICES:
         return None

@@ -43,7 +43,7 @@ def diagnose(resource: Resource, kind: Kind) -> Diagnosis:
     """
     object_id = resource.resource_id
     # A router interface's physical ID starts with its router's ID and a colon.
-    words = kind.see.format(object_id.partition(':')[0]).split()
+    words = kind.show_command.format(object_id.partition(':')[0]).split()
     return _search_once(
         lambda: _find_blockers(resource, kind, object_id), command(*words)
     )

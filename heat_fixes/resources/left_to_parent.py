@@ -24,7 +24,7 @@ def leave(resource: Resource, kind: Kind | None, parent_id: str) -> None:
     is the object's, or None for the resource's own kind.
     """
     for child in _left_to(resource, resource.resource_id):
-        store.put(child.following(parent_id=parent_id))
+        store.put(child.with_follow_up(parent_id=parent_id))
     leftovers.record(
         resource,
         record.LEFT_BEHIND,

@@ -65,12 +65,15 @@ def record(
     physical_id = physical_id or ''
     own_kind = kind_of(resource)
     kind = kind or own_kind
-    type_name, command = resource.type(), removal(resource, physical_id)
+    type_name, command = (
+        resource.type(),
+        removal_command(resource, physical_id),
+    )
     if kind and not _is_of_resources_type(
         resource, own_kind, kind, physical_id
     ):
         type_name = ' '.join(kind.words)
-        command = catalog.removal(kind, physical_id)
+        command = catalog.removal_command(kind, physical_id)
     leftover = Leftover(
         type=type_name,
         physical_id=physical_id,
@@ -242,11 +245,13 @@ def kind_of(resource: Resource) -> Kind | None:
     return None
 
 
-def removal(resource: Resource, physical_id: str) -> str:
+def removal_command(resource: Resource, physical_id: str) -> str:
     """Return the command that removes a resource's object, or ''."""
     kind = kind_of(resource)
     if kind is None and physical_id and isinstance(resource, StackResource):
         return shell_line('stack', 'delete', physical_id)
     key_owner = resource.data().get(resource_data.KEY_OWNER)
     kind = kind or survey.BY_TYPE.get(resource.type())
-    return catalog.removal(kind, physical_id, key_owner) if kind else ''
+    return (
+        catalog.removal_command(kind, physical_id, key_owner) if kind else ''
+    )

@@ -1,1 +1,1 @@
-"""Stock Heat beside Heat with the plugin. See docs/contributor/benchmarks.rst."""
+"""Measures stock Heat and the plugin. See docs/contributor/benchmarks.rst."""

@@ -42,7 +42,7 @@ def main():
             stack_id=stack_id, physical_id=str(uuid.uuid4())
         )
         due = first._replace(id=leftover.physical_id, leftover=leftover)
-        store.put(due.following(due=0))
+        store.put(due.with_follow_up(due=0))
     time.sleep(rounds.INTERVAL)
     began = time.monotonic()
     assert rounds.run(engine=None)

@@ -95,6 +95,17 @@ class ImportRules(unittest.TestCase):
         ]
         self.assertEqual([], upwards)
 
+    def test_no_import_makes_a_second_copy_of_one_of_heats_types(self):
+        """Heat loads those modules without entering them in sys.modules."""
+        inside_a_module = r'heat\.engine\.resources\.(aws|openstack)(\.\w+){3}'
+        copies = [
+            (name, other)
+            for name, tree in modules(PACKAGE)
+            for other in imports(tree)
+            if re.match(inside_a_module, other)
+        ]
+        self.assertEqual([], copies)
+
     def test_liveness_imports_neither_resources_nor_a_layer_above(self):
         upwards = [
             (name, other)
@@ -322,7 +333,7 @@ class ReleasedSurface(unittest.TestCase):
         )
         self.has_values(
             store,
-            AT_REST='heat_fixes_leftover_2',
+            NOT_FOLLOWED='heat_fixes_leftover_2',
             FOLLOWED='heat_fixes_follow_up_1',
             OF_1_1_0='heat_fixes_leftover_1',
         )

@@ -5,7 +5,8 @@ _SCRIPTED = "scripts Heat's exact sequence of reads; see "
 _PRIVATE = "drives Heat's own progress objects or client methods; see "
 _RULES_FIRST = (
     "expects the group's rules to be deleted first; see "
-    'functional.test_blockers.Neutron.test_groups_that_refer_to_each_other'
+    'functional.test_blockers.Neutron.'
+    'test_groups_that_refer_to_each_other_go_in_two_calls'
 )
 _ATTACH = 'unit.resources.cinder.test_attach.AttachOnTheModel.'
 _DELETE = 'unit.resources.cinder.test_delete.VolumeDeleteOnTheModel.'
@@ -14,7 +15,8 @@ _DETACH = 'unit.resources.cinder.test_detach.DetachOnTheModel.'
 BY_MODULE = {
     'aws.test_instance': {
         'test_instance_create_with_volumes': _PRIVATE
-        + 'functional.test_attach.Attach.test_aws_types',
+        + 'functional.test_attach.Attach.'
+        'test_aws_attachments_survive_a_409_and_a_lost_detach_reply',
     },
     'aws.test_volume': {
         'test_snapshot_error': _SCRIPTED
@@ -24,7 +26,8 @@ BY_MODULE = {
         + _DELETE
         + 'test_a_volume_in_use_is_kept_and_its_server_is_named',
         'test_volume_default_az': "mocks the handlers of Heat's classes; see "
-        'functional.test_attach.Attach.test_aws_types',
+        'functional.test_attach.Attach.'
+        'test_aws_attachments_survive_a_409_and_a_lost_detach_reply',
         'test_volume_detach_deleting_volume': _BLIND_DETACH
         + _DETACH
         + 'test_nothing_is_sent_for_a_volume_that_is_going_or_gone',
@@ -47,7 +50,8 @@ BY_MODULE = {
         + 'test_a_missing_volume_needs_no_backup',
         'test_cinder_volume_attachment_update_server': 'expects success while '
         'Cinder shows the volume on the old server; see '
-        'functional.test_attach.Change.test_move_with_a_409_on_the_detach',
+        'functional.test_attach.Change.'
+        'test_a_volume_moves_though_its_detach_meets_a_409',
         'test_cinder_volume_attachment_with_serv_resize_task_state': _PRIVATE
         + _ATTACH
         + 'test_an_attach_waits_for_a_server_that_is_being_resized',

@@ -53,7 +53,7 @@ _EARLY_SERVICES = (
 )
 # Keystone forgets a revocation this long after the token has expired.
 _REVOCATION_SECONDS = 1800
-# How long after a token's expiry check_in_time asks about a revocation.
+# How long after a token's expiry check_revocation_early asks Keystone.
 _CHECK_AFTER_SECONDS = _REVOCATION_SECONDS // 3
 
 # A key that is added to the context's auth_token_info once Keystone has said
@@ -66,7 +66,7 @@ _STACK_ID_ATTRIBUTE = '_heat_fixes_stack_id'
 _KEYSTONE_ERRORS = exceptions.ClientException, errors.UnreadableReply
 
 
-def check_in_time(context: RequestContext) -> None:
+def check_revocation_early(context: RequestContext) -> None:
     """Check an expired token for revocation while Keystone can still tell.
 
     An operation may make no request for a long time, as while it waits for a

@@ -94,7 +94,7 @@ _POOL_CLASSES = {
 }
 
 
-def bound_headers(session: requests.Session) -> None:
+def limit_header_time(session: requests.Session) -> None:
     """Make a session's timeout cover all of a reply's headers together.
 
     This has no effect on a request that goes through an HTTP proxy, for which

@@ -259,7 +259,7 @@ class RetryLoop:
         assert response is not None
         status = response.status_code
         if status == 404:
-            self._action.confirm(request.url)
+            self._action.record_not_found(request.url)
         elif request.method == 'DELETE' and status < 300:
             self._action.deleted(request.url)
         if self._earlier_delete_worked(status):

@@ -39,7 +39,7 @@ _PLACEHOLDER_ENDPOINT = 'http://left-the-catalog.invalid/'
 _JSON = 'application/json'
 
 # The warning for when Session.install returns False.
-NOT_ADOPTED = (
+NOT_INSTALLED = (
     "The HTTP policy is off: this Heat's context has no plain keystoneauth "
     'session.'
 )
@@ -254,7 +254,7 @@ class Session(session.Session):
             return {**options, 'timeout': timeout}
         timeout = min(timeout, seconds_left)
         options = {**options, 'timeout': timeout}
-        deadlines.bound_headers(self.session)
+        deadlines.limit_header_time(self.session)
         # A download, such as an image's, may take any time. "stream" alone
         # does not mean a download: glanceclient sets it on every request.
         is_download = options.get('stream') and not request.speaks_json

@@ -134,7 +134,7 @@ class _Create:
         self._key = 'restore' if self._is_restore else kind.key
         self._fields = body[self._key] if self._key else body
         slot = _slot_of(self._fields)
-        earlier = journal.opened(kind, parent, slot)
+        earlier = journal.open_entry(kind, parent, slot)
         self._entry = earlier or self._new_entry(parent, slot)
 
     def run(self) -> requests.Response:

@@ -108,7 +108,7 @@ class Journal:
         kind = next(kind for kind in self.kinds if kind.name == entry.kind)
         return kind.under(entry.parent)
 
-    def opened(self, kind: Kind, parent: str, slot: str) -> Entry | None:
+    def open_entry(self, kind: Kind, parent: str, slot: str) -> Entry | None:
         """Return the open entry for this create, if there is one already."""
         wanted = kind.name, parent, slot
         for entry in self.entries:

@@ -189,9 +189,9 @@ class _NeutronCreate:
     def _find(self) -> ApiObject | None:
         """Return the request's object or None, or raise _CannotTell."""
         url, api = self._request.url, cloud.of(self._resource)
-        kind = self._kind = catalog.at('network', url) or cloud.kind_at(
-            self._resource, 'network', url
-        )
+        kind = self._kind = catalog.known_kind(
+            'network', url
+        ) or cloud.kind_at(self._resource, 'network', url)
         if kind is None:
             raise _CannotTell
         candidates = [

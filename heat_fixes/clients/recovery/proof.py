@@ -71,7 +71,7 @@ class Found(NamedTuple):
     doubtful: list[ApiObject]
 
 
-class Maker(NamedTuple):
+class Sender(NamedTuple):
     """What a search needs to know about the resource that sent a request.
 
     A follow-up builds this from stored data, since the resource may have gone.
@@ -125,7 +125,7 @@ def candidates(api: Cloud, kind: Kind, entry: Entry) -> list[ApiObject]:
 def search_journal(journal: Journal, entry: Entry, creating: bool) -> Found:
     """Run ``search`` for an entry, during an action of its resource."""
     resource = journal.resource
-    maker = Maker(
+    sender = Sender(
         context=resource.context,
         is_named=functools.partial(is_named, resource),
         networks=resource.requested_networks,
@@ -136,11 +136,15 @@ def search_journal(journal: Journal, entry: Entry, creating: bool) -> Found:
         row_ids=(resource.id, resource.replaces),
     )
     api = cloud.of(resource)
-    return search(api, journal.kind_of(entry), entry, maker, creating)
+    return search(api, journal.kind_of(entry), entry, sender, creating)
 
 
 def search(
-    api: Cloud, kind: Kind, entry: Entry, maker: Maker, creating: bool = False
+    api: Cloud,
+    kind: Kind,
+    entry: Entry,
+    sender: Sender,
+    creating: bool = False,
 ) -> Found:
     """Search for the objects of an entry's requests, and judge each.
 
@@ -155,14 +159,14 @@ def search(
         for found in candidates(api, kind, entry)
         if found['id'] not in (entry.before or ())
     ]
-    own_ids = {entry.id, *maker.in_use}
+    own_ids = {entry.id, *sender.in_use}
     known_ids = {*own_ids, *entry.seen}
     own = [found for found in matching if found['id'] in own_ids]
     unknown = [found for found in matching if found['id'] not in known_ids]
     unheld = [
         found
         for found in unknown
-        if not is_held(maker.context, found['id'], maker.row_ids)
+        if not is_held(sender.context, found['id'], sender.row_ids)
     ]
 
     by_natural_key = entry.before is not None
@@ -175,16 +179,18 @@ def search(
             found for found in unheld if creating and _is_new(entry, found)
         ]
     else:
-        proven = [found for found in unheld if not maker.is_named(found['id'])]
+        proven = [
+            found for found in unheld if not sender.is_named(found['id'])
+        ]
     if by_name:
         # The creation time of the resource's own object is by the service's
         # clock, so it is used if it is earlier than the time by ours.
-        latest = min([entry.at, *map(made_at, own)]) + maker.late_seconds
+        latest = min([entry.at, *map(made_at, own)]) + sender.late_seconds
         proven = [
             found
             for found in proven
             if (creating or _was_made_in_time(entry, found, latest))
-            and _agrees_with_request(api, kind, entry, maker, found)
+            and _agrees_with_request(api, kind, entry, sender, found)
         ]
     if (by_natural_key or by_name) and len(proven) > entry.unaccounted:
         proven = []  # at least one is someone else's, and it could be any
@@ -212,13 +218,13 @@ def _was_made_in_time(entry: Entry, found: ApiObject, latest: float) -> bool:
 
 
 def _agrees_with_request(
-    api: Cloud, kind: Kind, entry: Entry, maker: Maker, found: ApiObject
+    api: Cloud, kind: Kind, entry: Entry, sender: Sender, found: ApiObject
 ) -> bool:
     """Return whether an object shows what the entry's request asked for."""
     if not markers.agrees(found, entry.match):
         return False
     if kind.key == nova.SERVER.key:
-        return nova.is_on(api, found, maker.networks())
+        return nova.is_on(api, found, sender.networks())
     return True
 
 

@@ -140,7 +140,9 @@ def _try_follow_ups(
     root = Stack.load(context, root_id, load_template=False)
     rounds.take_over(context, root)
     deadline = clock.now() + root.timeout_secs()
-    while is_update and root_id in store.busy_in(root.tenant_id):
+    while is_update and root_id in store.in_progress_in_project(
+        root.tenant_id
+    ):
         if clock.now() > deadline:
             return
         waits.sleep(_POLL_SECONDS)
@@ -225,8 +227,10 @@ def _end_operation(root: Stack) -> list[Record]:
         follow_up = stored.follow_up
         is_closed = stored.state == record.CLOSED
         if follow_up and follow_up.ended is None and not is_closed:
-            store.change(stored.following(ended=time.time()))
+            store.change(stored.with_follow_up(ended=time.time()))
         is_current = stored.needs_trust or stored.leftover.time >= began
-        if stored.is_open and (is_current or root.action == root.DELETE):
+        if stored.needs_attention and (
+            is_current or root.action == root.DELETE
+        ):
             to_report.append(stored)
     return to_report

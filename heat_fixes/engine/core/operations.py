@@ -61,13 +61,14 @@ def patches() -> list[patch.Installable]:
     """Return the patches of the RPC methods and of the resources' handler."""
     patch.require(Resource, '_add_event')
     patch.require(EngineService, 'create_stack', *_QUERIES)
-    # An RPC method is a public method that takes a request's context.
+    # An RPC method is a public method that takes a request's context, whose
+    # name Heat spells in two ways.
     rpc_methods = [
         patch.Patch(EngineService, name, _run_rpc_request)
         for name, method in vars(EngineService).items()
         if inspect.isfunction(method)
         and not name.startswith('_')
-        and 'cnxt' in inspect.signature(method).parameters
+        and {'cnxt', 'cntx'} & inspect.signature(method).parameters.keys()
     ]
     return [
         *rpc_methods,
@@ -137,7 +138,7 @@ def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
             action_context.entered(context),
             _noting_requests(resource, action),
         ):
-            renewal.check_in_time(resource.context)
+            renewal.check_revocation_early(resource.context)
             yield
 
     try:
@@ -152,7 +153,7 @@ def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
             action_context.assuming_nothing(),
         ):
             assumed.record_all(resource, physical_id, context, is_done)
-            unanswered.follow_unjournaled(resource, context)
+            unanswered.record_open_creates(resource, context)
         if _is_unrecorded_create(resource, action):
             resource_data.clear(resource, resource_data.CREATING)
     if context.deleting:
@@ -226,3 +227,19 @@ def _noting_requests(
     if _is_unrecorded_create(resource, action):
         return action_context.fenced_by(note)
     return contextlib.nullcontext()
+
+
+@patch.around(Resource, '_persist_update_no_change')
+def _keep_after_failed_delete(
+    proceed: patch.Proceed, resource: Resource
+) -> None:
+    """Make a DELETE_FAILED resource UPDATE_COMPLETE if a template keeps it.
+
+    For a failed resource that needs no change, Heat keeps the action and sets
+    the status to COMPLETE. Heat 18 to 27 thus mark it DELETE_COMPLETE, and
+    forget its object. This fix is part of ``core`` because the session's
+    retries let a rollback get this far, where stock Heat's rollback fails.
+    """
+    if resource.state == (resource.DELETE, resource.FAILED):
+        resource.action = resource.UPDATE
+    proceed()

@@ -1,8 +1,7 @@
 """Guard: deletes a stack-domain project or user whose ID Heat never stored.
 
 Heat 18 to 27 leak the project or user if the engine dies while Keystone is
-creating it. They also leak the project and the trust if the engine dies just
-after storing DELETE_COMPLETE.
+creating it.
 """
 
 from __future__ import annotations
@@ -66,23 +65,6 @@ def _create_project(proceed: patch.Proceed, stack: Stack) -> None:
     keystone = stack.clients.client('keystone')
     project_id = keystone.create_stack_domain_project(stack.root_stack_id())
     stack.set_stack_user_project_id(project_id)
-
-
-@patch.around(Stack, 'mark_complete')
-def _delete_credentials_first(proceed: patch.Proceed, stack: Stack) -> None:
-    """Delete the project and the trust before storing DELETE_COMPLETE.
-
-    If the engine dies in between, the delete can then still be resumed.
-    """
-    if stack.action == stack.DELETE and not stack.owner_id:
-        abandon = False
-        status, reason = stack._delete_credentials(stack.COMPLETE, '', abandon)
-        if status == stack.FAILED:
-            stack.mark_failed(reason)
-            return
-        # Heat calls the method again as it purges the stack.
-        stack._delete_credentials = lambda status, reason, _: (status, reason)
-    proceed()
 
 
 @patch.around(Stack, '_delete_credentials')

@@ -243,7 +243,7 @@ class _Examination:
             ),
             locked_by_dead_engine=bool(self._ready_but_held_by_dead(ready)),
             locked_by_live_engine=bool(self._held_by_live),
-            engine_crashed=(
+            engine_ended=(
                 engine_stopped or self._liveness.died_since(stack.started)
             ),
         )

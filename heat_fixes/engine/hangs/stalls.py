@@ -53,7 +53,7 @@ class Observed(NamedTuple):
     locked_by_live_engine: bool = False
     # Whether an engine has died since the traversal began. For a traversal
     # that can be resumed, a clean stop counts too.
-    engine_crashed: bool = False
+    engine_ended: bool = False
 
 
 def is_lost(seen: Observed, interval: float, resumes: int) -> bool:
@@ -67,7 +67,7 @@ def is_lost(seen: Observed, interval: float, resumes: int) -> bool:
     sent again may only be in a long queue.
     """
     allowed = silence_allowed(interval)
-    if seen.engine_crashed:
+    if seen.engine_ended:
         allowed = min(allowed, _QUIET_SECONDS * _QUIET_FACTOR**resumes)
     return seen.locked_by_dead_engine or seen.quiet >= allowed
 
@@ -87,6 +87,6 @@ def decide(seen: Observed, interval: float) -> Stall | None:
     # of. A short time without any lock is therefore normal.
     if seen.locked_by_live_engine or seen.quiet < silence_allowed(interval):
         return None
-    if seen.engine_crashed:
+    if seen.engine_ended:
         return Stall.ENGINE_DIED
     return Stall.TIMED_OUT if seen.overdue else None

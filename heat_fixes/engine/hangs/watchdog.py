@@ -40,7 +40,7 @@ INTERVAL = 10
 # The watchdog acts on a stall only if so many examinations in one round, so
 # many seconds apart, all find exactly the same.
 LOOKS = 3
-SECONDS_BETWEEN_LOOKS = 2
+SECONDS_BETWEEN_EXAMINATIONS = 2
 # The seconds between two reads of the whole stack table, which are costly
 # because a stack's status has no index. Only such a read finds a stack whose
 # engine died before it took a lock or created a sync point.
@@ -177,7 +177,7 @@ def _confirmed_stalls(
     for _ in range(LOOKS - 1):
         if not stalled:
             break
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(SECONDS_BETWEEN_EXAMINATIONS)
         stalled &= examine([found.stack for found in stalled])
     return stalled
 

@@ -86,7 +86,7 @@ class _Slot:
 
         Raise ServiceUnreachable if too many threads are waiting already.
         """
-        most_waiting = activity.threads * _MOST_WAITING_SHARE
+        most_waiting = activity.thread_limit * _MOST_WAITING_SHARE
         if most_waiting > 0 and len(_slots.waiting) >= most_waiting:
             raise errors.ServiceUnreachable(
                 'A service is not answering, and too many resources wait for '
@@ -124,7 +124,7 @@ def _start_with_more_threads(
     workers = opts.workers()
     is_set_by_operator = opts.set_by_operator(_SIZE_OPTION)
     threads = workers * _THREADS_FOR_EACH_WORKER
-    activity.threads = threads
+    activity.thread_limit = threads
     _slots.free = threading.Semaphore(workers)
     _slots.parents_keep_slots = is_set_by_operator
     _slots.parent_limit = workers if is_set_by_operator else threads

@@ -31,6 +31,7 @@ _RESUMABLE_ACTIONS = 'CREATE', 'UPDATE', 'DELETE', 'ROLLBACK'
 def patches() -> list[patch.Installable]:
     """Check what the guard calls, and return the patches of its parts."""
     patch.require(check_resource, '_check_for_message')
+    patch.require(Stack, '_delete_credentials')
     return [
         *patch.declared_in(fencing),
         *handler.with_filter('resume', continuation.after_nested_stack),
@@ -142,4 +143,23 @@ def _propagate_once(
     receiver = next_res_id, is_update
     if progress and progress.has_propagated(sender_key, receiver):
         return
+    proceed()
+
+
+@patch.around(Stack, 'mark_complete')
+def _delete_credentials_first(proceed: patch.Proceed, stack: Stack) -> None:
+    """Delete the project and the trust before storing DELETE_COMPLETE.
+
+    Heat 18 to 27 delete them afterwards, and leak them if the engine dies in
+    between. In this order, the delete can still be resumed. Without a resume,
+    Heat's order is better, because such a death leaves the stack complete.
+    """
+    if stack.action == stack.DELETE and not stack.owner_id:
+        abandon = False
+        status, reason = stack._delete_credentials(stack.COMPLETE, '', abandon)
+        if status == stack.FAILED:
+            stack.mark_failed(reason)
+            return
+        # Heat calls the method again as it purges the stack.
+        stack._delete_credentials = lambda status, reason, _: (status, reason)
     proceed()

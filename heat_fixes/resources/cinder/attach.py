@@ -147,7 +147,10 @@ class Attach(VolumeReconciler):
         if volume.status != 'in-use':
             return
         for server_id in volume.attachments.keys() - {self.server_id}:
-            if self.volume_id in self.api.server(server_id).takes_along:
+            if (
+                self.volume_id
+                in self.api.server(server_id).deleted_with_server
+            ):
                 servers = self.describe_servers(volume)
                 raise self.failure(f'it is in use. {servers}')
 

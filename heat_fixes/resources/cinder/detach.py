@@ -170,7 +170,7 @@ class Detach(VolumeReconciler):
             request_id
             and len(self._volume.attachments) == 1
             and self.has_persisted('detaching', STUCK_SECONDS)
-            and self.api.detach_result(self.server_id, request_id) == 'Error'
+            and self.api.action_result(self.server_id, request_id) == 'Error'
             and self.has_persisted('abandoned')
         ):
             raise self.failure(
@@ -200,7 +200,7 @@ class Detach(VolumeReconciler):
         # the request can therefore prove at once that the detach has failed.
         result = ''
         if request_id := self.history.last.request_id:
-            result = self.api.detach_result(self.server_id, request_id)
+            result = self.api.action_result(self.server_id, request_id)
         if result != 'Error':
             is_unreadable = self._volume.status == volumes.UNREADABLE
             was_accepted = self.history.ended(Outcome.ACCEPTED)

@@ -132,7 +132,9 @@ def keep_if_used(resource: Resource, kind: Kind, found: ApiObject) -> bool:
     """
     given_ids = leftovers.referenced_ids(resource)
     with action_context.assuming_nothing():
-        use = taken_back.copy_used(cloud.of(resource), kind, found, given_ids)
+        use = taken_back.why_keep_copy(
+            cloud.of(resource), kind, found, given_ids
+        )
     if not use:
         return False
     why = f'{late_copies.PROVEN}. It is kept, because {use}'
@@ -140,7 +142,7 @@ def keep_if_used(resource: Resource, kind: Kind, found: ApiObject) -> bool:
     return True
 
 
-def follow_unjournaled(resource: Resource, action: ActionContext) -> None:
+def record_open_creates(resource: Resource, action: ActionContext) -> None:
     """Record what an action's creates have left open outside any journal.
 
     These are the requests that lost their reply, the requests that were sent

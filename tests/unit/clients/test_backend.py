@@ -37,4 +37,4 @@ class ClientBackend(EngineCase):
         for _ in range(2):
             backend.Clients(context)
         self.assertIs(foreign, context._keystone_session)
-        self.assertEqual(1, self.LOG.output.count(session.NOT_ADOPTED))
+        self.assertEqual(1, self.LOG.output.count(session.NOT_INSTALLED))

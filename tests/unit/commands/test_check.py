@@ -196,7 +196,8 @@ class CheckCommand(ConfigFileCase):
         self.assertEqual(SUCCESS, self.status)
         self.says('Features', 'Active: core.')
         for name in features.NAMES[1:]:
-            self.says('Features', f'{name} is off: it is not in')
+            self.says('Features', name)
+        self.says('Features', 'Active: core. Not in enabled_features: hangs,')
         self.says('Resource types', 'All 4 types')
         self.says('Engine guards', f'{", ".join(features.CORE.guards)}.')
 

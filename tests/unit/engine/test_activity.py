@@ -13,10 +13,10 @@ class WorkInHand(case.StackCase):
         self.clock.sleep(2)
         (row,) = db.resources([stack.id], locked_only=True)
         traversal = db.stacks_in_progress()[0].traversal
-        self.patchobject(activity, 'threads', new=2)
+        self.patchobject(activity, 'thread_limit', new=2)
         self.assertTrue(activity.may_have(traversal))
         self.assertTrue(activity.may_have(traversal, [str(row.id)]))
         self.assertFalse(activity.may_have(traversal, ['another']))
         self.assertFalse(activity.may_have('another'))
-        self.patchobject(activity, 'threads', new=1)
+        self.patchobject(activity, 'thread_limit', new=1)
         self.assertTrue(activity.may_have('another'))

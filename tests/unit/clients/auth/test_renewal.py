@@ -164,7 +164,7 @@ class MovingToTheTrust(unittest.TestCase):
         self.context.keystone_session = self.session
         for seconds, asked in ((-590, 0), (-610, 1), (-620, 1)):
             self.context.auth_plugin = self.auth(seconds)
-            renewal.check_in_time(self.context)
+            renewal.check_revocation_early(self.context)
             self.assertEqual(asked, self.session.get.call_count)
 
 

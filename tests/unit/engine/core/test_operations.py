@@ -51,7 +51,12 @@ class LimitsInsideRpcHandlers(EngineCase):
         )
 
     def test_each_handler_ends_before_its_caller_stops_waiting(self):
-        for name in ('delete_stack', 'stack_check', 'show_stack'):
+        for name in (
+            'delete_stack',
+            'stack_check',
+            'show_stack',
+            'list_outputs',
+        ):
             _, reply_by = self.handle(name, self.limits)
             self.assertLess(reply_by - clock.now(), 60)
 

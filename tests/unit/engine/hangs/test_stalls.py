@@ -23,7 +23,7 @@ class StallDecisions(unittest.TestCase):
 
     def test_a_crash_or_an_overdue_stack_is_a_stall_only_after_silence(self):
         for sign, verdict in (
-            ({'engine_crashed': True}, 'ENGINE_DIED'),
+            ({'engine_ended': True}, 'ENGINE_DIED'),
             ({'overdue': True}, 'TIMED_OUT'),
         ):
             self.assertIsNone(self.decide(quiet=199, **sign))

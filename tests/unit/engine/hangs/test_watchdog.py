@@ -52,7 +52,7 @@ class EvidenceOfAStall(MarksFailed, EngineCase):
         super().setUp()
         self.now = 1000
         self.patchobject(clock, 'now', side_effect=lambda: self.now)
-        self.patchobject(watchdog, 'SECONDS_BETWEEN_LOOKS', new=0)
+        self.patchobject(watchdog, 'SECONDS_BETWEEN_EXAMINATIONS', new=0)
         self.alive, self.in_hand = {'me'}, False
         self.ask = mock.Mock(side_effect=lambda *a, **k: self.in_hand)
         client = self.patchobject(

@@ -11,7 +11,7 @@ from tests.cloud import templates as t
 from tests.fake import case, watched, wire
 
 NET = {'net': t.resource('OS::Neutron::Net', name='n', tags=['after'])}
-WATCHED = store.FOLLOWED, store.AT_REST
+WATCHED = store.FOLLOWED, store.NOT_FOLLOWED
 
 
 def nested(resources):
@@ -28,7 +28,9 @@ class ResumeAfterAnEngineDies(watched.WatchedCase):
         entities = {each.entity_id for each in case.sync_points()}
         # What is adopted after a death is watched for an hour.
         self.assertEqual(set(), entities - set(WATCHED))
-        self.assertFalse(any(x.is_open for x in store.of_stack(stack.id)))
+        self.assertFalse(
+            any(x.needs_attention for x in store.of_stack(stack.id))
+        )
         return stack
 
     def test_the_steps_after_the_interrupted_request_still_run(self):

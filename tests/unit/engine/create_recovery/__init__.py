@@ -1,0 +1,1 @@
+"""Tests of ``heat_fixes.engine.create_recovery``."""

@@ -13,6 +13,12 @@ Each of these packages imports only those below it:
 * ``kinds``: descriptions of the services' objects, such as ports and volumes.
 
 ``liveness`` judges whether another engine is dead. It imports none of them.
+
+To follow one action on a resource, begin with ``_run_action`` in
+``engine/core/operations.py``.
+
+In this package's comments, "Heat 18" is a release of Heat, and "release 1.0.0"
+is a release of the plugin. "Stock Heat" is Heat without the plugin.
 """
 
 import os

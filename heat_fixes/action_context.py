@@ -5,8 +5,12 @@ be given arguments. It reads the thread's ``ActionContext`` instead. From that
 it learns whether a resource is being deleted and when to stop retrying, and
 through that it reports waits and assumptions as the resource's events.
 
-This module has the plugin's only shared thread-local. Everything else is
-passed as an argument.
+An *assumption* is a 404 that the session makes up during a delete, in place of
+replies that stay unreadable. Heat takes that 404 to mean that the object has
+gone, so ``resources/assumed.py`` records the object for a later check.
+
+The ``operations`` guard opens the context. A few guards have thread-locals of
+their own, but this is the only one that the plugin's packages share.
 """
 
 from __future__ import annotations
@@ -31,8 +35,8 @@ LOG = logging.getLogger(__name__)
 
 # A wait of fewer seconds than this gets no event.
 QUIET_SECONDS = 30
-# For how many seconds after a connection reset a request is taken to be able
-# to reach its service still.
+# A request may still reach its service for this many seconds after its
+# connection was reset.
 LATE_SECONDS = 60
 
 # A fence is a function that raises if another engine has taken the resource
@@ -62,7 +66,7 @@ class ActionContext:
 
         # These fields tell the session what to do. Times are by clock.now().
 
-        # Whether confirmed unreadable replies may count as "not found".
+        # Whether the session may make up a 404, if this is a delete.
         self.assumes = True
         # When to stop retrying.
         self.retry_until = math.inf
@@ -90,9 +94,11 @@ class ActionContext:
         # For how many seconds a create whose reply was lost may still take
         # effect.
         self.late_seconds: float = LATE_SECONDS
-        # The objects that were found after a lost reply, by ID.
+        # The kind of each object that was found after a lost reply, by the
+        # object's ID. This has nothing to do with Heat's stack adopt.
         self.adopted: dict[str, Kind] = {}
-        # The creates that lost a reply and are in no journal.
+        # The creates that lost a reply and are in no journal, as noted by
+        # clients/recovery/other_creates.py.
         self.unjournaled: list[tuple[Kind, Entry]] = []
         # A sentence about each POST that was sent again after a reset.
         self.duplicates: list[str] = []
@@ -278,7 +284,10 @@ def check_cancel() -> None:
 
 
 def fenced_by(fence: Fence | None) -> AbstractContextManager[None]:
-    """Have ``check_fence`` call ``fence`` for the length of a block."""
+    """Have ``check_fence`` call ``fence`` for the length of a block.
+
+    The session calls ``check_fence`` before and after each try of a request.
+    """
     return replaced(_thread, fence=fence)
 
 

@@ -1,4 +1,7 @@
-"""Runs the plugin's own SQL, and retries it during a database outage.
+"""Runs the plugin's own SQL, and has a decorator for database outages.
+
+``rows`` and ``write`` try once. Only a function that is decorated with
+``retried`` is run again.
 
 Stock Heat survives a short outage of its database while it waits for a
 service: it makes no database call during the wait, and it retries a few of its

@@ -5,9 +5,20 @@ with ``[heat_fixes] enabled_features``. It consists of guards, which patch
 Heat's engine, and of changes to resource types. The loader, ``heat-fixes
 check``, the start-up log line and the documentation all read this table.
 
-A feature that is off begins no new work. If another feature still replaces one
-of its types, that type finishes the work that is already stored in its
-resource data, such as a journal of creates or a handover of ports.
+The loader calls ``select`` once, as the engine starts. Switching a feature off
+has these effects:
+
+* The features that need it are off too.
+* ``engine.install`` skips its guards.
+* ``resources.replacements`` leaves its types as Heat has them, except those
+  that an enabled feature lists too.
+* A type that is still replaced skips each method that is marked
+  ``@overrides(FEATURE)``. Other code, such as the session, asks
+  ``is_enabled``.
+
+A feature that is off thus begins no new work. A type that is still replaced
+finishes the work that is already stored in its resource data, such as a
+journal of creates or a handover of ports.
 """
 
 from __future__ import annotations
@@ -23,7 +34,8 @@ class Feature(NamedTuple):
     summary: str
     # The names of its guards. Each is a module in engine/<feature's name>/.
     guards: tuple[str, ...]
-    # The resource types whose behaviour the feature changes.
+    # The resource types whose behaviour the feature changes. The plugin's
+    # class for a type is used only if an enabled feature lists the type here.
     types: tuple[str, ...] = ()
     # The features that must be on too. Each comes earlier in the table.
     needs: tuple[str, ...] = ()

@@ -1,9 +1,15 @@
 """Looks again, after a stack operation has ended, at what it left unfinished.
 
-A *leftover* is the record of an object that may remain in the cloud. The
-leftover's *follow-up* says how to find the object again, and what may then be
-done to it. A follow-up can delete an object when no user is waiting, so it is
-bound by these rules:
+A *leftover* is an object that may remain in the cloud although Heat is done
+with it. Each has a stored *record*. The record's *follow-up* says how to find
+the object again, and its *goal* says what may then be done to the object.
+
+An engine regularly makes a *round* of the stacks that have a follow-up due.
+A *visit* is one try of one stack's follow-ups, which together are a *batch*.
+A *look* is the read of one object during a visit.
+
+A follow-up can delete an object when no user is waiting, so it is bound by
+these rules:
 
 1. It deletes only an object that the user's own operation set out to delete,
    or that a create request of the stack is proved to have made. Only those get

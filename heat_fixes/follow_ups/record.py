@@ -154,7 +154,8 @@ class FollowUp(NamedTuple):
     # that moment.
     disturbed_at: float | None = None
     digest: str = ''
-    # For a volume attachment: whether its one detach request has been sent.
+    # For a volume attachment: whether the follow-up has sent its one detach
+    # request. The request of the stack's own operation does not count.
     is_detach_sent: bool = False
 
     @property

@@ -207,8 +207,9 @@ def _was_judged(batch: Batch, record_id: str, related_ids: set[str]) -> bool:
 def _delete(batch: Batch, record_id: str, related_ids: set[str]) -> bool:
     """Send an object's delete, and return whether a delete is under way.
 
-    The record stays open until a later look finds that the object has gone. A
-    refused delete is judged and sent again in the next visit.
+    The record is closed only when a later look finds that the object has gone.
+    The deletes of a visit are in no order of dependency, so a volume's may be
+    refused while it is attached. The next visit judges and sends it again.
     """
     batch.skip_if_down(record_id)
     kind, found = batch.follow_up(record_id).kind, batch.objects[record_id]

@@ -109,6 +109,9 @@ class Kind(NamedTuple):
     # was lost. The ``markers`` module explains the terms.
 
     # The field that can carry a marker: 'description', 'metadata' or 'name'.
+    # The service must allow the field to be changed, or the marker would stay.
+    # Only a type with a journal adds markers. Without a journal, the object of
+    # a Neutron kind that has this field is never taken after a lost reply.
     marker: str = ''
     # The fields that identify an object of a kind that has no marker.
     natural_key: tuple[str, ...] = ()

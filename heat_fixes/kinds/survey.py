@@ -10,7 +10,9 @@ from heat_fixes.kinds import cinder, neutron, nova, octavia
 from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.kinds.kind import Cloud, Kind
 
-# The kind of object that each Heat resource type makes.
+# The kind of object that each Heat resource type makes, for code that has only
+# the type's name. This repeats the first of ``creates`` in the plugin's class,
+# which the ``openstack`` client cannot import. ``survey`` skips other types.
 BY_TYPE = {
     'AWS::EC2::Instance': nova.SERVER,
     'AWS::EC2::SecurityGroup': neutron.SECURITY_GROUP,

@@ -1,4 +1,4 @@
-"""The one judge of whether an engine process is alive.
+"""Decides whether an engine process is alive, for the whole plugin.
 
 There are three pieces of evidence: the engine's exit lock, its answer to a
 ping, and its heartbeat in Heat's ``service`` table. They allow three verdicts.
@@ -140,10 +140,12 @@ class Liveness:
             tracker.still_for(row.id, row.seen)
 
     def is_dead(self, engine_id: str) -> bool:
-        """Return whether an engine has exited, or is both still and silent.
+        """Return whether an engine has exited, or shows no sign of life.
 
-        Either of the two alone happens to a live engine. A database outage
-        stops its heartbeat, and a graceful shutdown stops its answers.
+        Unless it is known to have exited, its heartbeat must have stopped and
+        it must have missed a ping. Either alone happens to a live engine: a
+        database outage stops its heartbeat, and a graceful shutdown stops its
+        answers.
         """
         if engine_id not in self._dead:
             row = self.heartbeats.get(engine_id)

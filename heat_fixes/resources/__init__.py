@@ -3,11 +3,20 @@
 The types are in ``cinder/``, ``nova/``, ``octavia/``, ``neutron`` and
 ``orchestration``. Each lists Heat's own class as its last base class.
 
-The types are built from ``base``, which has the hooks around Heat's handler;
-``overrides``, which ties a method to its feature; ``reconciler``, which is the
-polling loop; and ``recovery/``, which accounts for creates whose reply was
-lost. ``ownership`` answers questions about the rest of the stack, ``blockers``
-explains a refused delete, and ``leftovers`` records what may remain.
+The types share these modules, among others:
+
+* ``base`` has the hooks around Heat's handler.
+* ``overrides`` ties a method to its feature.
+* ``reconciler`` has the loop that polls until a change is complete.
+* ``recovery/`` accounts for creates whose reply was lost.
+* ``ownership`` answers questions about the rest of the stack.
+* ``blockers`` explains a refused delete.
+* ``leftovers`` records what may remain in the cloud, and ``assumed`` does so
+  for the objects that a delete has assumed gone.
+
+A class replaces Heat's only if it is in its module's ``TYPES``, that module is
+in ``_MODULES`` below, and an enabled feature in ``features.py`` lists the
+type's name. If no feature lists the name, the class is ignored silently.
 """
 
 from __future__ import annotations

@@ -6,7 +6,8 @@ assumption later.
 
 A follow-up may delete an object only if the delete itself has sent a DELETE
 for that object's UUID. A follow-up therefore never deletes what a Snapshot
-policy has yet to back up, or what the resource only refers to.
+policy has yet to back up, or what the resource only refers to. If no DELETE
+was sent, the follow-up only checks whether the object has gone.
 """
 
 from __future__ import annotations
@@ -52,7 +53,8 @@ def record_all(
         return
     own_kind = leftovers.kind_of(resource)
     has_unresolved_name = any('://' not in subject for subject in reasons)
-    # These change below, if a DELETE was sent for the resource's own object.
+    # The follow-up only confirms that the object has gone, unless the loop
+    # finds that a DELETE was sent for the resource's own object.
     followed_kind, goal = own_kind, record.CONFIRM
     for url, service in action.deletes.items():
         collection, _, object_id = url.rpartition('/')

@@ -24,14 +24,22 @@ Retry = Generator[Any, None, bool]
 class PluginResource(Resource):
     """A resource whose type can act around Heat's handler.
 
-    This class has the only override of ``action_handler_task``. A type
-    supplies the hooks that it calls, and each hook calls ``super()``.
+    The *handler* is the task in which Heat calls an action's ``handle_*``
+    method and then polls its ``check_*_complete`` method. This class has the
+    only override of that task, ``action_handler_task``. The override calls
+    four hooks, which are unrelated to the hooks in a stack's environment:
+    ``before_action``, ``run_handler``, ``on_error`` and ``after_action``.
+
+    A type combines several mixins, so an override of a hook must call
+    ``super()``. The exception is ``run_handler``, which only
+    ``JournaledResource`` overrides.
 
     The class also repeats the reads and writes of a resource's data through a
     database outage, and removes the keys whose lifetime has ended.
     """
 
-    # True if an engine that has died had begun the handler that now runs.
+    # True if an engine that has died had begun the handler that now runs. The
+    # "resume" feature sets this. It is unrelated to Heat's RESUME action.
     resumed = False
 
     @overrides()

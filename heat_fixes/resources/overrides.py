@@ -47,9 +47,10 @@ def overrides(
 ) -> Callable[[_Method], _Method]:
     """Declare that a method overrides Heat's method of the same name.
 
-    While ``feature`` is off, Heat's own method runs instead. With no feature,
-    the override always runs. ``since`` is the first release of Heat that has
-    the method, if some supported releases lack it.
+    While ``feature`` is off, the call goes to ``super()`` instead, which leads
+    to another of the plugin's base classes or to Heat's own method. With no
+    feature, the override always runs. ``since`` is the first release of Heat
+    that has the method, if some supported releases lack it.
     """
 
     def declare(method: _Method) -> _Method:

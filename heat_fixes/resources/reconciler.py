@@ -1,4 +1,9 @@
-"""The one polling loop: observe the cloud, then send at most one request."""
+"""The base class of the reconcilers, which poll until a change is complete.
+
+A *reconciler* makes one change to the cloud, such as the detach of a volume.
+At each poll it reads the cloud's state, and then sends at most one request.
+It can therefore go on safely after a lost reply or an engine's death.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +19,13 @@ from heat_fixes.waits import Task
 # The timer for how long the cloud has shown no effect of the last request.
 UNCHANGED = 'unchanged'
 
-# A refused request is sent again after this pause, for this long.
+# The pause before a refused request is sent again, and for how long the same
+# refusal is retried.
 _PAUSE_SECONDS, _REFUSAL_SECONDS = 2, 120
-# An accepted request is given this long, as libvirt gives a guest 160 seconds.
+# How long an accepted request is given to take effect. This is more than the
+# 160 seconds for which libvirt waits for a guest to release a device.
 _WORK_SECONDS = 180
-# The task fails once so many accepted requests have had no effect.
+# The task fails once this many accepted requests have had no effect.
 _MOST_ACCEPTED = 2
 
 
@@ -32,7 +39,7 @@ def failure(task: str, why: str, next_step: str = '') -> errors.Blocked:
 
 
 class Reconciler:
-    """Sees one change to the cloud through, one poll at a time.
+    """Makes one change to the cloud, one poll at a time.
 
     A subclass sets ``task`` and implements ``step``. The base class keeps the
     history of the requests and the named timers, spaces the polls out, and
@@ -93,7 +100,7 @@ class Reconciler:
     def has_persisted(
         self, condition: str, seconds: float = resend.SETTLE_SECONDS
     ) -> bool:
-        """Return whether a condition has held in every step for so long.
+        """Return whether a condition has held in every step for ``seconds``.
 
         The first call starts the condition's timer. A step that does not make
         this call resets the timer.
@@ -103,7 +110,7 @@ class Reconciler:
         return now - self._timers.setdefault(condition, now) >= seconds
 
     def postpone(self, condition: str, seconds: float = 60) -> None:
-        """Restart a condition's timer, so many seconds from now."""
+        """Restart a condition's timer, to count from ``seconds`` ahead."""
         self._timers[condition] = self.now() + seconds
 
     def note(self, answer: Answer) -> None:

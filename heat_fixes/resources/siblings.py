@@ -1,4 +1,8 @@
-"""Waits for another resource of the stack that no dependency names."""
+"""Retries a refused action while another resource may yet end the refusal.
+
+This makes up for a dependency that the template has left out. A *sibling* is
+any other resource under the same top-level stack.
+"""
 
 from __future__ import annotations
 

@@ -14,5 +14,9 @@ request context. A request takes this path:
 answers many requests for volumes from one list, and ``services.py`` resolves
 the aliases of service types.
 
-A "gateway" here is any proxy or load balancer in front of a service.
+A "gateway" here is any proxy or load balancer in front of a service. A reply
+is "unreadable" if it should be the service's JSON and is not, as with a
+gateway's HTML 404. During a delete, ``retry_loop.py`` replaces replies that
+stay unreadable with a made-up 404. It does so only for a request that is safe
+to repeat. Any other raises OutcomeUnknown at its first unreadable reply.
 """

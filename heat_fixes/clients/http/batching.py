@@ -78,7 +78,7 @@ class _PollGroup:
         self.suspended_until = 0.0
 
     def is_worth_a_list(self, requests_saved: int, minimum: int) -> bool:
-        """Return whether a list would cost less than so many requests."""
+        """Return whether a list would cost less than the requests saved."""
         list_cost = self.last_list_length / _ROWS_PER_REQUEST
         return (
             requests_saved >= max(minimum, list_cost)

@@ -224,8 +224,8 @@ def _is_own_document(request: Request, body: object) -> bool:
     """Return whether the JSON of a success can be the service's own.
 
     The services in ``_ERROR_KEYS`` wrap their data, as in ``{"port": {...}}``,
-    except in the reply to an action. A gateway's notice is flat. Any JSON is
-    accepted from the other services.
+    except in the reply to an action. A gateway's JSON has no such nesting. Any
+    JSON is accepted from the other services.
     """
     service = services.official(request.service)
     if service not in _ERROR_KEYS:

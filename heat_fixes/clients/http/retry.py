@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 from heat_fixes.clients.http.classify import Verdict
 
-# For how long replies must stay unreadable before that counts as confirmed.
+# For how long replies must stay unreadable before a delete may assume that its
+# object is gone (Next.CONFIRMED). If the probes of outages.py fail too, the
+# replies must also stay so until outage_timeout has run out.
 CONFIRM_SECONDS = 10
 # For how long a service's own 5xx is retried. That is less than an outage
 # gets, since a service that reports its own error is running.

@@ -78,7 +78,8 @@ class _NeutronCreate:
 
     After a lost reply, an object is taken if it has the values that the
     request gave, and is the only such object that either has Heat's generated
-    name or was made since the request.
+    name or was made since the request. No object is taken if its ``Kind`` has
+    a ``marker``, or if it shows no creation time.
 
     ``key`` and ``fields`` are the request's body, as in ``{key: fields}``.
     """
@@ -202,8 +203,9 @@ class _NeutronCreate:
         has_generated_name = self._entry.before is None
         if candidates and not has_generated_name:
             candidates = self._without_older(api, kind, candidates)
-            # A kind has a marker if its other fields prove nothing: anyone's
-            # port or floating IP may have all the values that ours has.
+            # For a kind that takes a marker, the other fields prove nothing:
+            # anyone's port or floating IP may have all the values that ours
+            # has. This request had no marker, so such a match is not taken.
             if candidates and (
                 kind.marker or not candidates[0].get('created_at')
             ):

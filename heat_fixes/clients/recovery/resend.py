@@ -3,8 +3,9 @@
 A service that lost a reply may only be slow, and may still act on the request.
 So the plugin first looks for the request's effect. It sends the request again
 only if no effect has appeared after a "settle time", which doubles with each
-loss. This goes on for as long as the service answers reads, unless the service
-keeps failing the request with errors of its own.
+loss. The plugin gives up after ``_MOST_LOSSES`` losses in a row, or once the
+service has answered with its own 5xx for ``retry.FAULT_SECONDS``. A look that
+fails ends the tries too.
 """
 
 from __future__ import annotations
@@ -22,8 +23,8 @@ from heat_fixes.clients.http.request import Request
 # The default settle time after the first loss, and the longest after any.
 SETTLE_SECONDS = 10
 _LONGEST_SETTLE_SECONDS = 300
-# The most losses in a row. This is the end where no stack timeout applies, and
-# takes about an hour to reach.
+# The most losses in a row. This limit takes about an hour to reach, and ends
+# the tries where no stack timeout applies.
 _MOST_LOSSES = 18
 # The most seconds between two looks for a request's effect: after the
 # service's own error, and after any other loss.

@@ -1,8 +1,8 @@
 """Guard: runs the follow-ups, and keeps the trust that they act on.
 
-A follow-up is a later check of something whose end an operation could not see,
-such as an object that was assumed gone. The ``follow_ups`` package stores and
-performs them, and this guard calls that package from Heat's engine.
+A follow-up is a later check on an object that an operation may have left in
+the cloud, such as one that was assumed gone. The ``follow_ups`` package stores
+and performs them, and this guard calls that package from Heat's engine.
 
 Heat 18 to 27 never look again at what an operation has left behind, and the
 stack's final status reason does not mention it.
@@ -32,7 +32,7 @@ LOG = logging.getLogger(__name__)
 
 # A purge or a dismissal can remove the last follow-ups of a kept trust. No
 # index leads to such a trust, so an engine that has no follow-ups to run
-# searches for them only once in so many rounds.
+# searches for them only once in this many rounds.
 _ROUNDS_FOR_A_SCAN = 12
 # The seconds between two checks of whether an update has ended.
 _POLL_SECONDS = 5
@@ -218,8 +218,8 @@ def _end_operation(root: Stack) -> list[Record]:
     """Store in a stack's follow-ups that their operation has ended.
 
     Return the records that the tenant is to be told of. After a delete those
-    are all the open records. After another operation they are the open records
-    that it has made, and those for which the stack's trust is still needed.
+    are all the listed records that are not closed. After another operation
+    they are only the ones that it has made, or that still need the trust.
     """
     began = f'{root.updated_time or root.created_time:{record.TIME_FORMAT}}'
     to_report = []

@@ -4,8 +4,14 @@ The guard opens an ``ActionContext`` around each action of a resource, and
 around each RPC request to the engine. Without it nothing is ever assumed gone,
 and the reasons for waits reach only the log.
 
-The context of an RPC request also ends the retries in time. Heat 18 to 27 go
-on with a request after its caller has stopped waiting.
+When an action ends, the guard records as leftovers the objects that were
+assumed gone, and those that a lost create may have made.
+
+The context of an RPC request ends the retries before ``rpc_response_timeout``.
+Heat 18 to 27 go on with a request after its caller has stopped waiting.
+
+The guard also obeys a stored request to retain a resource, and keeps Heat from
+marking a DELETE_FAILED resource as deleted when an update keeps it.
 """
 
 from __future__ import annotations
@@ -123,7 +129,7 @@ def _limit_waiting_requests() -> Iterator[None]:
 
 
 def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
-    """Run an action in an ActionContext, and record what it leaves open.
+    """Run an action in an ActionContext, and then record its leftovers.
 
     This is the ``operations`` filter of ``handler.py``.
     """

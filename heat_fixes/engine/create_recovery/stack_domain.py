@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         KsClientWrapper,
     )
 
-# Heat's Keystone client keeps so many characters from the end of a user's
-# name, and so many from the start of a project's name.
+# How many characters Heat's Keystone client keeps from the end of a user's
+# name, and from the start of a project's name.
 _USER_NAME_LENGTH = 255
 _PROJECT_NAME_LENGTH = 64
 

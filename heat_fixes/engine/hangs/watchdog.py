@@ -7,7 +7,8 @@ operation frees its resources (https://bugs.launchpad.net/bugs/1501161).
 Every engine process runs a *round* on a timer:
 
 1. It reads the stacks that are in progress.
-2. It finishes with the traversals that ended just as their engine died.
+2. It cleans up after the traversals that ended just as their engine died,
+   which may mean beginning a rollback.
 3. It has ``stall_finder.py`` examine the stacks, and examines the stalled
    ones again to be sure.
 4. It resumes each stalled stack if the ``resume`` guard can, and otherwise
@@ -37,8 +38,8 @@ LOG = logging.getLogger(__name__)
 
 # The seconds between two rounds.
 INTERVAL = 10
-# The watchdog acts on a stall only if so many examinations in one round, so
-# many seconds apart, all find exactly the same.
+# How many examinations in one round must find exactly the same stall before
+# the watchdog acts on it, and the seconds between two of them.
 LOOKS = 3
 SECONDS_BETWEEN_EXAMINATIONS = 2
 # The seconds between two reads of the whole stack table, which are costly
@@ -140,7 +141,7 @@ def scan(engine: EngineService) -> None:
 
 
 def _finish_idle_traversals(engine: EngineService) -> None:
-    """Finish with the traversals that ended just as their engine died.
+    """Clean up after the traversals that ended just as their engine died.
 
     Such a traversal is not in progress, but still has its caller record. Begin
     its rollback if one was due, and otherwise delete the record. A live engine

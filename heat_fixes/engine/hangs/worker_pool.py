@@ -52,7 +52,7 @@ class _Slots:
         # The id() of the task of each parent that waits for its nested stack.
         self.parents: set[int] = set()
         self.parents_keep_slots = True
-        # With so many waiting parents, nothing else can run. 0 for no limit.
+        # With this many waiting parents, nothing else can run. 0 for no limit.
         self.parent_limit = 0
         # Its attribute ``slot`` is the _Slot of the thread's latest message.
         self.thread = threading.local()

@@ -1,4 +1,4 @@
-"""Stops a worker that wakes to find that its resource has been taken over.
+"""Stops a worker whose resource was taken over while its engine was paused.
 
 An engine that counts as dead may only have been paused. Heat 18 to 27 notice a
 lost lock only when they store the resource's state, after all its calls to the

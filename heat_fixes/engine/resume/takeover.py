@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 LOG = logging.getLogger(__name__)
 
-# How often one traversal is resumed. The operation itself may be what kills
-# the engines.
+# The most times that one traversal is resumed. There is a limit because the
+# operation itself may be what kills the engines.
 MOST_RESUMES = 4
 
 

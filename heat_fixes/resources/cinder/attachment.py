@@ -127,7 +127,7 @@ class AttachmentMixin(PluginResource):
     def prepare_detaches(
         self, make_detach: Callable[..., Detach] = Detach
     ) -> list[Detach]:
-        """Return a list of the detach of the resource's attachment.
+        """Return a list with the one detach of the resource's attachment.
 
         The list is empty if the resource has no attachment, or if a
         replacement has taken the attachment over.
@@ -145,7 +145,7 @@ class AttachmentMixin(PluginResource):
         return volumes.VolumeApi(self.stack.clients)
 
     def _replaces_failed_move(self, row: ResourceRow) -> bool:
-        """Return whether a row is this resource's older version, in a move."""
+        """Return whether a row is an older version that failed in a move."""
         if row.name != self.name:
             return False
         if not ownership.row_data(row, resource_data.MOVING_TO):

@@ -125,7 +125,7 @@ class VolumeMixin(journaled.JournaledResource):
     def _deletes(
         self, back_up: Callable[[], bool] | None
     ) -> list[VolumeDelete]:
-        """Return a list of the volume's delete, or an empty one with no ID."""
+        """Return the reconcilers to poll: one, or none if there is no ID."""
         if self.resource_id is None:
             return []
         deletion_pending = functools.partial(ownership.deletion_pending, self)

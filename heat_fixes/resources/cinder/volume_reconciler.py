@@ -49,7 +49,7 @@ _COMMAND_BY_STATE = {
 
 
 class VolumeReconciler(reconciler.Reconciler):
-    """Sees a change to one volume through, and judges the refusals it gets."""
+    """Makes one change to a volume, and decides which refusals to retry."""
 
     # For how long to retry a 409 that the server's state does not explain.
     conflict_seconds = math.inf

@@ -42,11 +42,19 @@ class JournaledResource(PluginResource):
     an object to the resource's journal. Afterwards, and again before the
     resource's delete, this class accounts for every request in the journal.
 
+    To account for a request is to find the object that it made, if any, and to
+    keep that object as the resource's own, delete it, or record it.
+
     While ``create_recovery`` is off, no request is written. A journal that is
     stored already is still accounted for.
+
+    A subclass needs only to set ``creates``. ``resources/__init__.py`` says
+    how a class comes to replace Heat's.
     """
 
-    # The kinds of object that the type makes, with its own object's first.
+    # The kinds of object that the type makes, with its own object's first. The
+    # session journals each request that matches the ``path`` or ``made_by`` of
+    # one of these kinds.
     creates: tuple[Kind, ...] = ()
     # Whether other resources may leave their objects to this one's delete.
     is_parent = False
@@ -78,7 +86,10 @@ class JournaledResource(PluginResource):
         return {}
 
     def entries_of_1_0_0(self) -> list[Entry]:
-        """Return the entries that the key CREATING means with no journal."""
+        """Return entries that find what a create by release 1.0.0 has made.
+
+        That release stored only the key CREATING, and no journal.
+        """
         return []
 
     def duplicate_deleter(self, kind: Kind, object_id: str) -> Reconciler:
@@ -176,8 +187,8 @@ class JournaledResource(PluginResource):
         ):
             unjournaled.take_object(self)
         unanswered.catch_up(journal)
-        # This comes first because the object's natural key, while the object
-        # exists, makes the service refuse a late copy.
+        # Lost requests are waited for before the handler deletes the object.
+        # Until then, the service refuses a late copy with its natural key.
         unsearched = yield from duplicates.sweep(journal)
         yield from self.before_handler(self.DELETE)
         yield from blockers.explained(self, handler)

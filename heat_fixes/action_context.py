@@ -68,6 +68,8 @@ class ActionContext:
 
         # Whether the session may make up a 404, if this is a delete.
         self.assumes = True
+        # Whether unreadable replies fail this delete, despite the option.
+        self.fails_if_unreadable = False
         # When to stop retrying.
         self.retry_until = math.inf
         # When to stop waiting for any reply, even to a first try.

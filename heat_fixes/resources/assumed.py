@@ -13,9 +13,12 @@ was sent, the follow-up only checks whether the object has gone.
 from __future__ import annotations
 
 from heat.engine.resource import Resource
-from heat.engine.resources.aws.ec2 import subnet, vpc
+from heat.engine.resources.aws.ec2 import security_group, subnet, vpc
+from heat.engine.resources.openstack.nova import server
+from heat.engine.resources.openstack.octavia import l7rule, pool_member
+from oslo_utils import uuidutils
 
-from heat_fixes import action_context
+from heat_fixes import action_context, features
 from heat_fixes.action_context import ActionContext
 from heat_fixes.clients import cloud
 from heat_fixes.clients.http import services
@@ -34,6 +37,26 @@ def may_assume_for(resource: Resource) -> bool:
     return not isinstance(resource, (vpc.VPC, subnet.Subnet))
 
 
+def needs_readable_replies(resource: Resource) -> bool:
+    """Return whether a made-up 404 would make a delete pass an object over.
+
+    After a 404, Heat's own handler skips the ports that it made for a server.
+    It also never sends the DELETE of an AWS security group, or of an Octavia
+    object whose parent it cannot find by name. No follow-up could then delete
+    those. The ``delete_cleanup`` feature repairs these handlers.
+    """
+    if features.is_enabled(features.DELETE_CLEANUP):
+        return False
+    if isinstance(resource, server.Server):
+        return bool(resource._data_get_ports())
+    if isinstance(resource, (pool_member.PoolMember, l7rule.L7Rule)):
+        given = resource._stored_properties_data or {}
+        return not uuidutils.is_uuid_like(
+            given.get('pool') or given.get('l7policy')
+        )
+    return isinstance(resource, security_group.SecurityGroup)
+
+
 def record_all(
     resource: Resource,
     physical_id: str | None,
@@ -44,9 +67,9 @@ def record_all(
 
     ``physical_id`` is the ID that the resource had before the action, and
     ``is_done`` says that the action has succeeded. After a failure Heat still
-    has that ID, so an object of a known kind needs no record. A part of the
-    object, such as a server's port, is recorded even then, because Heat may
-    have forgotten the part.
+    has that ID, so an object of a known kind needs no record, and no follow-up
+    may delete any other. A part of the object, such as a server's port, is
+    recorded even then, because Heat may have forgotten the part.
     """
     reasons = dict(action.assumptions)  # by the URL or the name
     if not reasons:
@@ -65,8 +88,10 @@ def record_all(
                 followed_kind, goal = kind, record.DELETE
         elif why := reasons.pop(url, None):
             _record_part(resource, physical_id, kind, object_id, why)
-    if own_kind and not is_done:
-        return
+    if not is_done:
+        if own_kind:
+            return
+        goal = record.CONFIRM  # the user may yet retain the object
     for why in reasons.values():
         leftovers.record(
             resource,

@@ -166,6 +166,70 @@ class OnlyCore(followed.FollowedCase):
             self.assertTrue(text in written, text)
 
 
+class HeatsOwnTypesUnderCore(followed.FollowedCase):
+    options = {'enabled_features': 'core'}
+
+    def delete_during_and_after_maintenance(self, stack, service):
+        maintenance = self.away(service)
+        self.fails(stack.delete(), 'unreadable')
+        maintenance.end()
+        self.completes(stack.delete())
+
+    def test_a_servers_own_port_does_not_leak_during_maintenance(self):
+        server = t.server(networks=[{'subnet': 'shared'}])
+        stack = self.create({'server': server})
+        self.delete_during_and_after_maintenance(stack, 'nova')
+        self.all_goes()
+
+    def test_an_aws_security_group_does_not_leak_during_maintenance(self):
+        group = t.resource('AWS::EC2::SecurityGroup', GroupDescription='any')
+        stack = self.create({'group': group})
+        self.delete_during_and_after_maintenance(stack, 'neutron')
+        self.all_goes()
+
+    def test_a_member_of_a_named_pool_does_not_leak_during_maintenance(self):
+        self.create(t.balancer(name='web'))
+        stack = self.create({'member': t.member('web')})
+        self.delete_during_and_after_maintenance(stack, 'octavia')
+        self.assertNotIn('members', self.holdings())
+
+    def test_a_server_and_a_balancer_are_assumed_gone_and_followed_up(self):
+        resources = t.balancer() | {
+            'member': t.member(t.ref('pool')),
+            'server': t.server(),
+        }
+        self.assumed_gone(resources, '(nova|octavia)')
+        self.follow_up(600)
+        self.all_goes()
+
+    def test_a_follow_up_spares_a_server_retained_after_a_failed_delete(self):
+        self.restart(enabled_features='core, blockers')
+        stack = self.create({'server': t.waiting_for_a_guest()['server']})
+
+        def down_from_the_delete_on(call):
+            return proxy.page(503) if self.me.calls('nova DELETE') else None
+
+        outage = self.me.inject('nova', down_from_the_delete_on, case.ALWAYS)
+        maintenance = self.away('keystone GET .*/users/')
+        self.fails(stack.delete())
+        maintenance.end()
+        stack.signal('server', unset_hook=RETAIN_HOOKS[True])
+        self.completes(stack.delete())
+        outage.end()
+        self.follow_up(600)
+        self.assertEqual(1, self.holdings().get('servers'))
+
+    def test_a_rollback_returns_a_port_though_its_attach_is_reset(self):
+        stack = self.create(with_a_port('a'))
+        server_id = stack['server']
+        self.fault(BOOT, QUOTA)
+        self.fault('nova POST .*/os-interface', proxy.RESET)
+        stack.update(with_a_port('b'), disable_rollback=False)
+        self.ends(stack, 'ROLLBACK_COMPLETE')
+        ports = self.cloud.neutron.find('port', device_id=server_id)
+        self.assertEqual([stack['port']], [port['id'] for port in ports])
+
+
 class OneFeatureOff(watched.WatchedCase):
     """Each case runs with every feature, and then without one of them."""
 

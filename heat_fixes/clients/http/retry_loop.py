@@ -336,6 +336,8 @@ class RetryLoop:
         if not (self._action.may_assume_gone and self._authenticated):
             return False
         if self._tries.verdict is Verdict.UNREADABLE:
+            if self._action.fails_if_unreadable:
+                return False
             return opts.get().unreadable_on_delete == 'not_found'
         return services.may_give_up_on(self._request.service)
 

@@ -23,6 +23,7 @@ import threading
 from collections.abc import Iterator
 
 from heat.engine.resource import Resource
+from heat.engine.resources.openstack.nova import server
 from heat.engine.service import EngineService
 from oslo_config import cfg
 
@@ -135,6 +136,9 @@ def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
     """
     context = ActionContext(resource, deleting=action == resource.DELETE)
     context.assumes = assumed.may_assume_for(resource)
+    context.fails_if_unreadable = (
+        context.deleting and assumed.needs_readable_replies(resource)
+    )
     physical_id = resource.resource_id  # which the handler may clear
     is_done = False
 
@@ -164,6 +168,9 @@ def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
             resource_data.clear(resource, resource_data.CREATING)
     if context.deleting:
         _record_unsettled_creates(resource)
+    elif action == resource.ADOPT:
+        # A journal in adopted data came from the user, and proves nothing.
+        resource_data.clear(resource, resource_data.JOURNAL)
 
 
 def _record_unknown_outcome(
@@ -233,6 +240,17 @@ def _noting_requests(
     if _is_unrecorded_create(resource, action):
         return action_context.fenced_by(note)
     return contextlib.nullcontext()
+
+
+@patch.around(server.Server, 'restore_prev_rsrc')
+def _restore_in_context(proceed: patch.Proceed, resource: Resource) -> object:
+    """Give an ActionContext to a rollback that returns a server's ports.
+
+    Heat does that outside any action. Without a context, the session would not
+    send the attach again after a connection reset, as stock Heat does.
+    """
+    with action_context.entered(ActionContext(resource)):
+        return proceed()
 
 
 @patch.around(Resource, '_persist_update_no_change')

@@ -1,7 +1,7 @@
 """Runs seeded histories, a sweep, or histories from a file, and judges them.
 
 With no option it runs CI's share: the histories in tests/explore/found.yaml,
-and the first histories of seed 0.
+the first histories of seed 0, and some of seed 1 with features off.
 """
 
 import argparse
@@ -16,10 +16,11 @@ import textwrap
 
 import yaml
 
-from tests.explore import generator, sweep, worker
+from tests.explore import features, generator, sweep, worker
 
 _FOUND = pathlib.Path(__file__).with_name('found.yaml')
 _CI_HISTORIES = 100
+_CI_HISTORIES_WITH_FEATURES_OFF = 48
 _COMMAND = 'tools/tox -e explore --'
 
 
@@ -48,6 +49,13 @@ def _parser():
         type=pathlib.Path,
         metavar='FILE',
         help='a history as a failure prints it, or several by name',
+    )
+    add(
+        '--features',
+        choices=features.CHOICES,
+        metavar='CHOICE',
+        help='"core" for core alone, "no-FEATURE" for all but one, "switch" '
+        'to switch some off in mid-history, or "each" for those in turn',
     )
     add('--no-shrink', action='store_true', help='print failures whole')
     add(
@@ -95,13 +103,51 @@ def _swept(pool, names):
             )
 
 
+def _with_features(choice, cases, first):
+    """Yield each case with a choice of features.
+
+    A case loses ``must_finish`` and ``must_meet_faults``, since with a feature
+    off a fault may fail its operation or never be reached.
+    """
+    for number, case in enumerate(cases, first):
+        history = features.apply(choice, case.history, number)
+        again = f'{case.arguments} --features {choice}'
+        yield worker.Case(case.name, history, again)
+
+
+def _has_features(source):
+    """Return False for release 1.1.0, which has no ``enabled_features``."""
+    return not source or os.path.isfile(f'{source}/heat_fixes/features.py')
+
+
+def _share_of_ci(first):
+    more = _seeded(1, first, _CI_HISTORIES_WITH_FEATURES_OFF)
+    return [
+        *_replayed(_FOUND),
+        *_seeded(0, first, _CI_HISTORIES),
+        *_with_features('each', more, first),
+    ]
+
+
 def _cases(args, pool):
+    """Return the cases to run, except any that the plugin is too old for."""
+    cases = _asked(args, pool)
+    if args.features:
+        cases = _with_features(args.features, cases, args.first)
+    return [
+        case
+        for case in cases
+        if _has_features(args.source) or not features.are_chosen(case.history)
+    ]
+
+
+def _asked(args, pool):
     if args.sweep is not None:
         cases = _swept(pool, args.sweep or list(sweep.WORKLOADS))
     elif args.replay:
         cases = _replayed(args.replay)
-    elif args.seed is None and args.histories is None:
-        return [*_replayed(_FOUND), *_seeded(0, args.first, _CI_HISTORIES)]
+    elif (args.seed, args.histories, args.features) == (None, None, None):
+        return _share_of_ci(args.first)
     else:
         count = _CI_HISTORIES if args.histories is None else args.histories
         return list(_seeded(args.seed or 0, args.first, count))
@@ -152,6 +198,8 @@ def main():
         parser.error(f'{args.replay} is not a file')
     if args.source and not os.path.isdir(f'{args.source}/heat_fixes'):
         parser.error(f'{args.source} has no heat_fixes directory')
+    if args.features and not _has_features(args.source):
+        parser.error(f'the plugin in {args.source} has no features')
     with _pool(args.jobs, args.source) as pool:
         cases = _cases(args, pool)
         for case in cases if args.trace else ():

@@ -19,6 +19,65 @@ def _has_a_stock_engine(verdict):
     return bool(kinds & {'stock', 'both'})
 
 
+def _is_stocks_without(feature, finding, verdict):
+    """Return whether a feature has been off, and stock Heat does the same.
+
+    No feature that is off excuses a breach of rule 1, 2 or 5.
+    """
+    since = verdict.result.off_since.get(feature)
+    return (
+        finding.rule in (3, 4)
+        and since is not None
+        and since <= finding.line
+        and verdict.is_stocks_fault(finding)
+    )
+
+
+def _is_a_leak(finding):
+    return finding.problem.startswith(('is left', 'is there'))
+
+
+def without_hangs_a_stack_hangs_as_in_stock_heat(finding, verdict):
+    """Only that feature ends an operation on which no engine is working."""
+    return finding.problem == 'does not come to rest' and _is_stocks_without(
+        'hangs', finding, verdict
+    )
+
+
+def without_create_recovery_a_create_leaks_as_in_stock_heat(finding, verdict):
+    """Nothing searches for the object of a create whose reply was lost.
+
+    That object may then be in the way of the stack's delete.
+    """
+    return (
+        (_is_a_leak(finding) or finding.problem == 'cannot be deleted')
+        and bool(verdict.result.met)
+        and _is_stocks_without('create_recovery', finding, verdict)
+    )
+
+
+def without_resume_a_death_leaves_what_it_does_in_stock_heat(finding, verdict):
+    """No engine finishes the step that the dead engine had begun."""
+    return 'death' in verdict.result.facts and _is_stocks_without(
+        'resume', finding, verdict
+    )
+
+
+def without_delete_cleanup_a_delete_ends_as_in_stock_heat(finding, verdict):
+    """The stack's own objects may hold the delete up, or be forgotten."""
+    return (
+        _is_a_leak(finding) or finding.problem == 'cannot be deleted'
+    ) and _is_stocks_without('delete_cleanup', finding, verdict)
+
+
+def without_updates_an_update_ends_as_in_stock_heat(finding, verdict):
+    """An update or a rollback may leave the cloud unlike the template."""
+    actions = {line.get('do') for line in verdict.history[: finding.line + 1]}
+    return bool(actions & {'update', 'go back'}) and _is_stocks_without(
+        'updates', finding, verdict
+    )
+
+
 def an_engine_without_the_plugin_met_a_fault(finding, verdict):
     """Such an engine has stock Heat's faults.
 
@@ -312,6 +371,11 @@ ALL = [
     the_legacy_engine_deletes_replaced_objects_first,
     the_legacy_engine_forgets_what_a_failed_replace_kept,
     stock_heat_takes_the_users_object_too,
+    without_hangs_a_stack_hangs_as_in_stock_heat,
+    without_create_recovery_a_create_leaks_as_in_stock_heat,
+    without_resume_a_death_leaves_what_it_does_in_stock_heat,
+    without_delete_cleanup_a_delete_ends_as_in_stock_heat,
+    without_updates_an_update_ends_as_in_stock_heat,
 ]
 
 

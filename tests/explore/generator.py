@@ -85,6 +85,20 @@ def history(seed, number):
     return _Writer(random.Random(f'{seed} {number}')).write()
 
 
+def point(dice, action, size, writes_too):
+    """Draw a point that an action on ``size`` resources is likely to reach."""
+    changes = {'create': 2 + size * 1.4, 'delete': 2 + size}.get(
+        action, 1 + size / 2
+    )
+    units = {'change': 6, 'call': 4, 'write': 5 * writes_too}
+    (unit,) = dice.choices(list(units), list(units.values()))
+    most = changes * {'change': 1, 'call': 5, 'write': 7}[unit]
+    # A create's first two changes are always the same, and in Keystone.
+    skips = action == 'create' and dice.random() < 0.8
+    least = 3 if skips and unit == 'change' else 1
+    return f'{unit} {dice.randint(least, max(least, round(most)))}'
+
+
 class _Writer:
     def __init__(self, dice):
         self._dice = dice
@@ -282,14 +296,5 @@ class _Writer:
         return [*found, *['glance'] * ('nova' in found)] or ['neutron']
 
     def _point(self, operation, writes_too):
-        """One that the operation is likely to reach."""
-        count = len(self._resources())
-        changes = {'create': 2 + count * 1.4, 'delete': 2 + count}.get(
-            operation['do'], 1 + count / 2
-        )
-        unit = self._pick({'change': 6, 'call': 4, 'write': 5 * writes_too})
-        most = changes * {'change': 1, 'call': 5, 'write': 7}[unit]
-        # A create's first two changes are always the same, and in Keystone.
-        skips = operation['do'] == 'create' and self._chance(0.8)
-        least = 3 if skips and unit == 'change' else 1
-        return f'{unit} {self._dice.randint(least, round(most))}'
+        size = len(self._resources())
+        return point(self._dice, operation['do'], size, writes_too)

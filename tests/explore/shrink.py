@@ -1,7 +1,8 @@
 """Makes a failing history as short as it can be.
 
 A run takes about a second, so this tries few candidates: it takes away one
-line, part or option at a time, the largest first.
+line, part or option at a time, the largest first. It also switches each
+feature on again, so that only the features that matter stay off.
 """
 
 _NEEDED = 'do', 'fault', 'shape', 'of', 'seconds', 'must_finish'
@@ -34,6 +35,10 @@ def _cuts(history):
         for key in sorted(line.keys() - {*_NEEDED, 'parts'}):
             if not (key == 'at' and 'fault' in line):
                 yield (index, key), _with(history, index, _without(line, key))
+        for name in line.get('features_off', ()):
+            others = [each for each in line['features_off'] if each != name]
+            changed = line | {'features_off': others}
+            yield (index, 'on', name, None), _with(history, index, changed)
         for name, part in line.get('parts', {}).items():
             for key in sorted((part or {}).keys() - _NEEDED):
                 parts = line['parts'] | {name: _without(part, key)}

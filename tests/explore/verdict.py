@@ -39,7 +39,7 @@ class Verdict:
         self.history = self.result.history
         self.findings, self.excused = [], set()
         for finding in self.result.findings:
-            if finding.rule > 1 or not self._is_stocks_loss(finding):
+            if finding.rule > 1 or not self.is_stocks_fault(finding):
                 self._add(finding)
         for finding in self._unfinished():
             self._add(finding)
@@ -76,7 +76,8 @@ class Verdict:
     def stock_has(self, finding, disturbed=True):
         return _has(self.stock(disturbed), finding)
 
-    def _is_stocks_loss(self, finding):
+    def is_stocks_fault(self, finding):
+        """Return whether stock Heat has a finding too, given a fair chance."""
         if self.stock_has(finding, False) or self.stock_has(finding):
             return True
         # Stock Heat may fail at one fault, and so never come to the next.

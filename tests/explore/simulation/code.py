@@ -12,6 +12,8 @@ import sys
 from heat.engine import resources
 from oslo_config import cfg
 
+from tests.explore import features
+
 _PATCHED = re.compile(r'heat\.|cinderclient\.client$')
 _ABSENT = object()
 
@@ -47,12 +49,14 @@ class Code:
 
     def __init__(self):
         self.modules = {}
+        self.features_off = frozenset()  # as its heat.conf has them
         self._changed, self._stock = {}, {}
         self._backend = cfg.CONF.cloud_backend
 
     def load_plugin(self):
         """Load it as an engine does. Stock Heat must be in place."""
-        before, stock_backend = _attributes(), self._backend
+        before, stock_backend = _attributes(), cfg.CONF.cloud_backend
+        self._changed, self._stock = {}, {}
         import heat_fixes
 
         cfg.CONF.set_override('plugin_dirs', [heat_fixes.plugin_dir()])
@@ -71,6 +75,36 @@ class Code:
         cfg.CONF.set_default('cloud_backend', stock_backend)
         _set(self._stock)
         return self
+
+    def reload(self, features_off, stock):
+        """Load the plugin again, with other features off.
+
+        Its modules are not imported again, which would take most of a second.
+        The plugin's own loader reads the option and installs what it enables.
+        ``stock`` is the Code of stock Heat.
+        """
+        table = self.modules['heat_fixes.features']
+        if set(table.NAMES) != {'core', *features.OPTIONAL}:
+            raise ValueError(f'features.OPTIONAL is not {table.NAMES[1:]}')
+        if unknown := features_off.difference(features.OPTIONAL):
+            raise ValueError(f'These cannot be off: {sorted(unknown)}')
+        running = Code.active
+        stock.activate()
+        sys.modules.update(self.modules)
+        cfg.CONF.clear_override('cloud_backend')
+        enabled = [name for name in table.NAMES if name not in features_off]
+        cfg.CONF.set_override('enabled_features', enabled, 'heat_fixes')
+        self.load_plugin()
+        self.features_off = features_off
+        running.activate()
+
+    @property
+    def features_lacking(self):
+        """The features that are off, and those that need any of them."""
+        if not self.features_off:
+            return set()
+        table = self.modules['heat_fixes.features']
+        return set(table.NAMES) - {each.name for each in table.enabled()}
 
     def activate(self):
         if Code.active is not self:

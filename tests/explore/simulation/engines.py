@@ -8,7 +8,6 @@ import functools
 import json
 import random
 import threading
-import types
 
 import oslo_messaging
 from heat.common import context as contexts
@@ -24,22 +23,29 @@ from tests.fake.clock import Task
 LOG = logging.getLogger(__name__)
 _REPLY_SECONDS = 60
 _RESTART_SECONDS = 10
+_STOP_SECONDS = 90  # after which systemd by default kills a service
 _MESSAGE_SECONDS = 0.01
 
 
 class Engine:
     """One process. ``code`` is a Code."""
 
-    def __init__(self, code):
-        self.code = code
+    def __init__(self, code, features_off):
+        self.code, self.features_off = code, features_off
         self.service = None
-        self.endpoints = {}  # by topic
-        self.has_ended = False
+        self.servers = {}  # by topic
+        self.is_stopping = self.has_ended = False
         self.paused_until = 0
 
     @property
     def is_running(self):
         return not self.has_ended and clock.now >= self.paused_until
+
+    @property
+    def answers(self):
+        """Whether it tells another engine that it is alive."""
+        listener = self.servers.get(api.LISTENER_TOPIC)
+        return self.is_running and not (listener and listener.is_stopped)
 
     def spawn(self, function, after=0, is_timer=False):
         work = _Work(self, function, is_timer)
@@ -85,6 +91,8 @@ class Cluster:
     def __init__(self, stock, plugins, database):
         Cluster.current = self
         self.engines = []
+        self.features_off = frozenset()  # in the engines that start next
+        self.features_lacked = set()  # by any engine with the plugin, so far
         self.timers_rest_until = 0
         self.queue_seconds = 0  # the longest that a message waits
         self.has_work_for_timers = database.has_unfinished_work
@@ -125,7 +133,11 @@ class Cluster:
 
     def start(self, stock=False, after=0):
         stock = stock or not self._plugins
-        engine = Engine(self._stock if stock else self._plugins.pop())
+        code = self._stock if stock else self._plugins.pop()
+        if not stock and code.features_off != self.features_off:
+            code.reload(self.features_off, self._stock)
+        self.features_lacked |= code.features_lacking
+        engine = Engine(code, self.features_off)
         engine.service = service.EngineService('host', api.ENGINE_TOPIC)
         self.engines.append(engine)
         engine.spawn(lambda: engine.service.start(), after)
@@ -136,25 +148,56 @@ class Cluster:
         return self._has_plugin and all(map(self.is_stock, self.living))
 
     def run_on(self, *kinds):
-        """Stop and start engines until there is one of each kind given."""
+        """Stop and start engines until there is one of each kind given.
+
+        An engine that started with other features is replaced too.
+        """
         wanted = [kind == 'stock' or not self._has_plugin for kind in kinds]
         for engine in self.living:
-            if self.is_stock(engine) in wanted:
+            is_current = engine.features_off == self.features_off
+            if is_current and self.is_stock(engine) in wanted:
                 wanted.remove(self.is_stock(engine))
             else:
                 engine.has_ended = True
                 if not self.is_stock(engine):
-                    self._plugins.append(engine.code)
+                    # The next engine takes the last, so it gets other modules
+                    # than these if it is to have other features.
+                    place = len(self._plugins) if is_current else 0
+                    self._plugins.insert(place, engine.code)
         for stock in wanted:
             self.start(stock)
         clock.sleep(1.5 * bool(wanted))
 
     def kill(self):
         """End the engine that is running, and start another a little later."""
+        self._replace(clock.running.engine)
+        clock.running.pause()
+
+    def restart(self, on_kill):
+        """Restart the engine that is running, as ``systemctl restart`` does.
+
+        The engine takes no more messages and finishes those that it has. If
+        that takes too long, it is killed and ``on_kill`` is called.
+        """
         engine = clock.running.engine
+
+        def stop():
+            engine.service.stop()
+            self._replace(engine)
+
+        def kill():
+            if not engine.has_ended:
+                on_kill()
+                self._replace(engine)
+
+        if not engine.is_stopping:
+            engine.is_stopping = True
+            engine.spawn(stop)
+            clock.after(_STOP_SECONDS, kill)
+
+    def _replace(self, engine):
         engine.has_ended = True
         self.start(self.is_stock(engine), after=_RESTART_SECONDS)
-        clock.running.pause()
 
     def pause(self, seconds):
         """Halt the engine that is running, beside another that goes on."""
@@ -173,16 +216,18 @@ class Cluster:
             each
             for each in self.engines
             if each.is_running
-            and topic in each.endpoints
+            and topic in each.servers
+            and not each.servers[topic].is_stopped
             and server in (None, each.service.engine_id)
         ]
         if takers:
             engine = self._dice.choice(takers)
-            work = functools.partial(handle, engine.endpoints[topic])
+            taker = engine.servers[topic]
+            work = functools.partial(handle, taker.endpoint)
             queued = self.queue_seconds and self._dice.uniform(
                 0, self.queue_seconds
             )
-            engine.spawn(work, _MESSAGE_SECONDS + queued)
+            taker.threads.append(engine.spawn(work, _MESSAGE_SECONDS + queued))
         elif not self._has_exited(server):
             clock.after(1, self.deliver, topic, server, handle)
 
@@ -225,7 +270,7 @@ class _Client:
 
     def call(self, context, method, /, **arguments):
         if method == 'listening':  # which the plugin asks from other threads
-            running = filter(lambda x: x.is_running, Cluster.current.engines)
+            running = filter(lambda x: x.answers, Cluster.current.engines)
             return self._server in (x.service.engine_id for x in running)
         caller, replies = clock.running, []
 
@@ -247,9 +292,22 @@ class _Client:
         return result
 
 
-def _listen(target, endpoint):
-    clock.running.engine.endpoints[target.topic] = endpoint
-    return types.SimpleNamespace(start=lambda: None)
+class _Server:
+    """Stands in for an RPC server."""
+
+    def __init__(self, target, endpoint):
+        clock.running.engine.servers[target.topic] = self
+        self.endpoint, self.threads, self.is_stopped = endpoint, [], False
+
+    def start(self):
+        """It takes messages as soon as it exists."""
+
+    def stop(self):
+        self.is_stopped = True
+
+    def wait(self):
+        while any(each.is_alive() for each in self.threads):
+            clock.sleep(1)
 
 
 class _ThreadGroup:
@@ -317,7 +375,7 @@ def _poll_later(runner, seconds):
 
 def install():
     messaging.get_rpc_client = _Client
-    messaging.get_rpc_server = _listen
+    messaging.get_rpc_server = _Server
     service.ThreadGroup = _ThreadGroup
     service.NotifyEvent.wait = _await_notice
     service.EngineService._configure_db_conn_pool_size = lambda self: None

@@ -118,6 +118,9 @@ class Faults:
         if self._has_stock and not died_in_create:
             self.facts.add('a fault met stock Heat')
 
+    def _note_a_death(self):
+        self.facts.add('death')
+
     def _count(self, name):
         self._counts[name] += 1
         return self._counts[name]
@@ -159,10 +162,12 @@ class Faults:
 
     def _apply(self, line, call):
         kind, seconds = line['fault'], line.get('seconds', 0)
-        needs_engine = kind in ('death', 'pause')
+        needs_engine = kind in ('death', 'pause', 'restart')
         if needs_engine and not self._cluster.can_start_another:
             return None
         self._note(line)
+        if 'features_off' in line:
+            self._cluster.features_off = frozenset(line['features_off'])
         self.over_at = max(self.over_at, clock.now + seconds)
         if kind in _LASTING:
             lasting = call.service, _LASTING[kind], clock.now + seconds
@@ -180,6 +185,7 @@ class Faults:
         on_heat = {
             'death': self._cluster.kill,
             'pause': lambda: self._cluster.pause(seconds),
+            'restart': lambda: self._cluster.restart(self._note_a_death),
             'database away': lambda: self._stop_database(seconds),
         }.get(kind)
         if on_heat and call:

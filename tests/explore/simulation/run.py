@@ -19,6 +19,7 @@ from tests.fake import cloud as clouds
 # After the faults have stopped, the time in which follow-ups are to act.
 _SETTLE_SECONDS = 130
 _HOUR, _DAY = 3600, 86400
+_SILENT = {'death', 'pause', 'restart'}
 _ENGINES = {
     None: ['plugin'],
     'two': ['plugin', 'plugin'],
@@ -43,6 +44,9 @@ class Result(typing.NamedTuple):
     overlaps: set  # the indexes of the operations whose points have come
     points: list  # of the last operation that the history has
     facts: set  # such as each action that failed; see exceptions.py
+    # For each feature that has been off, the index of the first operation that
+    # may have met an engine without it.
+    off_since: dict
 
 
 class World:
@@ -83,6 +87,7 @@ class Run:
         self._endings, self._points = {}, []
         self._pending = None  # the index and action of the last operation
         self._faults_seen, self._overlaps = 0, set()
+        self._off_since = {}
         self._is_abandoned = False
         self._has_snapshot = False  # begun since the stack was last at rest
         self._neighbours = set()  # what another stack has in Keystone
@@ -104,15 +109,20 @@ class Run:
             'convergence_engine', not history[0].get('legacy')
         )
         steps = [i for i, line in enumerate(history) if 'do' in line]
+        self._configure(history[0])
         if history[0].get('neighbour'):
             self._make_neighbour()
         for index, following in zip(steps, [*steps[1:], len(history)]):
+            self._configure(history[index])
+            pending = self._pending[0] if self._pending else None
             self._step(index, following)
+            self._note_features(index if pending is None else pending)
             if until in self._endings and not self._pending:
                 break
         else:
             self._points = list(world.faults.points)
             self._clean_up()
+            self._note_features(len(history))
         if world.cloud.bugs:
             raise world.cloud.bugs[0]
         pinned = [
@@ -133,7 +143,17 @@ class Run:
             self._overlaps,
             self._points,
             world.faults.facts,
+            self._off_since,
         )
+
+    def _configure(self, line):
+        """Write heat.conf. Engines are restarted before the next operation."""
+        if 'features_off' in line:
+            self._world.cluster.features_off = frozenset(line['features_off'])
+
+    def _note_features(self, index):
+        for name in self._world.cluster.features_lacked:
+            self._off_since.setdefault(name, index)
 
     def _make_neighbour(self):
         """Another stack of the same project, from the same template."""
@@ -226,10 +246,8 @@ class Run:
             name = type(error).__name__
             # These two depend only on how far another operation has got.
             best *= name not in ('ActionInProgress', 'NotSupported')
-            # Nor can any engine answer while it is dead or paused.
-            best *= not (
-                'Timeout' in name and {'death', 'pause'} & world.faults.facts
-            )
+            # Nor can any engine answer while it is dead, paused or stopping.
+            best *= not ('Timeout' in name and _SILENT & world.faults.facts)
             why = f'{name}: {error}'
             self._endings[index] = Ending(action, 'REFUSED', why, best)
             # An engine that died or was slow may have begun it all the same.

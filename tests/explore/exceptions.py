@@ -19,22 +19,43 @@ def _has_a_stock_engine(verdict):
     return bool(kinds & {'stock', 'both'})
 
 
-def _is_stocks_without(feature, finding, verdict):
-    """Return whether a feature has been off, and stock Heat does the same.
-
-    No feature that is off excuses a breach of rule 1, 2 or 5.
-    """
+def _was_off(feature, finding, verdict):
+    """No feature that is off excuses a breach of rule 1, 2 or 5."""
     since = verdict.result.off_since.get(feature)
     return (
-        finding.rule in (3, 4)
-        and since is not None
-        and since <= finding.line
-        and verdict.is_stocks_fault(finding)
+        finding.rule in (3, 4) and since is not None and since <= finding.line
     )
 
 
-def _is_a_leak(finding):
-    return finding.problem.startswith(('is left', 'is there'))
+def _is_stocks_without(feature, finding, verdict):
+    """Return whether a feature has been off, and stock Heat does the same."""
+    return _was_off(feature, finding, verdict) and verdict.is_stocks_fault(
+        finding
+    )
+
+
+def _died_unlike_stock_heat(finding, verdict):
+    """Return whether an engine died at a step that stock Heat cannot match.
+
+    Stock Heat may never make the call, ``write N`` is another step there, and
+    a restart's kill comes 90 seconds after its point. An engine whose death
+    switches features has also worked with features that its successor lacks.
+    """
+    history = verdict.history
+    starts = [i for i, x in enumerate(history) if 'do' in x and 'at' not in x]
+    first = max(index for index in starts if index <= finding.line)
+    last = min(index for index in [*starts, 10**6] if index > finding.line)
+    return 'death' in verdict.result.facts and any(
+        line['fault'] in ('death', 'restart')
+        and (
+            line['fault'] == 'restart'
+            or line['at'].startswith('write')
+            or 'features_off' in line
+            or index not in verdict.stock().met
+        )
+        for index, line in enumerate(history)
+        if first < index < last and index in verdict.result.met
+    )
 
 
 def without_hangs_a_stack_hangs_as_in_stock_heat(finding, verdict):
@@ -44,13 +65,41 @@ def without_hangs_a_stack_hangs_as_in_stock_heat(finding, verdict):
     )
 
 
+def without_hangs_nothing_ends_a_dead_engines_operation(finding, verdict):
+    """Stock Heat ends only a legacy stack's operation after a death.
+
+    Whether a death leaves a convergence stack in progress depends on the step
+    at which it comes, so only a death at the same step can be compared.
+    """
+    is_stuck = re.match('does not come|ends in .*IN_PROGRESS', finding.problem)
+    return (
+        is_stuck
+        and not verdict.history[0].get('legacy')
+        and _was_off('hangs', finding, verdict)
+        and _died_unlike_stock_heat(finding, verdict)
+    )
+
+
+def without_resume_a_dead_engines_operation_is_failed(finding, verdict):
+    """The watchdog marks it FAILED, and the user can begin it again.
+
+    Stock Heat finishes only because its engine died at another step, if at all.
+    """
+    return (
+        finding.detail.startswith('Its engine died')
+        and finding.problem.startswith('ends in')
+        and _was_off('resume', finding, verdict)
+        and _died_unlike_stock_heat(finding, verdict)
+    )
+
+
 def without_create_recovery_a_create_leaks_as_in_stock_heat(finding, verdict):
     """Nothing searches for the object of a create whose reply was lost.
 
     That object may then be in the way of the stack's delete.
     """
     return (
-        (_is_a_leak(finding) or finding.problem == 'cannot be deleted')
+        finding.problem.startswith(('is left', 'is there', 'cannot be'))
         and bool(verdict.result.met)
         and _is_stocks_without('create_recovery', finding, verdict)
     )
@@ -65,9 +114,10 @@ def without_resume_a_death_leaves_what_it_does_in_stock_heat(finding, verdict):
 
 def without_delete_cleanup_a_delete_ends_as_in_stock_heat(finding, verdict):
     """The stack's own objects may hold the delete up, or be forgotten."""
-    return (
-        _is_a_leak(finding) or finding.problem == 'cannot be deleted'
-    ) and _is_stocks_without('delete_cleanup', finding, verdict)
+    is_of_a_delete = finding.problem.startswith(('is left', 'cannot be'))
+    return is_of_a_delete and _is_stocks_without(
+        'delete_cleanup', finding, verdict
+    )
 
 
 def without_updates_an_update_ends_as_in_stock_heat(finding, verdict):
@@ -229,12 +279,14 @@ def a_late_copy_landed_after_its_twin_was_deleted(finding, verdict):
 def a_change_landed_minutes_late(finding, verdict):
     """No request can be called back, and a late one undoes later work.
 
-    The plugin allows a minute for that. A late create is no exception.
+    The plugin allows a minute for that. A late create is no exception. A late
+    detach also undoes the user's own attachment, if it does so in stock Heat.
     """
     faults = (verdict.history[index] for index in verdict.result.met)
-    return finding.problem.startswith(
+    is_undone = finding.problem.startswith(
         ('lacks', 'has another', 'has other', 'is not')
-    ) and any(
+    ) or (finding.problem == 'was detached' and verdict.stock_has(finding))
+    return is_undone and any(
         line['fault'].startswith('late')
         and line['seconds'] > 60
         and re.search(' (PUT|DELETE) | POST .*/ID/', line['at'])
@@ -372,6 +424,8 @@ ALL = [
     the_legacy_engine_forgets_what_a_failed_replace_kept,
     stock_heat_takes_the_users_object_too,
     without_hangs_a_stack_hangs_as_in_stock_heat,
+    without_hangs_nothing_ends_a_dead_engines_operation,
+    without_resume_a_dead_engines_operation_is_failed,
     without_create_recovery_a_create_leaks_as_in_stock_heat,
     without_resume_a_death_leaves_what_it_does_in_stock_heat,
     without_delete_cleanup_a_delete_ends_as_in_stock_heat,

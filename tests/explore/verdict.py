@@ -87,7 +87,10 @@ class Verdict:
             {'fault': 'none'} if index in met else _at_the_first(line)
             for index, line in enumerate(self.history)
         ]
-        return bool(self.result.met - met) and _has(
+        # A fault that the plugin outlasts may also keep stock Heat from a race
+        # with the next operation. That is no excuse for a loss.
+        is_racing = finding.rule > 2 and self.result.overlaps
+        return bool(self.result.met - met or is_racing) and _has(
             self._stock_run(rest), finding
         )
 
@@ -104,7 +107,7 @@ class Verdict:
         return all(
             ' GET ' in line.get('at', '')
             and 'seconds' not in line
-            and line['fault'] != 'death'
+            and line['fault'] not in ('death', 'restart')
             for line in spared
         )
 

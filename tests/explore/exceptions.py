@@ -37,9 +37,10 @@ def _is_stocks_without(feature, finding, verdict):
 def _died_unlike_stock_heat(finding, verdict):
     """Return whether an engine died at a step that stock Heat cannot match.
 
-    Stock Heat may never make the call, ``write N`` is another step there, and
-    a restart's kill comes 90 seconds after its point. An engine whose death
-    switches features has also worked with features that its successor lacks.
+    Only a request that changes the cloud is the same step in both: stock Heat
+    reads, logs in and writes to its database at other times. A restart's kill
+    comes 90 seconds after its point. An engine whose death switches features
+    has worked with features that its successor lacks.
     """
     history = verdict.history
     starts = [i for i, x in enumerate(history) if 'do' in x and 'at' not in x]
@@ -49,7 +50,7 @@ def _died_unlike_stock_heat(finding, verdict):
         line['fault'] in ('death', 'restart')
         and (
             line['fault'] == 'restart'
-            or line['at'].startswith('write')
+            or re.search('^write| GET |/auth/tokens', line['at'])
             or 'features_off' in line
             or index not in verdict.stock().met
         )
@@ -83,7 +84,7 @@ def without_hangs_nothing_ends_a_dead_engines_operation(finding, verdict):
 def without_resume_a_dead_engines_operation_is_failed(finding, verdict):
     """The watchdog marks it FAILED, and the user can begin it again.
 
-    Stock Heat finishes only because its engine died at another step, if at all.
+    Stock Heat finishes only because its engine died at another step or lived.
     """
     return (
         finding.detail.startswith('Its engine died')
@@ -125,6 +126,26 @@ def without_updates_an_update_ends_as_in_stock_heat(finding, verdict):
     actions = {line.get('do') for line in verdict.history[: finding.line + 1]}
     return bool(actions & {'update', 'go back'}) and _is_stocks_without(
         'updates', finding, verdict
+    )
+
+
+def without_updates_a_server_does_not_wait_for_its_volume(finding, verdict):
+    """Heat boots a server without waiting for its volume's detach.
+
+    Stock Heat resends a detach at once after a reset, and so may win that
+    race. ``core`` first looks for the effect, and only ``updates`` makes the
+    boot wait. The update fails, and can be repeated.
+    """
+    faults = (verdict.history[index] for index in verdict.result.met)
+    return (
+        'Invalid volume: it is not available' in finding.detail
+        and finding.problem.startswith('ends in')
+        and _was_off('updates', finding, verdict)
+        and any(
+            line['fault'].endswith('reset')
+            and re.search(' DELETE .*/os-volume_attachments', line['at'])
+            for line in faults
+        )
     )
 
 
@@ -430,6 +451,7 @@ ALL = [
     without_resume_a_death_leaves_what_it_does_in_stock_heat,
     without_delete_cleanup_a_delete_ends_as_in_stock_heat,
     without_updates_an_update_ends_as_in_stock_heat,
+    without_updates_a_server_does_not_wait_for_its_volume,
 ]
 
 

@@ -42,6 +42,12 @@ def _set(attributes):
             setattr(owner, name, value)
 
 
+def _take_plugin_modules():
+    """Remove the plugin's modules from ``sys.modules``, and return them."""
+    names = [x for x in sys.modules if x.partition('.')[0] == 'heat_fixes']
+    return {name: sys.modules.pop(name) for name in names}
+
+
 class Code:
     """Stock Heat, until ``load_plugin`` is called."""
 
@@ -55,8 +61,7 @@ class Code:
 
     def load_plugin(self):
         """Load it as an engine does. Stock Heat must be in place."""
-        before, stock_backend = _attributes(), cfg.CONF.cloud_backend
-        self._changed, self._stock = {}, {}
+        before, stock_backend = _attributes(), self._backend
         import heat_fixes
 
         cfg.CONF.set_override('plugin_dirs', [heat_fixes.plugin_dir()])
@@ -68,35 +73,35 @@ class Code:
             if is_new and key[0] in owners and not inspect.ismodule(value):
                 self._changed[key] = value
                 self._stock[key] = before.get(key, _ABSENT)
-        for name in list(sys.modules):
-            if name.partition('.')[0] == 'heat_fixes':
-                self.modules[name] = sys.modules.pop(name)
+        self.modules = _take_plugin_modules()
         self._backend = cfg.CONF.cloud_backend
         cfg.CONF.set_default('cloud_backend', stock_backend)
         _set(self._stock)
         return self
 
-    def reload(self, features_off, stock):
-        """Load the plugin again, with other features off.
+    def with_features_off(self, names, stock):
+        """Return a new Code: this plugin, loaded with some features off.
 
-        Its modules are not imported again, which would take most of a second.
-        The plugin's own loader reads the option and installs what it enables.
-        ``stock`` is the Code of stock Heat.
+        It is imported afresh, as in a new process. Its modules cannot be used
+        again, because Heat makes new classes for its resource types at each
+        load, and those modules refer to the earlier classes. ``stock`` is the
+        Code of stock Heat.
         """
-        table = self.modules['heat_fixes.features']
-        if set(table.NAMES) != {'core', *features.OPTIONAL}:
-            raise ValueError(f'features.OPTIONAL is not {table.NAMES[1:]}')
-        if unknown := features_off.difference(features.OPTIONAL):
+        known = self.modules['heat_fixes.features'].NAMES
+        if set(known) != {'core', *features.OPTIONAL}:
+            raise ValueError(f'features.OPTIONAL is not {known[1:]}')
+        if unknown := names.difference(features.OPTIONAL):
             raise ValueError(f'These cannot be off: {sorted(unknown)}')
         running = Code.active
         stock.activate()
-        sys.modules.update(self.modules)
+        _take_plugin_modules()
         cfg.CONF.clear_override('cloud_backend')
-        enabled = [name for name in table.NAMES if name not in features_off]
+        enabled = [name for name in known if name not in names]
         cfg.CONF.set_override('enabled_features', enabled, 'heat_fixes')
-        self.load_plugin()
-        self.features_off = features_off
+        code = Code().load_plugin()
+        code.features_off = names
         running.activate()
+        return code
 
     @property
     def features_lacking(self):

@@ -99,14 +99,21 @@ class Cluster:
         self._stock, self._plugins = stock, list(plugins)
         self._has_plugin = bool(plugins)
         self._dice = random.Random(0)
-        for code in plugins:
-            exits = (
-                code.modules.get('heat_fixes.liveness.exit_locks')
-                # With --source, the code may be that of release 1.1.0.
-                or code.modules['heat_fixes.engine.support.exits']
-            )
-            exits.announce = exits.refresh = lambda engine_id: None
-            exits.has_exited = self._has_exited
+
+    def _next_plugin(self):
+        """Return the Code for a new engine, with the present features."""
+        code = self._plugins.pop()
+        if code.features_off != self.features_off:
+            code = code.with_features_off(self.features_off, self._stock)
+        self.features_lacked |= code.features_lacking
+        exits = (
+            code.modules.get('heat_fixes.liveness.exit_locks')
+            # With --source, the code may be that of release 1.1.0.
+            or code.modules['heat_fixes.engine.support.exits']
+        )
+        exits.announce = exits.refresh = lambda engine_id: None
+        exits.has_exited = self._has_exited
+        return code
 
     def _has_exited(self, engine_id):
         return any(
@@ -133,10 +140,7 @@ class Cluster:
 
     def start(self, stock=False, after=0):
         stock = stock or not self._plugins
-        code = self._stock if stock else self._plugins.pop()
-        if not stock and code.features_off != self.features_off:
-            code.reload(self.features_off, self._stock)
-        self.features_lacked |= code.features_lacking
+        code = self._stock if stock else self._next_plugin()
         engine = Engine(code, self.features_off)
         engine.service = service.EngineService('host', api.ENGINE_TOPIC)
         self.engines.append(engine)
@@ -160,10 +164,7 @@ class Cluster:
             else:
                 engine.has_ended = True
                 if not self.is_stock(engine):
-                    # The next engine takes the last, so it gets other modules
-                    # than these if it is to have other features.
-                    place = len(self._plugins) if is_current else 0
-                    self._plugins.insert(place, engine.code)
+                    self._plugins.append(engine.code)
         for stock in wanted:
             self.start(stock)
         clock.sleep(1.5 * bool(wanted))

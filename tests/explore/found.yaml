@@ -246,3 +246,18 @@ a second legacy delete erases no server that lacks its image:
 - {do: update, parts: {a: {user_data: b, typo: sibling}}}
 - {do: delete}
 - {fault: own 500, at: nova DELETE /servers/ID, seconds: 400}
+
+without hangs, a death in a delete's last call leaves it complete:
+- {do: create, parts: {a: {shape: volume}}, features_off: [hangs]}
+- {do: delete}
+- {fault: death, at: keystone DELETE /projects/ID}
+
+without resume, a death in a delete's last call leaves it complete:
+- {do: create, parts: {a: {shape: volume}}, features_off: [resume]}
+- {do: delete}
+- {fault: death, at: keystone DELETE /projects/ID}
+
+without updates, a rollback keeps an object whose delete had failed:
+- {do: create, parts: {a: {shape: volume}, b: {shape: network}}, features_off: [updates]}
+- {do: update, parts: {b: null}, rollback: true}
+- {fault: outage, at: neutron DELETE /subnets/ID, seconds: 400}

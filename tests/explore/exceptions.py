@@ -316,10 +316,10 @@ def a_change_landed_minutes_late(finding, verdict):
 
 
 def a_user_repeated_an_unanswered_request(finding, verdict):
-    """Nothing tells that object from a late copy; see docs/creates.rst.
+    """Nothing tells that object from a late copy.
 
     It takes the same user, Heat's generated name and every value, within ten
-    minutes of a gateway's error.
+    minutes of a gateway's error. See docs/features/create_recovery.rst.
     """
     facts = verdict.result.facts
     has_gateway_error = facts & {'504', 'late after 504', 'outage', 'undone'}
@@ -329,7 +329,7 @@ def a_user_repeated_an_unanswered_request(finding, verdict):
 def a_long_pause_ends_what_cannot_be_resumed(finding, verdict):
     """An engine that is silent for minutes counts as dead.
 
-    What it had in hand is then resumed or marked FAILED; see docs/resume.rst.
+    What it had in hand is then resumed or marked FAILED.
     """
     is_failed = finding.detail.startswith('Its engine died')
     return finding.rule == 4 and is_failed and 'pause' in verdict.result.facts

@@ -106,7 +106,6 @@ OPTS = [
         'enabled_features',
         type=_FeatureList(),
         default=list(features.NAMES),
-        sample_default=','.join(features.NAMES),
         help='The features to run, separated by commas. A feature is a group '
         'of related fixes. All of them run if this option is unset or empty. '
         'To phase the plugin in, set it to "core" and add the other features '

@@ -10,6 +10,17 @@ CREATES = (
     '(nova|neutron|cinder|octavia) (POST (?!.*/action)|PUT .*/add_router_)'
 )
 ALWAYS = float('inf')
+# One resource from each of three services, and what the cloud then holds.
+THREE = {
+    'server': t.server(),
+    'volume': t.volume(),
+    'address': t.resource(
+        'OS::Neutron::FloatingIP', floating_network='public'
+    ),
+}
+ONE_OF_EACH = {'servers': 1, 'volumes': 1, 'floatingips': 1}
+# What Heat makes in Keystone for any stack.
+OF_A_STACK = {'trusts': 1, 'projects': 1}
 
 
 def first_of_each(fault):

@@ -38,7 +38,7 @@ def may_assume_for(resource: Resource) -> bool:
 
 
 def needs_readable_replies(resource: Resource) -> bool:
-    """Return whether a made-up 404 would make a delete pass an object over.
+    """Return whether a made-up 404 would make a delete leave an object.
 
     After a 404, Heat's own handler skips the ports that it made for a server.
     It also never sends the DELETE of an AWS security group, or of an Octavia
@@ -67,9 +67,10 @@ def record_all(
 
     ``physical_id`` is the ID that the resource had before the action, and
     ``is_done`` says that the action has succeeded. After a failure Heat still
-    has that ID, so an object of a known kind needs no record, and no follow-up
-    may delete any other. A part of the object, such as a server's port, is
-    recorded even then, because Heat may have forgotten the part.
+    has that ID. The resource's own object then needs no record if its kind is
+    known. If not, the object is recorded, but its follow-up may not delete it.
+    A part of the object, such as a server's port, is always recorded, because
+    Heat may have forgotten the part.
     """
     reasons = dict(action.assumptions)  # by the URL or the name
     if not reasons:

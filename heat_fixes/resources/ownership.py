@@ -24,6 +24,9 @@ from heat_fixes import clock, database, resource_data
 
 # Heat stores these keys in the data of a resource that waits at a hook.
 _DELETE_HOOKS = environment.HOOK_PRE_DELETE, environment.HOOK_POST_DELETE
+# A stack that looks idle for less than this may only be between two resources,
+# with the next one's message still in the queue.
+_IDLE_SECONDS = 10
 
 # The request IDs of the stack operations that were seen at work in the last
 # five seconds. Without this cache, each of many waiting resources would read
@@ -151,14 +154,14 @@ class Idleness:
         self._resource = resource
         self._busy_at = clock.now()
 
-    def seconds(self) -> float:
-        """Return the time since another resource was last seen at work.
+    def has_lasted(self) -> bool:
+        """Return whether the stack has been idle too long to wait for it.
 
         The call marks this resource as waiting, in its data.
         """
         if _others_are_at_work(self._resource):
             self._busy_at = clock.now()
-        return clock.now() - self._busy_at
+        return clock.now() - self._busy_at >= _IDLE_SECONDS
 
 
 def deletion_pending(volume: Resource, server_ids: Collection[str]) -> bool:

@@ -12,9 +12,6 @@ from heat_fixes.resources.base import PluginResource, Retry
 
 # The pause between the tries of a refused action.
 _PAUSE_SECONDS = 4
-# A stack that looks idle for less than this may only be between two resources,
-# with the next one's message still in the queue.
-_IDLE_SECONDS = 10
 
 
 class AwaitsSiblings(PluginResource):
@@ -32,7 +29,7 @@ class AwaitsSiblings(PluginResource):
     def on_error(self, action: str, error: Exception) -> Retry:
         """Pause and try again, if another resource may end the refusal."""
         awaited = self.awaited_change(error)
-        if not awaited or self._idleness.seconds() >= _IDLE_SECONDS:
+        if not awaited or self._idleness.has_lasted():
             return (yield from super().on_error(action, error))
         action_context.current().report_wait(awaited)
         yield from waits.pause(_PAUSE_SECONDS)

@@ -105,6 +105,17 @@ def network():
     }
 
 
+def routed():
+    return network() | {
+        'router': resource('OS::Neutron::Router'),
+        'interface': resource(
+            'OS::Neutron::RouterInterface',
+            router=ref('router'),
+            subnet=ref('subnet'),
+        ),
+    }
+
+
 def balancer(**pool):
     return {
         'balancer': resource('OS::Octavia::LoadBalancer', vip_subnet='shared'),

@@ -26,17 +26,6 @@ def rule(port):
     )
 
 
-def routed():
-    return t.network() | {
-        'router': t.resource('OS::Neutron::Router'),
-        'interface': t.resource(
-            'OS::Neutron::RouterInterface',
-            router=t.ref('router'),
-            subnet=t.ref('subnet'),
-        ),
-    }
-
-
 class WithPorts(base.Scenario):
     settings = NO_RETRIES
 
@@ -80,7 +69,7 @@ class Neutron(WithPorts):
 
     @base.extra
     def test_a_floating_ip_behind_an_interface_is_named(self):
-        admin, stack = self.cloud.admin, self.create(routed())
+        admin, stack = self.cloud.admin, self.create(t.routed())
         outside = {'router:external': True}
         public = admin.post('neutron', '/networks', network=outside)['id']
         subnet = {

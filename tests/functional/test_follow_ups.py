@@ -8,16 +8,10 @@ from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base
 from tests.functional.base import ALWAYS, IMPATIENT
+from tests.lost_creates import THREE
 
 CREATES = lost_creates.CREATES
 MAINTENANCE = proxy.page(200)
-THREE = {
-    'server': t.server(),
-    'volume': t.volume(),
-    'address': t.resource(
-        'OS::Neutron::FloatingIP', floating_network='public'
-    ),
-}
 
 
 class FollowedScenario(base.Scenario):

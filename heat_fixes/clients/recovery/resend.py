@@ -158,4 +158,5 @@ def blindly(
         if request.method == 'POST' and warning not in duplicates:
             duplicates.append(warning)
 
+    # ``look`` runs before each resend, and here it never finds anything.
     return after_resets(send, look=note_duplicate, resets=resets)

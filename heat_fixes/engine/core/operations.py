@@ -166,11 +166,8 @@ def _run_action(resource: Resource, action: str, rest: Handler) -> Task:
             unanswered.record_open_creates(resource, context)
         if _is_unrecorded_create(resource, action):
             resource_data.clear(resource, resource_data.CREATING)
-    if context.deleting:
-        _record_unsettled_creates(resource)
-    elif action == resource.ADOPT:
-        # A journal in adopted data came from the user, and proves nothing.
-        resource_data.clear(resource, resource_data.JOURNAL)
+    if not isinstance(resource, journaled.JournaledResource):
+        _settle_earlier_creates(resource, action)
 
 
 def _record_unknown_outcome(
@@ -192,18 +189,20 @@ def _record_unknown_outcome(
         leftovers.record(resource, record.POSSIBLY_LEFT, '', str(error))
 
 
-def _record_unsettled_creates(resource: Resource) -> None:
-    """Record what an earlier create of a deleted resource may have left.
+def _settle_earlier_creates(resource: Resource, action: str) -> None:
+    """Deal with what is stored about the creates of a type with no journal.
 
-    A JournaledResource does that in its own delete. A resource of another
-    class can still have a journal from when the plugin provided its type.
+    Such a resource can still have a journal from when the plugin provided its
+    type. An adopt drops that journal, as ``JournaledResource`` does. A delete
+    records what an earlier create may have left.
     """
-    if isinstance(resource, journaled.JournaledResource):
-        return
-    if resource_data.JOURNAL in resource.data():
-        unanswered.follow_stored_journal(resource)
-    else:
-        unanswered.record_interrupted(resource)
+    if action == resource.ADOPT:
+        resource_data.clear(resource, resource_data.JOURNAL)
+    elif action == resource.DELETE:
+        if resource_data.JOURNAL in resource.data():
+            unanswered.follow_stored_journal(resource)
+        else:
+            unanswered.record_interrupted(resource)
 
 
 def _is_unrecorded_create(resource: Resource, action: str) -> bool:

@@ -18,9 +18,6 @@ from heat_fixes.waits import Task
 
 # For how long a detach runs before each try to leave it to the server.
 _DETACH_SECONDS = 60
-# A stack that looks idle for less than this may only be between two resources,
-# with the next one's message still in the queue.
-_IDLE_SECONDS = 10
 # The pause between polls while a volume waits for its server's delete.
 _PAUSE_SECONDS = 2
 
@@ -90,7 +87,7 @@ def await_server(volume: Resource, api: volumes.VolumeApi) -> Task:
         server = api.server(server_id)
         if server.state in (volumes.GONE, volumes.UNREADABLE):
             return
-        if server.task != 'deleting' and idleness.seconds() >= _IDLE_SECONDS:
+        if server.task != 'deleting' and idleness.has_lasted():
             if ownership.will_be_deleted(volume, server_id):
                 yield from Detach(api, server_id, volume_id).run()
             return

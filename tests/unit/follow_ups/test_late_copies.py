@@ -5,17 +5,9 @@ from tests import lost_creates
 from tests.cloud import audit, proxy
 from tests.cloud import templates as t
 from tests.fake import case, followed, wire
+from tests.lost_creates import OF_A_STACK, ONE_OF_EACH, THREE
 
 CREATES = lost_creates.CREATES
-THREE = {
-    'server': t.server(),
-    'volume': t.volume(),
-    'address': t.resource(
-        'OS::Neutron::FloatingIP', floating_network='public'
-    ),
-}
-ONE_OF_EACH = {'servers': 1, 'volumes': 1, 'floatingips': 1}
-OF_A_STACK = {'trusts': 1, 'projects': 1}
 GAVE_UP = proxy.page(504).after_acting()
 
 

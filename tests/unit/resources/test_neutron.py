@@ -11,17 +11,6 @@ from tests.fake import case
 GROUP = 'OS::Neutron::SecurityGroup'
 
 
-def routed():
-    return t.network() | {
-        'router': t.resource('OS::Neutron::Router'),
-        'interface': t.resource(
-            'OS::Neutron::RouterInterface',
-            router=t.ref('router'),
-            subnet=t.ref('subnet'),
-        ),
-    }
-
-
 class NeutronCase(case.StackCase):
     def make(self, kind, **fields):
         return self.me.api.post('neutron', f'/{kind}s', **{kind: fields})['id']
@@ -73,7 +62,7 @@ class BlockedNeutronDeletes(NeutronCase):
         self.assertNotIn('in the way', stack.reason)
 
     def test_a_routers_interface_is_named_but_not_its_gateway(self):
-        stack = self.create({'router': routed()['router']})
+        stack = self.create({'router': t.routed()['router']})
         gateway, interface = (
             self.port(
                 device_id=stack['router'],
@@ -87,7 +76,7 @@ class BlockedNeutronDeletes(NeutronCase):
         self.assertNotIn(gateway, stack.reason)
 
     def test_an_interface_names_the_floating_ip_and_route_that_use_it(self):
-        stack = self.create(routed())
+        stack = self.create(t.routed())
         (public,) = self.cloud.neutron.find('network', name='public')
         address = self.make(
             'floatingip',
@@ -104,7 +93,7 @@ class BlockedNeutronDeletes(NeutronCase):
         self.assertNotIn('10.2.0.0', stack.reason)
 
     def test_an_interface_is_removed_in_spite_of_lost_calls(self):
-        stack = self.create(routed())
+        stack = self.create(t.routed())
         removal = 'neutron PUT .*/remove_router_interface'
         self.fault(removal, proxy.RESET)
         self.fault(removal, proxy.LOST_REPLY)

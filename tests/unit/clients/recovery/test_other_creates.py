@@ -3,8 +3,8 @@
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case, followed
+from tests.lost_creates import OF_A_STACK
 
-OF_A_STACK = {'trusts': 1, 'projects': 1}
 GAVE_UP = proxy.page(504).after_acting()
 
 

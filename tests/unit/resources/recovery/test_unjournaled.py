@@ -4,15 +4,9 @@ from heat_fixes import features, resource_data
 from tests import lost_creates
 from tests.cloud import templates as t
 from tests.fake import followed, wire
+from tests.lost_creates import THREE
 
 CREATES = lost_creates.CREATES
-THREE = {
-    'server': t.server(),
-    'volume': t.volume(),
-    'address': t.resource(
-        'OS::Neutron::FloatingIP', floating_network='public'
-    ),
-}
 
 
 class DeleteAfterStockHeatDiedInACreate(followed.FollowedCase):

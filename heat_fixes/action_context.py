@@ -29,6 +29,7 @@ from heat_fixes import clock
 from heat_fixes.kinds.kind import Kind
 
 if TYPE_CHECKING:
+    from heat_fixes.clients.http.observer import Observer
     from heat_fixes.clients.recovery.journal import Entry, Journal
 
 LOG = logging.getLogger(__name__)
@@ -53,6 +54,21 @@ class Assumption(NamedTuple):
 
     subject: str  # the URL or the name that is taken to lead to nothing
     why: str  # what happened instead of an answer, as a sentence for the user
+
+
+class WaitLog:
+    """The long waits that one action has reported."""
+
+    def __init__(self) -> None:
+        self.started = clock.now()
+        self.reasons: set[str] = set()
+        # When the action last gave the reason for a long wait, new or not.
+        self.explained_at = self.started
+
+    @property
+    def silent_seconds(self) -> float:
+        """For how long the action has given no reason for a wait."""
+        return clock.now() - self.explained_at
 
 
 class ActionContext:
@@ -80,6 +96,8 @@ class ActionContext:
         self.journal: Journal | None = None
         # The type of the service that is being called at this moment.
         self.service = ''
+        # Is shown each reply, if the long_waits guard is on.
+        self.observer: Observer | None = None
 
         # The session records in these fields what has happened.
 
@@ -105,8 +123,7 @@ class ActionContext:
         # A sentence about each POST that was sent again after a reset.
         self.duplicates: list[str] = []
 
-        self._reported_waits: set[str] = set()
-        self._started = clock.now()
+        self.wait_log = WaitLog()
 
     @property
     def id(self) -> object:
@@ -154,10 +171,14 @@ class ActionContext:
         ``seconds`` is the length of the wait so far. By default the wait is
         taken to have begun with the action.
         """
+        log = self.wait_log
         if seconds is None:
-            seconds = clock.now() - self._started
-        if seconds >= QUIET_SECONDS and reason not in self._reported_waits:
-            self._reported_waits.add(reason)
+            seconds = clock.now() - log.started
+        if seconds < QUIET_SECONDS:
+            return
+        log.explained_at = clock.now()
+        if reason not in log.reasons:
+            log.reasons.add(reason)
             self.report(f'Waiting: {reason}')
 
     def report(self, message: str) -> None:

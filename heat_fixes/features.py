@@ -100,6 +100,8 @@ HANGS = Feature(
         'scaling',
         'timeouts',
         'hooks',
+        'long_waits',
+        'forgotten_locks',
     ),
     types=(
         *_SERVERS,
@@ -147,7 +149,7 @@ DELETE_CLEANUP = Feature(
     'delete_cleanup',
     "Finishes a delete that the stack's own objects hold up, and removes "
     'what stock Heat forgets.',
-    guards=('snapshots',),
+    guards=('snapshots', 'trusts'),
     types=(
         *_ATTACHMENTS,
         *_SERVERS,
@@ -162,12 +164,22 @@ UPDATES = Feature(
     'updates',
     'Makes updates and rollbacks finish, and gives a server its ports back '
     'after a failed replace.',
-    guards=('kept_values', 'suspension', 'replacements', 'rollbacks'),
+    guards=(
+        'kept_values',
+        'suspension',
+        'replacements',
+        'rollbacks',
+        'failed_resources',
+    ),
     types=(
         'OS::Heat::Stack',
         'OS::Neutron::FloatingIP',
         'OS::Neutron::FloatingIPAssociation',
+        'OS::Neutron::Port',
+        'OS::Neutron::RouterInterface',
         'OS::Neutron::SecurityGroup',
+        'OS::Neutron::SecurityGroupRule',
+        'OS::Neutron::Subnet',
         'OS::Nova::Server',
     ),
 )
@@ -193,6 +205,7 @@ GUARDS = tuple(guard for feature in ALL for guard in feature.guards)
 GUARD_NEEDS = {
     'follow_ups': 'operations',
     'kept_values': 'lookups',
+    'long_waits': 'operations',
     'resume': 'watchdog',
 }
 

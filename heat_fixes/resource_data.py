@@ -97,6 +97,14 @@ COPYING = 'heat_fixes_copying'
 # Cleared: by resources/nova/handover.py, once the server has its ports back.
 HANDOVER = 'heat_fixes_handover_1'
 
+# Holds: a JSON record, on a server, of a change of its "networks" that has not
+#   been completed: each entry with its port, and the ports that were touched.
+# Written: by resources/nova/networks.py, before each port is detached or
+#   attached.
+# Read: by the same module, in a later update or a rollback.
+# Cleared: by the same module, once Heat has stored the new properties.
+NETWORK_CHANGE = 'heat_fixes_network_change_1'
+
 # Holds: the ID of the server to which an update moves a volume attachment.
 #   Until the update succeeds, Heat's stored properties name the old server.
 # Written: by resources/cinder/attachment.py, before it asks for the attach.

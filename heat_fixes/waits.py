@@ -37,6 +37,15 @@ def pause(seconds: float) -> Task:
         yield
 
 
+def advance(task: Task) -> bool:
+    """Run one step of a task, and return whether the task has ended."""
+    try:
+        next(task)
+    except StopIteration:
+        return True
+    return False
+
+
 @contextlib.contextmanager
 def awaiting_reply(reason: str) -> Iterator[None]:
     """Free the worker slot and report ``reason``, if a block is slow.

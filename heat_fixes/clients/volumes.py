@@ -16,11 +16,12 @@ import requests
 from cinderclient import exceptions as cinder_errors
 from heat.engine.clients import OpenStackClients
 from novaclient import exceptions as nova_errors
+from oslo_utils import uuidutils
 
 from heat_fixes import action_context, clock, errors
 from heat_fixes.clients import answers
 from heat_fixes.clients.answers import Answer, Outcome
-from heat_fixes.kinds.kind import ApiObject, to_epoch
+from heat_fixes.kinds.kind import ApiObject, clock_offset, to_epoch
 from heat_fixes.text import sanitize
 
 if TYPE_CHECKING:
@@ -32,12 +33,18 @@ if TYPE_CHECKING:
 GONE = 'gone'  # the service has answered with a 404
 UNREADABLE = 'unreadable'  # the session has made up a 404 during a delete
 
+# Stands for the server's ID in an attachment to a host.
+HOST = 'a host'
+
 # The age beyond which an attach or a detach is not believed to be running.
 # libvirt gives up on a detach after 160 s, so a much older action that Nova
 # shows as unfinished was left by a compute host that crashed.
 _LONGEST_ACTION_SECONDS = 900
 # How many of a server's latest actions are searched for a running one.
 _RECENT_ACTIONS = 5
+
+# By how much an age can be wrong, since timestamps show only whole seconds.
+_TIMESTAMP_ERROR_SECONDS = 2
 
 _VOLUMES_ATTACHED = 'os-extended-volumes:volumes_attached'
 _CLIENT_ERRORS = (cinder_errors.ClientException, nova_errors.ClientException)
@@ -59,6 +66,8 @@ class Volume(NamedTuple):
     status: str  # Cinder's status, or GONE or UNREADABLE
     attachments: dict[str, Attachment] = {}  # by server ID
     multiattach: bool = False
+    size: int | None = None
+    type: str | None = None  # the name of its type, or else the ID
 
 
 class Server(NamedTuple):
@@ -98,15 +107,48 @@ class VolumeApi:
         attachments = {}
         for attachment in volume.attachments:
             # A volume can be attached to a host instead of a server.
-            holder = attachment.get('server_id') or 'a host'
+            holder = attachment.get('server_id') or HOST
             attachments[holder] = Attachment(
                 id=attachment.get('attachment_id'),
                 age=_age(attachment.get('attached_at')),
             )
         if volume.status in ('available', 'deleting'):
             attachments = {}
-        multiattach = getattr(volume, 'multiattach', False)
-        return Volume(volume.status, attachments, multiattach)
+        return Volume(
+            volume.status,
+            attachments,
+            multiattach=getattr(volume, 'multiattach', False),
+            size=getattr(volume, 'size', None),
+            type=getattr(volume, 'volume_type', None),
+        )
+
+    def names_of_type(self, name_or_id: str) -> set[str]:
+        """Return what a volume of some type may show as its type."""
+        if not uuidutils.is_uuid_like(name_or_id):
+            return {name_or_id}
+        found = _read(lambda: self._cinder.volume_types.get(name_or_id))
+        return (
+            {name_or_id}
+            if isinstance(found, str)
+            else {name_or_id, found.name}
+        )
+
+    def user_message(self, object_id: str, seconds: float) -> str | None:
+        """Return Cinder's latest message about a volume or a backup.
+
+        Return None if there is none from the last ``seconds``, or if it cannot
+        be read. The age of a message is taken by Cinder's own clock.
+        """
+        query = f'resource_uuid={object_id}&sort=created_at:desc&limit=1'
+        with contextlib.suppress(Exception), action_context.without_retries():
+            reply, body = self._cinder.client.get(
+                f'/messages?{query}', microversion='3.5'
+            )
+            for message in body['messages']:
+                age = _age(message['created_at']) + clock_offset(reply)
+                if age <= seconds + _TIMESTAMP_ERROR_SECONDS:
+                    return sanitize(message['user_message'])
+        return None
 
     def reservations(self, volume_id: str) -> dict[str, Attachment]:
         """Return all of a volume's attachments in Cinder, by server ID.
@@ -201,14 +243,15 @@ class VolumeApi:
             )
         return False
 
-    def was_deleted(self, server_id: str) -> bool:
+    def was_deleted(self, server_id: str, is_novas: bool = True) -> bool:
         """Return whether Nova proves that a server has been deleted.
 
         A 404 for the server is no proof, since Nova also gives 404 for another
         project's server. But Nova goes on showing the actions of a deleted
         server to those who could see the server, until the actions are
         archived. After that, the only proof is that an administrator finds no
-        such server in any project.
+        such server in any project. That needs ``is_novas``, which says that
+        the ID was a server's, and not a container's or a bare-metal node's.
         """
         with (
             contextlib.suppress(*_CLIENT_ERRORS),
@@ -217,7 +260,7 @@ class VolumeApi:
             with contextlib.suppress(nova_errors.NotFound):
                 actions = self._nova.instance_action.list(server_id)
                 return any(action.action == 'delete' for action in actions)
-            if 'admin' in self._clients.context.roles:
+            if is_novas and 'admin' in self._clients.context.roles:
                 # Nova refuses this query if the caller may not see every
                 # project. The first argument asks for no details.
                 query = {'all_tenants': 1, 'uuid': server_id}
@@ -271,6 +314,16 @@ class VolumeApi:
     def delete(self, volume_id: str) -> Answer:
         """Ask Cinder to delete a volume."""
         return ask('Cinder', lambda: self._cinder.volumes.delete(volume_id))
+
+    def extend(self, volume_id: str, size: int) -> Answer:
+        """Ask Cinder to extend a volume to a size in GiB."""
+        extend = self._cinder.volumes.extend
+        return ask('Cinder', lambda: extend(volume_id, size))
+
+    def retype(self, volume_id: str, new_type: str) -> Answer:
+        """Ask Cinder to change a volume's type without a migration."""
+        retype = self._cinder.volumes.retype
+        return ask('Cinder', lambda: retype(volume_id, new_type, 'never'))
 
     def _call_attachments(
         self, method: str, url_suffix: str

@@ -30,6 +30,9 @@ CALLER = 'heat_fixes_caller_2'
 CALLERS = CALLER, 'heat_fixes_caller_1'
 _IS_CALLER = _SyncPoint.entity_id.in_(CALLERS)
 
+# How a parent's event begins if it only says that its nested stack is at work.
+NESTED_STACK_WAIT = 'for nested stack'
+
 # A node of a traversal's graph, as Heat stores it: the ID of a resource or a
 # snapshot, and then True for an update or False for a cleanup.
 NodeKey = Sequence[object]
@@ -280,9 +283,12 @@ def last_wait(
 
     The search covers the top-level stack ``root_id`` and all its nested
     stacks, from the time ``since``. An event of the stack ``stack_id`` is
-    preferred to any other.
+    preferred to any other, unless it only points to a nested stack.
     """
     event = _models.Event
+    is_of_a_parent = event._resource_status_reason.startswith(
+        f'Waiting: {NESTED_STACK_WAIT}'
+    )
     query = (
         sql.select(event._resource_status_reason)
         .join(
@@ -294,7 +300,11 @@ def last_wait(
         .where(_Resource.status != 'COMPLETE')
         .where(event.created_at >= since.replace(microsecond=0))
         .where(event._resource_status_reason.like('Waiting:%'))
-        .order_by((event.stack_id == stack_id).desc(), event.id.desc())
+        .order_by(
+            is_of_a_parent,
+            (event.stack_id == stack_id).desc(),
+            event.id.desc(),
+        )
         .limit(1)
     )
     return next((reason for (reason,) in database.rows(query)), None)

@@ -23,6 +23,7 @@ _PIPELINE = (
     'resume',  # first waits for the nested stack of a resumed parent
     'worker_pool',  # frees the worker of a parent that is only waiting
     'operations',  # opens the ActionContext
+    'long_waits',  # reports a wait, and repeats a DELETE that had no effect
 )
 _METHOD = 'action_handler_task'
 

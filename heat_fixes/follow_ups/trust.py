@@ -145,11 +145,7 @@ def _credentials_of(root_id: str) -> UserCreds | None:
 
 
 def _load(credentials_id: int) -> UserCreds | None:
-    """Return stored credentials, or None if missing or not decryptable."""
-    admin_context = get_admin_context()
-    with contextlib.suppress(exception.InvalidEncryptionKey):
-        return UserCreds.get_by_id(admin_context, credentials_id)
-    return None
+    return trusts.load(get_admin_context(), credentials_id)
 
 
 def _trust_context(credentials: UserCreds) -> RequestContext:
@@ -226,15 +222,15 @@ def release(root_id: str, credentials_id: int) -> None:
         try:
             _delete_trust(credentials)
         except Refused as error:
-            _record_leftover(root_id, credentials, str(error))
+            record(root_id, credentials_id, str(error))
         except UNANSWERED as error:
             why = f'Heat goes on trying: {sanitize(error)}'
-            _record_leftover(root_id, credentials, why)
+            record(root_id, credentials_id, why)
             raise
         else:
             # An earlier try may have recorded the trust as a leftover.
-            if record := store.get(store.new_id(credentials.trust_id)):
-                store.change(record.closed('It has gone'))
+            if listed := store.get(store.new_id(credentials.trust_id)):
+                store.change(listed.closed('It has gone'))
     with contextlib.suppress(exception.NotFound):
         UserCreds.delete(get_admin_context(), credentials_id)
 
@@ -254,30 +250,53 @@ def _delete_trust(credentials: UserCreds) -> None:
         response.raise_for_status()
 
 
-def _record_leftover(root_id: str, credentials: UserCreds, why: str) -> None:
+def record_if_unreadable(root_id: str, credentials_id: int) -> None:
+    """Record a stack's trust if its stored ID cannot be decrypted."""
+    if _load(credentials_id) is None:
+        why = 'Its ID is not known, because auth_encryption_key has changed'
+        record(root_id, credentials_id, why)
+
+
+@database.retried
+def record(root_id: str, credentials_id: int, why: str) -> None:
     """Record and announce a trust that could not be deleted.
 
     A purged stack can hold no record, so its trust is only announced.
     """
-    record_id = store.new_id(credentials.trust_id)
+    query = sql.select(
+        _UserCredsModel.tenant_id, _UserCredsModel.trustor_user_id
+    ).where(
+        _UserCredsModel.id == credentials_id,
+        _UserCredsModel.trust_id.isnot(None),
+    )
+    rows = database.rows(query)
+    if not rows:  # The credentials have gone, or are a password.
+        return
+    ((project_id, trustor_id),) = rows
+    credentials = _load(credentials_id)
+    trust_id = credentials.trust_id if credentials else ''
+    record_id = store.new_id(trust_id or f'{root_id} {credentials_id}')
     if store.get(record_id):  # An earlier try has recorded the trust.
         return
     stack_rows = database.rows(
         sql.select(_StackModel.name).where(_StackModel.id == root_id)
     )
+    words = (
+        ('delete', trust_id) if trust_id else ('list', '--trustor', trustor_id)
+    )
     leftover = Leftover(
         type='trust',
-        physical_id=credentials.trust_id,
-        project=credentials.tenant_id,
+        physical_id=trust_id,
+        project=project_id,
         stack_name=stack_rows[0].name if stack_rows else '',
         stack_id=root_id,
         resource='trust',
         time=timestamp(),
         cause=LEFT_BEHIND,
         why=f'{why}.',
-        command=shell_line('trust', 'delete', credentials.trust_id),
+        command=shell_line('trust', *words),
     )
-    record = Record(record_id, leftover)
+    new = Record(record_id, leftover)
     if stack_rows:
-        store.put(record)
-    notices.announce(record)
+        store.put(new)
+    notices.announce(new)

@@ -11,6 +11,18 @@ from heat_fixes.kinds.kind import ApiObject, Cloud, IncompleteList, Kind
 # The ``networks`` to give ``is_on`` if a request's networks are not known. No
 # server that has a port matches this value.
 UNKNOWN_NETWORKS = {'count': -1, 'ids': []}
+# The states that a server leaves only if a user asks for that, each with the
+# words of the "openstack server" command. A lock counts as such a state.
+COMMAND_BY_STATE = {
+    'error': 'reboot --hard',
+    'locked': 'unlock',
+    'rescued': 'unrescue',
+    'resized': 'resize confirm',
+    'shelved': 'unshelve',
+    'shelved_offloaded': 'unshelve',
+    'soft-delete': 'restore',
+    'suspended': 'resume',
+}
 
 
 def _search_servers(

@@ -1,7 +1,8 @@
 """The plugin's subclasses of Heat's resource types, and what they share.
 
-The types are in ``cinder/``, ``nova/``, ``octavia/``, ``neutron`` and
-``orchestration``. Each lists Heat's own class as its last base class.
+The types are in ``cinder/``, ``nova/``, ``octavia/``, ``neutron``,
+``floating_ips`` and ``orchestration``. Each lists Heat's own class as its last
+base class.
 
 The types share these modules, among others:
 
@@ -10,7 +11,7 @@ The types share these modules, among others:
 * ``reconciler`` has the loop that polls until a change is complete.
 * ``recovery/`` accounts for creates whose reply was lost.
 * ``ownership`` answers questions about the rest of the stack.
-* ``blockers`` explains a refused delete.
+* ``blockers`` explains a refused delete, and ``holders`` a refused create.
 * ``leftovers`` records what may remain in the cloud, and ``assumed`` does so
   for the objects that a delete has assumed gone.
 
@@ -35,6 +36,7 @@ LOG = logging.getLogger(__name__)
 _MODULES = (
     'cinder.attachment',
     'cinder.volume',
+    'floating_ips',
     'neutron',
     'nova.instance',
     'nova.keypair',

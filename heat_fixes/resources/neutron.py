@@ -7,14 +7,15 @@ creates.
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
+import netaddr
 from heat.engine.resource import Resource
 from heat.engine.resources.aws.ec2 import security_group as aws_group
 from heat.engine.resources.aws.ec2 import subnet as aws_subnet
 from heat.engine.resources.aws.ec2 import vpc
 from heat.engine.resources.openstack.neutron import (
-    floatingip,
     net,
     port,
     provider_net,
@@ -32,7 +33,8 @@ from heat_fixes.clients import cloud
 from heat_fixes.clients.recovery import proof, resend
 from heat_fixes.kinds import neutron as kinds
 from heat_fixes.kinds.blockers import Blocker
-from heat_fixes.resources import blockers, ownership, siblings
+from heat_fixes.kinds.kind import UUID
+from heat_fixes.resources import blockers, holders, ownership, siblings
 from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
 from heat_fixes.text import sanitize
@@ -130,10 +132,24 @@ class VPC(NamesBlockers, vpc.VPC):
     creates = kinds.NETWORK, kinds.ROUTER
 
 
-class Subnet(NamesBlockers, subnet.Subnet):
+class Subnet(NamesBlockers, holders.NamesHolder, subnet.Subnet):
     """The plugin's ``OS::Neutron::Subnet``."""
 
     creates = (kinds.SUBNET,)
+
+    def find_holders(self, refusal: str) -> list[str]:
+        """Return the subnets of the network whose addresses overlap."""
+        if 'overlaps' not in refusal:
+            return []
+        wanted = netaddr.IPSet([self.properties[self.CIDR]])
+        network_id = self.properties[self.NETWORK]
+        return [
+            other['id']
+            for other in cloud.of(self).list(
+                kinds.SUBNET, network_id=network_id
+            )
+            if wanted & netaddr.IPSet([other['cidr']])
+        ]
 
 
 class AwsSubnet(NamesBlockers, aws_subnet.Subnet):
@@ -221,11 +237,15 @@ class AwsSecurityGroup(
 
 
 class SecurityGroupRule(
-    journaled.JournaledResource, security_group_rule.SecurityGroupRule
+    holders.NamesHolder, security_group_rule.SecurityGroupRule
 ):
     """The plugin's ``OS::Neutron::SecurityGroupRule``."""
 
     creates = (kinds.SECURITY_GROUP_RULE,)
+
+    def find_holders(self, refusal: str) -> list[str]:
+        """Return the equal rule, whose ID is in Neutron's refusal."""
+        return re.findall(f'Rule id is ({UUID})', refusal)
 
 
 class Router(NamesBlockers, router.Router):
@@ -253,32 +273,65 @@ class _RemovesInterfaceOnce(Resource):
         resend.until_settled(send, has_gone, settle=_REMOVAL_SETTLE_SECONDS)
 
 
+class _LeavesInterfaceToSuccessor(Resource):
+    """Keeps a router's interface that another resource has made since."""
+
+    @overrides(features.UPDATES)
+    def handle_delete(self) -> None:
+        """Remove the interface, unless a resource that stays holds it too.
+
+        That is so after the replace of a resource whose interface had gone.
+        Heat 18 to 27 then remove the replacement's interface.
+        """
+        others = (
+            ownership.holders(self, self.resource_id)
+            if self.resource_id
+            else []
+        )
+        if all(row.action == self.DELETE for row in others):
+            super().handle_delete()
+
+
 class RouterInterface(
-    NamesBlockers, _RemovesInterfaceOnce, router.RouterInterface
+    NamesBlockers,
+    holders.NamesHolder,
+    _LeavesInterfaceToSuccessor,
+    _RemovesInterfaceOnce,
+    router.RouterInterface,
 ):
     """The plugin's ``OS::Neutron::RouterInterface``."""
 
     creates = (kinds.ROUTER_INTERFACE,)
 
+    def find_holders(self, refusal: str) -> list[str]:
+        """Return the physical ID of the same interface, if it exists."""
+        key = self.SUBNET if self.properties[self.SUBNET] else self.PORT
+        router_id = self.properties[self.ROUTER]
+        physical_id = f'{router_id}:{key}_id={self.properties[key]}'
+        exists = kinds.interface_ports(cloud.of(self), physical_id)
+        return [physical_id] if exists else []
 
-class Port(NamesBlockers, port.Port):
+
+class Port(NamesBlockers, holders.NamesHolder, port.Port):
     """The plugin's ``OS::Neutron::Port``."""
 
     creates = (kinds.PORT,)
 
-
-class FloatingIP(
-    siblings.AwaitsRouter, journaled.JournaledResource, floatingip.FloatingIP
-):
-    """The plugin's ``OS::Neutron::FloatingIP``."""
-
-    creates = (kinds.FLOATING_IP,)
-
-
-class FloatingIPAssociation(
-    siblings.AwaitsRouter, floatingip.FloatingIPAssociation
-):
-    """The plugin's ``OS::Neutron::FloatingIPAssociation``."""
+    def find_holders(self, refusal: str) -> list[str]:
+        """Return the network's ports that have a wanted IP or MAC address."""
+        filters = [
+            {'fixed_ips': f'ip_address={address}'}
+            for fixed_ip in self.properties[self.FIXED_IPS] or ()
+            if (address := fixed_ip[self.FIXED_IP_IP_ADDRESS])
+        ]
+        if mac := self.properties[self.MAC_ADDRESS]:
+            filters.append({'mac_address': mac})
+        api, network_id = cloud.of(self), self.properties[self.NETWORK]
+        return [
+            other['id']
+            for each in filters
+            for other in api.list(kinds.PORT, network_id=network_id, **each)
+        ]
 
 
 class Trunk(journaled.JournaledResource, trunk.Trunk):
@@ -291,8 +344,6 @@ TYPES = {
     'AWS::EC2::SecurityGroup': AwsSecurityGroup,
     'AWS::EC2::Subnet': AwsSubnet,
     'AWS::EC2::VPC': VPC,
-    'OS::Neutron::FloatingIP': FloatingIP,
-    'OS::Neutron::FloatingIPAssociation': FloatingIPAssociation,
     'OS::Neutron::Net': Net,
     'OS::Neutron::Port': Port,
     'OS::Neutron::ProviderNet': ProviderNet,

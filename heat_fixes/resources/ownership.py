@@ -150,8 +150,11 @@ class Idleness:
     wait, because the rest of the stack may be waiting for that resource.
     """
 
-    def __init__(self, resource: Resource) -> None:
+    def __init__(
+        self, resource: Resource, seconds: float = _IDLE_SECONDS
+    ) -> None:
         self._resource = resource
+        self._seconds = seconds
         self._busy_at = clock.now()
 
     def has_lasted(self) -> bool:
@@ -161,7 +164,7 @@ class Idleness:
         """
         if _others_are_at_work(self._resource):
             self._busy_at = clock.now()
-        return clock.now() - self._busy_at >= _IDLE_SECONDS
+        return clock.now() - self._busy_at >= self._seconds
 
 
 def deletion_pending(volume: Resource, server_ids: Collection[str]) -> bool:

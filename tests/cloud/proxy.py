@@ -86,6 +86,8 @@ class Lasting:
 
 
 RESET = Fault()
+# The service's own answer to a DELETE, which it then never carries out.
+IGNORED = Fault(204, headers=(('x-openstack-request-id', 'req-ignored'),))
 LOST_REPLY = RESET.after_acting()
 SILENCE = Fault(delay=600)
 EMPTY_200 = Fault(200)

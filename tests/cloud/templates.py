@@ -116,6 +116,18 @@ def routed():
     }
 
 
+def associated(name='association', **more):
+    """A floating IP that an association of some name binds to a port."""
+    ends = {'floatingip_id': ref('address'), 'port_id': ref('port')}
+    return {
+        'port': resource('OS::Neutron::Port', network='shared'),
+        'address': resource(
+            'OS::Neutron::FloatingIP', floating_network='public'
+        ),
+        name: resource('OS::Neutron::FloatingIPAssociation', **ends | more),
+    }
+
+
 def balancer(**pool):
     return {
         'balancer': resource('OS::Octavia::LoadBalancer', vip_subnet='shared'),

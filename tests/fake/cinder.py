@@ -1,7 +1,22 @@
 """Cinder: volumes, their attachments, snapshots and backups."""
 
+import uuid
+
 from tests.fake.service import Refusal, Service, fill, route
 from tests.fake.volume import GONE, VolumeState
+
+# No back end has the type "nowhere".
+TYPE_IDS = {
+    name: str(uuid.UUID(int=number))
+    for number, name in enumerate(
+        ('default', 'gold', 'multiattach', 'nowhere')
+    )
+}
+NO_BACK_END = 'Could not find any available weighted backend.'
+
+
+def _type_name(given):
+    return next(name for name, key in TYPE_IDS.items() if given in (name, key))
 
 
 def wrapped_error(status, message):
@@ -20,6 +35,8 @@ class Cinder(Service):
     def __init__(self, cloud):
         super().__init__(cloud)
         self.states = {}  # by volume
+        self.messages = []  # the newest first
+        self.free_gigabytes = 1000
 
     @route('GET ')
     def versions(self, request):
@@ -28,12 +45,28 @@ class Cinder(Service):
 
     @route('GET /types')
     def types(self, request):
-        shared = {'id': 'multiattach', 'name': 'multiattach'}
-        return 200, {'volume_types': [shared]}
+        listed = [{'id': key, 'name': name} for name, key in TYPE_IDS.items()]
+        return 200, {'volume_types': listed}
+
+    @route('GET /types/{}')
+    def show_type(self, request, key):
+        return 200, {'volume_type': {'id': key, 'name': _type_name(key)}}
+
+    @route('GET /messages')
+    def list_messages(self, request):
+        wanted = request.query['resource_uuid']
+        about = [x for x in self.messages if x['resource_uuid'] == wanted]
+        return 200, {'messages': about[: int(request.query['limit'])]}
+
+    def tell(self, object_id, text):
+        """Store a user message."""
+        about = {'resource_uuid': object_id, 'created_at': self.now()}
+        self.messages.insert(0, about | {'user_message': text})
 
     def add_volume(self, project, name='', size=1):
         """Store a volume that a service makes, and that is ready at once."""
         volume = self.add('volume', project, name=name, size=size, metadata={})
+        volume['volume_type'] = 'default'
         self.states[volume['id']] = VolumeState()
         self.cloud.erase(volume['id'])
         return volume
@@ -76,9 +109,15 @@ class Cinder(Service):
         volume['name'] = volume['name'].strip()
         volume['user_id'] = request.user
         fill(volume, metadata={}, description=None, bootable='false')
-        shared = volume.get('volume_type') == 'multiattach'
-        self.states[volume['id']] = VolumeState(shared)
+        kind = volume['volume_type'] = _type_name(
+            volume.get('volume_type', 'default')
+        )
+        state = self.states[volume['id']] = VolumeState(kind == 'multiattach')
         self._pass_through(volume, 'creating')
+        if kind == 'nowhere':
+            text = f'schedule allocate volume:{NO_BACK_END}'
+            self.clock.after(1, self.tell, volume['id'], text)
+            self.clock.after(1, setattr, state, 'status', 'error')
         self.cloud.erase(volume['id'])
 
     def showing_volume(self, volume):
@@ -114,9 +153,17 @@ class Cinder(Service):
                 raise Refusal(400, 'New size must be greater than the current')
             if given['new_size'] > 1000:
                 raise Refusal(413, 'VolumeSizeExceedsAvailableQuota')
-            self._pass_through(
-                volume, 'extending', True, size=given['new_size']
-            )
+            size = given['new_size']
+            if size > self.free_gigabytes:
+                size, text = volume['size'], f'extend volume:{NO_BACK_END}'
+                self.clock.after(2.5, self.tell, volume_id, text)
+            self._pass_through(volume, 'extending', True, size=size)
+        elif action == 'os-retype':
+            kind = _type_name(given['new_type'])
+            if kind == volume['volume_type']:
+                raise Refusal(400, 'The requested type has to be different')
+            kind = volume['volume_type'] if kind == 'nowhere' else kind
+            self._pass_through(volume, 'retyping', True, volume_type=kind)
         elif action == 'os-update_readonly_flag':
             if self.states[volume_id].status != 'available':
                 raise Refusal(400, 'Invalid volume: status must be available')

@@ -91,3 +91,9 @@ class Cloud(fixtures.Fixture):
 class Tenant(tenant.Tenant):
     def steer(self, server_id, detach_refusals):
         self.cloud.nova.guest_refusals[server_id] = detach_refusals
+
+    def as_application(self, api):
+        """Return a login as if it were by an application credential."""
+        for token in (api.info, self.cloud.keystone.tokens[api.token]):
+            token['application_credential'] = {'id': 'any'}
+        return api

@@ -36,6 +36,11 @@ class Keystone(Service):
             request.project = token.get('project', {}).get('id')
             request.user = token['user']['id']
             request.admin = any(r['id'] == 'admin' for r in token['roles'])
+            if (
+                'application_credential' in token
+                and 'OS-TRUST' in request.path
+            ):
+                raise Refusal(403, 'Delegated tokens cannot manage trusts.')
         elif request.path.strip('/') not in ('', 'v3'):
             raise Refusal(401, 'The request requires authentication.')
 

@@ -70,7 +70,7 @@ class Neutron(Service):
     @route('GET /extensions')
     def extensions(self, request):
         names = 'port-security', 'router', 'security-group', 'trunk'
-        names += ('floating-ip-port-forwarding',)
+        names += 'extraroute-atomic', 'floating-ip-port-forwarding'
         names += 'address-scope', 'provider', 'subnet_allocation'
         return 200, {'extensions': [{'alias': name} for name in names]}
 
@@ -146,7 +146,12 @@ class Neutron(Service):
         if moves and self.find('floatingip', port_id=item['id']):
             raise Refusal(400, 'Its address has a floating IP.')
         if kind == 'floatingip' and request.body[kind].get('port_id'):
-            self.get(request, 'port', request.body[kind]['port_id'])
+            port = self.get(request, 'port', request.body[kind]['port_id'])
+            wanted = request.body[kind].get('fixed_ip_address')
+            if wanted and not self.matches(
+                port, 'fixed_ips', f'ip_address={wanted}'
+            ):
+                raise Refusal(400, f'The port does not have fixed ip {wanted}')
         super().update(request, kind, item)
         subnets = self.find('subnet', network_id=item.get('network_id'))
         for each in item['fixed_ips'] if moves else ():
@@ -223,6 +228,16 @@ class Neutron(Service):
                 return 200, {'id': router_id, 'port_id': port['id']}
         raise Refusal(404, f'Router {router_id} has no interface on {end}')
 
+    @route('PUT /routers/{}/(add|remove)_extraroutes')
+    def change_routes(self, request, router_id, verb):
+        router = self.get(request, 'router', router_id)
+        given = request.body['router']['routes']
+        if any(each['nexthop'].startswith('203.') for each in given):
+            raise Refusal(400, 'The nexthop is not connected with router')
+        kept = [each for each in router['routes'] if each not in given]
+        router['routes'] = kept + given * (verb == 'add')
+        return 200, {'router': router}
+
     def _check_unused(self, router, subnet):
         shown = (self.show('floatingip', ip) for ip in self.find('floatingip'))
         addresses = [each['nexthop'] for each in router['routes']] + [
@@ -288,12 +303,15 @@ class Neutron(Service):
         ((key, given),) = request.body.items()
         bulk = isinstance(given, list)
         rules = [{**_RULE, **each} for each in (given if bulk else [given])]
-        seen = list(map(_meaning, self.find('security_group_rule')))
+        seen = {_meaning(x): x['id'] for x in self.find('security_group_rule')}
         for rule in rules:
             self.get(request, 'security_group', rule['security_group_id'])
             if _meaning(rule) in seen:
-                raise Refusal(409, 'Security group rule already exists.')
-            seen.append(_meaning(rule))
+                said = (
+                    f'rule already exists. Rule id is {seen[_meaning(rule)]}'
+                )
+                raise Refusal(409, f'Security group {said}.')
+            seen[_meaning(rule)] = None
         made = [
             self.add('security_group_rule', request.project, **rule)
             for rule in rules
@@ -302,7 +320,7 @@ class Neutron(Service):
 
 
 def _meaning(rule):
-    return [str(rule[key]) for key in _RULE]
+    return tuple(str(rule[key]) for key in _RULE)
 
 
 def _on(subnet_id, ports):

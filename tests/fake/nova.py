@@ -24,6 +24,7 @@ class Nova(ServerActions, Service):
         self.guest_refusals = {}  # of detaches, by server
         self.boots_end_in = 'ACTIVE'  # or ERROR, or BUILD for never
         self.deletes_softly = False
+        self.forgets_cinder = False  # when it deletes a server
         self.is_cell_down = False  # for lists
         self.snapshot_seconds, self.unplug_seconds = 2, 1
         self.rebuilt = []  # the servers whose disks have been erased
@@ -202,6 +203,8 @@ class Nova(ServerActions, Service):
             for key, state in self._volumes(server).items():
                 state.finish()
                 state.lose_server(server['id'])
+                if self.forgets_cinder:
+                    state.orphan(server['id'])
                 self.cloud.cinder.touch_volume(key)
                 if key in doomed and state.status == 'available':
                     state.start_delete(False)
@@ -270,7 +273,8 @@ class Nova(ServerActions, Service):
         if port_id:
             port = neutron.get(request, 'port', port_id)
         else:
-            fields = {'network_id': network_id}
+            (shared,) = neutron.find('network', name='shared')
+            fields = {'network_id': network_id or shared['id']}
             if fixed_ips:
                 fields['fixed_ips'] = fixed_ips
             port = neutron.create(request, 'port', fields)
@@ -296,8 +300,7 @@ class Nova(ServerActions, Service):
     @route('POST /servers/{}/os-interface')
     def attach_interface(self, request, server_id):
         server = self.get(request, 'server', server_id)
-        if _refuses(server):
-            raise Refusal(409, 'Cannot attach_interface in this state.')
+        _check_ports_can_move(server)
         given = request.body['interfaceAttachment']
         ends = given.get('port_id'), given.get('net_id')
         port = self._plug(request, server, *ends, given.get('fixed_ips'))
@@ -312,8 +315,7 @@ class Nova(ServerActions, Service):
 
     @route('DELETE /servers/{}/os-interface/{}')
     def detach_interface(self, request, server_id, port_id):
-        if _refuses(self.get(request, 'server', server_id)):
-            raise Refusal(409, 'Cannot detach_interface in this state.')
+        _check_ports_can_move(self.get(request, 'server', server_id))
         neutron = self.cloud.neutron
         port = neutron.get(request, 'port', port_id, device_id=server_id)
         self.clock.after(self.unplug_seconds, self._unplug, port, server_id)
@@ -392,6 +394,13 @@ class Nova(ServerActions, Service):
 
 def _refuses(server):
     return server['locked'] or server[TASK] or server[STATE] != 'active'
+
+
+def _check_ports_can_move(server):
+    if server['locked']:
+        raise Refusal(409, f'Instance {server["id"]} is locked')
+    if _refuses(server):
+        raise Refusal(409, 'Cannot move an interface in this state.')
 
 
 def _interface(port):

@@ -7,6 +7,7 @@ _SECONDS = 2
 _STATUSES = {
     'active': 'ACTIVE',
     'resized': 'VERIFY_RESIZE',
+    'shelved_offloaded': 'SHELVED_OFFLOADED',
     'suspended': 'SUSPENDED',
 }
 
@@ -54,6 +55,14 @@ class ServerActions:
     def on_resume(self, request, server, given):
         ending = {STATE: 'active'}
         self._begin(server, ['suspended'], 'resuming', 'SUSPENDED', ending)
+
+    def on_shelve(self, request, server, given):
+        ending = {STATE: 'shelved_offloaded'}
+        self._begin(server, ['active'], 'shelving', 'ACTIVE', ending)
+
+    def on_unshelve(self, request, server, given):
+        states, ending = ['shelved_offloaded'], {STATE: 'active'}
+        self._begin(server, states, 'unshelving', server['status'], ending)
 
     def on_resize(self, request, server, given):
         flavor = self.flavor(request, given['flavorRef'])

@@ -110,6 +110,11 @@ class VolumeState:
         del self.in_cinder[server_id]
         self.recompute()
 
+    def orphan(self, server_id, status='attached'):
+        """Have Cinder alone remember an attachment."""
+        self.in_cinder[server_id] = status
+        self.recompute()
+
     def lose_server(self, server_id):
         self.in_nova.discard(server_id)
         if self.in_cinder.pop(server_id, None):

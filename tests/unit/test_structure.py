@@ -314,6 +314,7 @@ class ReleasedSurface(unittest.TestCase):
                 'JOURNAL': 'heat_fixes_journal_1',
                 'KEY_OWNER': 'heat_fixes_key_owner',
                 'MOVING_TO': 'heat_fixes_moving_to',
+                'NETWORK_CHANGE': 'heat_fixes_network_change_1',
                 'PARENT': 'heat_fixes_parent',
                 'RETAIN': 'heat_fixes_retain',
                 'SCALING_ENGINE': 'heat_fixes_scaling_engine',

@@ -55,6 +55,9 @@ BY_MODULE = {
         'test_cinder_volume_attachment_with_serv_resize_task_state': _PRIVATE
         + _ATTACH
         + 'test_an_attach_waits_for_a_server_that_is_being_resized',
+        'test_cinder_volume_update_no_need_replace': 'expects success while '
+        'Cinder shows the old size; see '
+        'unit.resources.cinder.test_change.Resizes',
         'test_try_detach_volume_if_server_was_temporarily_in_error': _SCRIPTED
         + _DETACH
         + 'test_a_server_that_is_in_error_for_a_moment_is_awaited',
@@ -69,6 +72,23 @@ BY_MODULE = {
             'prepare_ports_for_replace_not_found',
             'restore_ports_after_rollback',
             'restore_ports_after_rollback_attach_failed',
+        )
+    }
+    | {
+        f'test_server_update_{name}': _PRIVATE
+        + 'unit.resources.nova.test_networks.EveryFormOfNetworks'
+        for name in (
+            'None_networks_with_network_id',
+            'None_networks_with_port',
+            'empty_networks_with_complex_parameters',
+            'networks_with_None',
+            'networks_with_complex_parameters',
+            'old_networks_to_empty_list',
+            'remove_network_non_empty',
+            'str_networks_auto',
+            'str_networks_none',
+            'subnet_to_network_with_security_group',
+            'subnet_with_security_group',
         )
     },
     'openstack.neutron.test_neutron_security_group': {

@@ -395,4 +395,4 @@ def _stored_credentials(context: RequestContext | None) -> UserCreds | None:
     root = stack_objects.Stack.get_by_id(context, root_id, eager_load=False)
     if not (root and root.user_creds_id):
         return None
-    return UserCreds.get_by_id(context, root.user_creds_id)
+    return trusts.load(context, root.user_creds_id)

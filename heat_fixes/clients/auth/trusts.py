@@ -6,12 +6,15 @@ logs in to Keystone again.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 from typing import cast
 
 import cachetools
+from heat.common import exception
 from heat.common.context import RequestContext
+from heat.objects.user_creds import UserCreds
 from keystoneauth1 import access, exceptions, loading
 from keystoneauth1.identity.base import BaseIdentityPlugin
 from keystoneauth1.session import Session
@@ -95,6 +98,13 @@ def new_auth(trust_id: str) -> TrustAuth | None:
         cfg.CONF, 'trustee', trust_id=trust_id
     )
     return TrustAuth(cast(BaseIdentityPlugin, login)) if login else None
+
+
+def load(context: RequestContext, credentials_id: int) -> UserCreds | None:
+    """Return stored credentials, or None if missing or not decryptable."""
+    with contextlib.suppress(exception.InvalidEncryptionKey):
+        return UserCreds.get_by_id(context, credentials_id)
+    return None
 
 
 def user_of(context: RequestContext) -> str:

@@ -106,9 +106,18 @@ class Session(session.Session):
         """
         raise_exc = kwargs.pop('raise_exc', True)
         request = self._describe(url, method.upper(), kwargs)
+        action = action_context.current()
         if request.method == 'DELETE':
-            action_context.current().deletes[request.url] = request.service
+            action.deletes[request.url] = request.service
         response = self._dispatch(request, url, kwargs)
+        if action.observer:
+            # A query can ask for more than the object, as a cascade does.
+            is_plain = not ('?' in url or kwargs.get('params'))
+            send_again = functools.partial(self.request, url, method, **kwargs)
+            may_repeat = is_plain and request.idempotent
+            action.observer.note(
+                request, response, send_again if may_repeat else None
+            )
         if raise_exc and response.status_code >= 400:
             raise exceptions.from_response(response, method, url)
         return response
@@ -320,11 +329,12 @@ def _default_timeout(request: Request) -> int:
 def _awaiting_reply(
     request: Request,
 ) -> contextlib.AbstractContextManager[None]:
-    """Return a context manager that reports a slow reply to an unsafe request.
+    """Return a context manager that reports a slow reply to a change.
 
-    Such a request has a long timeout, so its wait also frees the worker slot.
+    The wait also frees the worker slot. Both take a thread, which would cost
+    too much for each of the many GETs.
     """
-    if request.idempotent:
+    if request.method == 'GET':
         return contextlib.nullcontext()
     service = services.label(request.service)
     return waits.awaiting_reply(f'for {service} to answer {request}')

@@ -127,6 +127,17 @@ class Journal:
             self.save()
         return entry
 
+    def vacate_slot(self, object_id: str) -> None:
+        """Have the next request like that for an object make another object.
+
+        Such a request would otherwise be taken for a repeat of the first.
+        """
+        self.entries = [
+            entry._replace(slot=object_id) if entry.id == object_id else entry
+            for entry in self.entries
+        ]
+        self.save()
+
     def close(self) -> None:
         """Close all entries at the end of an action, and save the journal.
 

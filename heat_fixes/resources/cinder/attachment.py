@@ -27,8 +27,7 @@ from heat_fixes.clients import volumes
 from heat_fixes.kinds import nova
 from heat_fixes.kinds.kind import Kind
 from heat_fixes.resources import leftovers, ownership, reconciler
-from heat_fixes.resources.base import PluginResource
-from heat_fixes.resources.cinder import left_to_server
+from heat_fixes.resources.cinder import left_to_server, messages
 from heat_fixes.resources.cinder.attach import Attach
 from heat_fixes.resources.cinder.detach import Detach
 from heat_fixes.resources.cinder.volume_reconciler import VolumeReconciler
@@ -43,7 +42,7 @@ class Target(NamedTuple):
     device: str | None
 
 
-class AttachmentMixin(PluginResource):
+class AttachmentMixin(messages.QuotesCinder):
     """The create and the delete of both attachment types.
 
     Each handler returns a list of reconcilers, which its check polls in turn.

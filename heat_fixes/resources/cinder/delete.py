@@ -2,7 +2,8 @@
 
 Heat 18 to 27 fail on a status that is only temporary, and give no cause for a
 refusal. They also wait until the stack's timeout if a busy storage back end
-puts the volume back to ``available``.
+puts the volume back to ``available``, and fail on an attachment that only
+Cinder remembers.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ _BUSY_PAUSE_SECONDS = 3
 # For how long a volume may stay attached with no server that is to be deleted.
 # Cinder hears of a server's delete a little after Nova has finished it.
 _RELEASE_SECONDS = 25
+_RESET_STATE = "have an administrator reset the volume's state"
 
 
 class VolumeDelete(VolumeReconciler):
@@ -68,12 +70,8 @@ class VolumeDelete(VolumeReconciler):
             )
         if status in ('reserved', 'in-use'):
             return self._wait_for_servers(volume)
-        if status in ('attaching', 'detaching') and self._is_abandoned():
-            raise self.failure(
-                f'it was left {status} by a server that has gone or is not '
-                'visible to you.',
-                "have an administrator reset the volume's state",
-            )
+        if status in ('attaching', 'detaching'):
+            return self._wait_for_nova(status)
         # Cinder does delete a volume that is "creating" but was never
         # scheduled, so one request is worth sending in that status.
         may_be_unscheduled = status == 'creating' and not self.history.sent
@@ -129,24 +127,62 @@ class VolumeDelete(VolumeReconciler):
             volume = volume._replace(attachments=reservations)
         if volume.attachments and self._deletion_pending(volume.attachments):
             return 'it is attached to a server of the stack that is yet to go'
-        if self.has_persisted('in use', _RELEASE_SECONDS):
-            server = next(iter(volume.attachments), 'its server')
-            servers = self.describe_servers(volume)
-            raise self.failure(
-                f'Volume in use ({volume.status}). {servers}',
-                f'detach it from {server} first',
-            )
-        return f'the volume is {volume.status}'
+        if not self.has_persisted('in use', _RELEASE_SECONDS):
+            return f'the volume is {volume.status}'
+        if reason := self._remove_orphans(volume.attachments):
+            return reason
+        why = (
+            f'Volume in use ({volume.status}). {self.describe_servers(volume)}'
+        )
+        raise self.failure(why, self._how_to_free(volume))
 
-    def _is_abandoned(self) -> bool:
-        """Return whether no server is left to finish an attach or a detach."""
-        if not self.has_persisted('attaching or detaching'):
-            return False
-        server_ids = self.api.reservations(self.volume_id)
-        states = {self.api.server(server_id).state for server_id in server_ids}
-        have_all_gone = states <= {volumes.GONE}
-        return have_all_gone and self.has_persisted(
-            'abandoned', _RELEASE_SECONDS
+    def _wait_for_nova(self, status: str) -> str:
+        """Return why an attach or a detach may end, or raise Blocked."""
+        if self.has_persisted('attaching or detaching', _RELEASE_SECONDS):
+            attachments = self.api.reservations(self.volume_id)
+            if reason := self._remove_orphans(attachments):
+                return reason
+            states = {self.api.server(each).state for each in attachments}
+            if states <= {volumes.GONE} and self.has_persisted('abandoned'):
+                raise self.failure(
+                    f'it was left {status} by a server that has gone or is '
+                    'not visible to you.',
+                    _RESET_STATE,
+                )
+        return f'the volume is {status}'
+
+    def _remove_orphans(
+        self, attachments: dict[str, volumes.Attachment]
+    ) -> str | None:
+        """Delete the volume's attachments, if only Cinder has any of them.
+
+        Return what is then waited for, or None if the volume may be in use.
+        Nothing here shows that an ID which Nova has never heard of was a
+        server's, so such an attachment stays.
+        """
+        if not attachments or not all(
+            server_id != volumes.HOST
+            and self.api.is_mapped(server_id, self.volume_id) is False
+            and self.is_unused_by(server_id, is_novas=False)
+            for server_id in attachments
+        ):
+            return None
+        if not self.has_persisted(f'only in Cinder: {sorted(attachments)}'):
+            return 'Cinder still lists the attachment'
+        return self.remove_orphan(*min(attachments.items()))
+
+    def _how_to_free(self, volume: volumes.Volume) -> str:
+        """Return the user's next step for a volume that stays in use."""
+        if not volume.attachments:
+            return _RESET_STATE
+        server_id, attachment = min(volume.attachments.items())
+        if server_id != volumes.HOST and self.api.is_mapped(
+            server_id, self.volume_id
+        ):
+            return f'detach it from {server_id} first'
+        return (
+            f'have {server_id} release it, or an administrator delete '
+            f'attachment {attachment.id}'
         )
 
     def _wait_for_snapshots(self) -> str | None:

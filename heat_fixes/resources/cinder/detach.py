@@ -231,35 +231,15 @@ class Detach(VolumeReconciler):
     def _remove_orphan(self) -> str:
         """Delete an attachment that only Cinder has, if that state lasts.
 
-        Such an orphan can remain after its server's delete. A 404 from Nova
-        may also mean that the server is another project's, so the attachment
-        is deleted only if the server is visible or is proved deleted.
+        Such an orphan can remain after its server's delete.
         """
-        if self.has_persisted('only in Cinder'):
-            attachment = self._volume.attachments[self.server_id]
-            server = self.api.server(self.server_id)
-            if server.task:
-                return f'the server is busy ({server.task})'
-            if server.state == volumes.UNREADABLE or (
-                server.state == volumes.GONE
-                and not self.api.was_deleted(self.server_id)
-            ):
-                raise self.failure(
-                    'the server is not visible to you, and may still be using '
-                    f'attachment {attachment.id}.',
-                    'have its owner or an administrator detach it',
-                )
-            self._delete_in_cinder(attachment)
-        return 'Cinder still lists the attachment'
-
-    def _delete_in_cinder(self, attachment: volumes.Attachment) -> None:
-        """Ask Cinder to delete an orphan, and raise if the orphan stays."""
-        answer = self.api.delete_attachment(attachment.id)
-        is_refused = answer.outcome in (Outcome.CONFLICT, Outcome.INVALID)
-        if is_refused or self.has_persisted('only in Cinder', STUCK_SECONDS):
+        if not self.has_persisted('only in Cinder'):
+            return 'Cinder still lists the attachment'
+        attachment = self._volume.attachments[self.server_id]
+        if not self.is_unused_by(self.server_id):
             raise self.failure(
-                f'only Cinder knows of it ({answer.detail}).',
-                f'have an administrator delete attachment {attachment.id}',
+                'the server is not visible to you, and may still be using '
+                f'attachment {attachment.id}.',
+                'have its owner or an administrator detach it',
             )
-        if answer.outcome is Outcome.FAILED:
-            raise self.failure(answer.detail)
+        return self.remove_orphan(self.server_id, attachment)

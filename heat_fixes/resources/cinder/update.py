@@ -1,4 +1,4 @@
-"""Updates of ``OS::Cinder::Volume`` that need the volume to be detached.
+"""Updates an ``OS::Cinder::Volume`` in place, detaching it where needed.
 
 Heat 18 to 27 detach a volume only from its first server, leave the volume
 detached after a restore, and skip a change of ``read_only`` that comes with a
@@ -8,16 +8,15 @@ resize.
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heat.engine.clients import progress
+from heat.engine.rsrc_defn import ResourceDefinition
 
-from heat_fixes import action_context, resource_data
+from heat_fixes import resource_data, waits
 from heat_fixes.clients import volumes
-from heat_fixes.clients.recovery import resend
-from heat_fixes.resources.base import PluginResource
+from heat_fixes.resources.cinder import change, messages
 from heat_fixes.resources.cinder.attach import Attach
 from heat_fixes.resources.cinder.detach import Detach
 from heat_fixes.resources.overrides import overrides
@@ -40,47 +39,60 @@ class _Steps(NamedTuple):
     attach: list[Attach] | None = None
 
 
-class UpdateMixin(PluginResource):
+class UpdateMixin(messages.QuotesCinder):
     """Detaches a volume from all its servers for an update, and reattaches."""
 
-    def handle_update(self, *args: object, **kwargs: object) -> Task:
+    def handle_update(
+        self,
+        json_snippet: ResourceDefinition,
+        tmpl_diff: ResourceDefinition.Diff,
+        prop_diff: dict[str, Any],
+    ) -> Task:
         """Begin Heat's update, and return a task for its remaining steps."""
-        steps = _Steps(*super().handle_update(*args, **kwargs))
+        changes = dict(prop_diff)
+        # Heat would send the retype at once, and never look at its result.
+        new_type = changes.get(self.VOLUME_TYPE) and changes.pop(
+            self.VOLUME_TYPE
+        )
+        steps = _Steps(
+            *super().handle_update(json_snippet, tmpl_diff, changes)
+        )
         attaches = steps.attach or []
         pending = self._pending_reattachments()
         for attach in attaches:
             pending.pop(attach.server_id, None)
-        return self._run_steps(steps, [*attaches, *self._attaches(pending)])
+        attaches = [*attaches, *self._attaches(pending)]
+        return self._run_steps(steps, new_type, attaches)
 
     def check_update_complete(self, update: Task) -> bool:
         """Advance the update's task, and return whether it has ended."""
-        try:
-            next(update)
-        except StopIteration:
-            return True
-        return False
+        return waits.advance(update)
 
-    def _run_steps(self, steps: _Steps, attaches: list[Attach]) -> Task:
-        """Detach the volume, change it, and attach it again.
+    def _run_steps(
+        self, steps: _Steps, new_type: str | None, attaches: list[Attach]
+    ) -> Task:
+        """Retype the volume, detach it, change it, and attach it again.
 
         ``attaches`` starts with one for each of the detaches, in their order.
         """
-        detached = 0
+        api, detached = volumes.VolumeApi(self.stack.clients), 0
         try:
+            if new_type:
+                yield from change.Retype(api, self.resource_id, new_type).run()
             for detach in steps.detach or ():
                 yield from detach.run()
                 detached += 1
-            # Heat's check is given one step at a time, because it can report
-            # the whole update complete at the end of a restore or a resize.
-            for step in (
-                _Steps(restore=steps.restore),
-                _Steps(resize=steps.resize),
-                _Steps(access=steps.access),
-            ):
-                while not super().check_update_complete(step):
-                    why = f'Cinder is changing volume {self.resource_id}'
-                    action_context.current().report_wait(why)
-                    yield
+            if steps.restore:
+                self.backup_in_use = steps.restore.backup_id
+                yield from self._run_in_heat(_Steps(restore=steps.restore))
+            if steps.resize:
+                yield from change.Resize(
+                    api,
+                    self.resource_id,
+                    steps.resize.size,
+                    self._ready_to_extend_volume,
+                ).run()
+            yield from self._run_in_heat(_Steps(access=steps.access))
         except Exception:
             # Give the servers their disk back, and report the first error.
             with contextlib.suppress(Exception):
@@ -89,6 +101,15 @@ class UpdateMixin(PluginResource):
             raise
         for attach in attaches:
             yield from attach.run()
+
+    def _run_in_heat(self, step: _Steps) -> Task:
+        """Have Heat's own check run one step.
+
+        It is given only one, because it can report the whole update complete
+        at the end of a restore.
+        """
+        while not super().check_update_complete(step):
+            yield
 
     @overrides()
     def _detach_attach_progress(
@@ -126,17 +147,3 @@ class UpdateMixin(PluginResource):
             )
             for server_id, device in devices.items()
         ]
-
-    @overrides()
-    def _extend_volume(self, new_size: int) -> bool:
-        """Ask for the resize, and check for its effect after a lost reply."""
-
-        def has_begun() -> bool | None:
-            # Cinder sets the volume's status before it replies.
-            volume = self.client().volumes.get(self.resource_id)
-            if volume.status == 'extending' or volume.size >= new_size:
-                return True
-            return None  # the request has had no effect yet
-
-        send = functools.partial(super()._extend_volume, new_size)
-        return resend.until_settled(send, has_begun)

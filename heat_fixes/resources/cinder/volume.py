@@ -20,7 +20,7 @@ from heat_fixes.resources import (
     reconciler,
     stack_snapshots,
 )
-from heat_fixes.resources.cinder import left_to_server, update
+from heat_fixes.resources.cinder import left_to_server, messages, update
 from heat_fixes.resources.cinder.delete import VolumeDelete
 from heat_fixes.resources.cinder.volume_reconciler import BUSY_STATUSES
 from heat_fixes.resources.poll_interval import PollInterval
@@ -28,7 +28,7 @@ from heat_fixes.resources.recovery import journaled
 from heat_fixes.waits import Task
 
 
-class VolumeMixin(journaled.JournaledResource):
+class VolumeMixin(journaled.JournaledResource, messages.QuotesCinder):
     """The create and the delete of both volume types.
 
     ``delete.py`` lists the faults of Heat's own delete.
@@ -41,25 +41,21 @@ class VolumeMixin(journaled.JournaledResource):
 
     def handle_create(self) -> str:
         """Ask for the volume, and note how long Cinder takes to answer."""
+        self.backup_in_use = self.properties.get(self.BACKUP_ID)
         with self._poll_interval.polling():
             volume_id = super().handle_create()
         self._skip_poll = True
         return volume_id
 
     def check_create_complete(self, volume_id: str) -> bool:
-        """Poll the volume, less often if Cinder is slow, and report a wait."""
+        """Poll the volume, less often if Cinder is slow."""
         if self._skip_poll:
             self._skip_poll = False
             return False
         if self._poll_interval.is_paused:
             return False
         with self._poll_interval.polling():
-            is_complete = super().check_create_complete(volume_id)
-        if not is_complete:
-            action_context.current().report_wait(
-                f'Cinder is making volume {volume_id}'
-            )
-        return is_complete
+            return super().check_create_complete(volume_id)
 
     def handle_delete(self) -> list[VolumeDelete]:
         """Return the delete that is to be polled, if there is a volume."""
@@ -68,11 +64,25 @@ class VolumeMixin(journaled.JournaledResource):
     def handle_snapshot_delete(
         self, state: tuple[str, str]
     ) -> list[VolumeDelete]:
-        """Return a delete that first makes a backup, if Heat would."""
+        """Return a delete that first makes a backup, unless there is no data.
+
+        Heat skips the backup after any failed update. But an update that
+        Cinder has only refused leaves the volume sound, and stock Heat, which
+        calls that update complete, would back the volume up.
+        """
+        if state == (self.UPDATE, self.FAILED) and self._is_sound():
+            state = self.UPDATE, self.COMPLETE
         progress = super().handle_snapshot_delete(state)
         if progress.backup['complete']:
             return self._deletes(back_up=None)
         return self._deletes(functools.partial(self._back_up, progress))
+
+    def _is_sound(self) -> bool:
+        """Return whether there is a volume, and it is in no error status."""
+        if self.resource_id is None:
+            return False
+        status = self._volume_api().volume(self.resource_id).status
+        return not status.startswith('error')
 
     def check_delete_complete(self, deletes: list[VolumeDelete]) -> bool:
         """Poll the delete, and return whether the volume has gone."""
@@ -141,6 +151,7 @@ class VolumeMixin(journaled.JournaledResource):
             backup_id = final_snapshot.begun_earlier(self, self._list_backups)
             progress.backup_id = backup_id or self._create_backup()
             progress.backup['called'] = True
+            self.backup_in_use = progress.backup_id
             return progress.backup_id is None
 
     def _list_backups(self) -> dict[str, bool]:

@@ -7,6 +7,7 @@ import math
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Outcome
 from heat_fixes.clients.recovery import resend
+from heat_fixes.kinds import nova
 from heat_fixes.kinds.blockers import Blocker
 from heat_fixes.resources import blockers, reconciler
 from heat_fixes.text import command
@@ -20,9 +21,12 @@ STUCK_SECONDS = 40
 _PAUSES = (0, 2, 6, 10)
 # The seconds between requests while the server's state explains the refusals.
 _OBSTACLE_PAUSE = 30
-# For how long a server may stay in one of the states of _COMMAND_BY_STATE.
+# For how long a server may stay in one of _REFUSING_STATES.
 # Whoever put the server in that state may be about to bring it back.
 _STATE_SECONDS = 3 * resend.SETTLE_SECONDS
+
+# For how long Cinder is asked to delete an attachment that only it has.
+_ORPHAN_SECONDS = 30
 
 # The statuses that a volume leaves without any request of ours.
 BUSY_STATUSES = {
@@ -40,12 +44,7 @@ BUSY_STATUSES = {
     'uploading',
 }
 # Nova refuses to attach or detach while a server is in one of these states.
-# Only a user can end the state, with this "openstack server" command.
-_COMMAND_BY_STATE = {
-    'error': 'reboot --hard',
-    'rescued': 'unrescue',
-    'suspended': 'resume',
-}
+_REFUSING_STATES = 'error', 'rescued', 'suspended'
 
 
 class VolumeReconciler(reconciler.Reconciler):
@@ -95,16 +94,51 @@ class VolumeReconciler(reconciler.Reconciler):
         server = self.api.server(server_id)
         if server.task:
             return f'the server is busy ({server.task})'
-        if server.state in _COMMAND_BY_STATE:
+        if server.state in _REFUSING_STATES:
             if not self.has_persisted(server.state, _STATE_SECONDS):
                 return f'the server is in state {server.state}'
-            words = _COMMAND_BY_STATE[server.state]
+            words = nova.COMMAND_BY_STATE[server.state]
             raise self.failure(
                 f'the server is in state {server.state}, in which Nova '
                 'refuses.',
                 f'run "openstack server {words}" or delete the server',
             )
         return 'the server is locked' if server.locked else None
+
+    def is_unused_by(self, server_id: str, is_novas: bool = True) -> bool:
+        """Return whether a server that lacks a mapping cannot use the volume.
+
+        A 404 from Nova may also mean that the server is another project's, so
+        the server must be visible or be proved deleted. ``is_novas`` is as for
+        ``VolumeApi.was_deleted``.
+        """
+        state = self.api.server(server_id).state
+        if state == volumes.GONE:
+            return self.api.was_deleted(server_id, is_novas)
+        return state != volumes.UNREADABLE
+
+    def remove_orphan(
+        self, server_id: str, attachment: volumes.Attachment
+    ) -> str:
+        """Ask Cinder to delete an attachment that Nova lacks.
+
+        The caller must have checked ``is_unused_by``. Return what is waited
+        for, and raise Blocked if the attachment stays.
+        """
+        if task := self.api.server(server_id).task:
+            return f'the server is busy ({task})'
+        answer = self.api.delete_attachment(attachment.id)
+        is_refused = answer.outcome in (Outcome.CONFLICT, Outcome.INVALID)
+        if is_refused or self.has_persisted(
+            f'orphan {attachment.id}', _ORPHAN_SECONDS
+        ):
+            raise self.failure(
+                f'only Cinder knows of its attachment ({answer.detail}).',
+                f'have an administrator delete attachment {attachment.id}',
+            )
+        if answer.outcome is Outcome.FAILED:
+            raise self.failure(answer.detail)
+        return 'Cinder still lists the attachment'
 
     def if_stuck(self, reason: str) -> str:
         """Return the next step for a busy volume or a locked server."""

@@ -29,6 +29,7 @@ from heat_fixes.resources import ownership
 from heat_fixes.resources.base import Retry
 from heat_fixes.resources.nova import (
     handover,
+    interfaces,
     replace_conflicts,
     volume_handover,
 )
@@ -184,6 +185,8 @@ class ReplaceMixin(journaled.JournaledResource):
         except errors.Blocked as error:
             yield from old.give_back(others=[])
             Handover(self).save()
+            if isinstance(error, interfaces.ServerNotReady):
+                raise  # its next step loses nothing
             raise replace_conflicts.refusal(old, str(error)) from error
 
     def _boots_only_once(self, wanted: Properties) -> bool:

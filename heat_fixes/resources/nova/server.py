@@ -1,6 +1,7 @@
 """The type ``OS::Nova::Server``: its create, suspend, resume and delete.
 
-``update.py`` has the server's update in place, and ``replace.py`` its replace.
+``update.py`` and ``networks.py`` have the server's update in place, and
+``replace.py`` has its replace.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from heat_fixes.resources import (
     siblings,
     stack_snapshots,
 )
-from heat_fixes.resources.nova import replace, update
+from heat_fixes.resources.nova import networks, replace, update
 from heat_fixes.resources.overrides import overrides
 
 
@@ -32,6 +33,7 @@ class Server(
     stack_snapshots.StackSnapshotMixin,
     siblings.AwaitsRouter,
     replace.ReplaceMixin,
+    networks.NetworksMixin,
     update.UpdateMixin,
     server.Server,
 ):
@@ -93,20 +95,20 @@ class Server(
         """
         try:
             with action_context.assuming_nothing():
-                networks = self.properties[self.NETWORKS]
+                entries = self.properties[self.NETWORKS]
         except ValueError:  # a name in the property cannot be resolved
             return nova.UNKNOWN_NETWORKS
-        allocate_network = self._str_network(networks)
-        if not networks or allocate_network == self.NETWORK_AUTO:
+        allocate_network = self._str_network(entries)
+        if not entries or allocate_network == self.NETWORK_AUTO:
             return None
         if allocate_network:  # its other value is "none"
-            networks = []
+            entries = []
         ids = self.objects_in_use() | {
             network.get(key)
-            for network in networks
+            for network in entries
             for key in ('network', 'port')
         }
-        return {'count': len(networks), 'ids': sorted(filter(None, ids))}
+        return {'count': len(entries), 'ids': sorted(filter(None, ids))}
 
     def requested_fields(self) -> ApiObject:
         """Return the flavor and the image that the server must show.

@@ -14,7 +14,7 @@ from heat.engine.rsrc_defn import ResourceDefinition
 from novaclient import exceptions as nova_errors
 from oslo_utils import uuidutils
 
-from heat_fixes import features
+from heat_fixes import features, resource_data
 from heat_fixes.resources import ownership
 from heat_fixes.resources.nova.handover import Networks
 from heat_fixes.resources.overrides import overrides
@@ -140,15 +140,16 @@ class UpdateMixin(journaled.JournaledResource):
 
         Heat's method does the work, with two corrections to its arguments. It
         is not shown the ports that are about to be deleted, and in a resumed
-        update it is told of those that are attached already. Neither applies
-        with ``allocate_network``, which Heat's ``_str_network`` returns.
+        update that has no record of its change, it is told of those that are
+        attached already. Neither applies with ``allocate_network``, which
+        Heat's ``_str_network`` returns.
         """
         if features.is_enabled(features.UPDATES) and not self._str_network(
             new_nets
         ):
             dropped = self._dropped_ports(old_nets, new_nets)
             ifaces = [each for each in ifaces if each.port_id not in dropped]
-        if self.resumed:
+        if self.resumed and resource_data.NETWORK_CHANGE not in self.data():
             old, new = old_nets or [], new_nets or []
             if not self._str_network([*old, *new]):
                 old_nets = [*old, *self._attached_already(old, new, ifaces)]

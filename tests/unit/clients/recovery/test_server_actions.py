@@ -5,7 +5,8 @@ from tests.cloud import templates as t
 from tests.fake import case
 
 ACTION, ATTACH = 'nova POST .*/action', 'nova POST .*/os-interface'
-ON_SHARED = t.server(networks=[{'network': 'shared'}])
+# Nova chooses the network, so the plugin cannot make the port first.
+ON_ANY_NETWORK = t.server(networks=[])
 
 
 class LostChangesToAServer(case.StackCase):
@@ -29,13 +30,13 @@ class LostChangesToAServer(case.StackCase):
 
     def test_a_new_port_that_may_be_the_users_is_named_and_not_taken(self):
         self.fault(ATTACH, proxy.LOST_REPLY)
-        self.fails(self.update(ON_SHARED), 'has a new port')
+        self.fails(self.update(ON_ANY_NETWORK), 'has a new port')
         (port,) = self.ports()
         self.assertIn(port['id'], self.stack.reason)
 
     def test_a_network_is_added_once_after_a_reset(self):
         self.fault(ATTACH, proxy.RESET)
-        self.completes(self.update(ON_SHARED))
+        self.completes(self.update(ON_ANY_NETWORK))
         self.assertEqual(1, len(self.ports()))
 
     def test_a_rebuild_is_not_resent_after_a_gateways_error(self):

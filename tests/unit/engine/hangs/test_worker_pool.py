@@ -62,14 +62,14 @@ class WorkerSlots(ProbedCase):
         stack = self.start(self.NESTED)
         self.clock.sleep(40)
         self.assertEqual(1, self.slots.free)
-        self.assertEqual([], stack.events('Waiting'))
+        self.assertEqual([], stack.events(SIZE))
 
     def test_a_waiting_parent_holds_a_worker_if_the_pool_size_is_set(self):
         self.start_workers(2, by_operator=True)
         stack = self.start(self.NESTED)
         self.clock.sleep(40)
         self.assertEqual(0, self.slots.free)
-        self.assertEqual([], stack.events('Waiting'))
+        self.assertEqual([], stack.events(SIZE))
 
     def test_parents_that_hold_every_worker_say_so_in_one_event(self):
         self.start_workers(1, by_operator=True)

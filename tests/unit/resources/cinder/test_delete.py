@@ -10,6 +10,7 @@ from heat_fixes.resources.cinder import delete
 from tests.cloud import proxy, tenant
 from tests.cloud import templates as t
 from tests.model import VOLUME
+from tests.unit import examples
 from tests.unit.resources.cinder.volume_cases import ReconcilerCase, VolumeCase
 
 
@@ -89,3 +90,73 @@ class VolumeDeletes(VolumeCase):
         )
         self.fails(stack.delete(), snapshot['id'])
         self.only_volume(stack)
+
+
+class AttachmentsThatOnlyCinderHasOfAVolume(VolumeCase):
+    def orphaned(self, server_id=None, status='attached', **resources):
+        stack = self.create({'volume': t.volume(), **resources})
+        self.state = self.cloud.cinder.states[stack['volume']]
+        self.state.orphan(server_id or stack['server'], status)
+        return stack
+
+    def deleted_server(self):
+        server = self.me.new_server()
+        self.me.delete_server(server)
+        return server
+
+    def is_kept(self, stack, *naming, api=None):
+        self.fails(stack.delete(api), *naming)
+        self.assertEqual([], self.me.calls('cinder DELETE'))
+
+    def test_the_attachment_of_a_deleted_server_is_removed(self):
+        self.deletes_cleanly(self.orphaned(self.deleted_server()))
+
+    def test_a_reservation_for_the_stacks_own_server_is_removed(self):
+        self.deletes_cleanly(
+            self.orphaned(status='reserved', server=t.server())
+        )
+
+    def test_a_reservation_is_removed_though_its_server_goes_later(self):
+        stack = self.create(
+            {'server': t.server(), 'volume': t.volume(depends_on=['server'])}
+        )
+        self.cloud.cinder.states[stack['volume']].orphan(
+            stack['server'], 'reserved'
+        )
+        self.deletes_cleanly(stack)
+
+    def test_a_boot_volume_that_nova_has_not_released_is_deleted(self):
+        stack = self.create(examples.booted_with_volume())
+        self.cloud.nova.forgets_cinder = True
+        self.deletes_cleanly(stack)
+
+    def test_a_volume_left_detaching_by_a_deleted_server_is_deleted(self):
+        stack = self.orphaned(self.deleted_server())
+        self.state.status = 'detaching'
+        self.deletes_cleanly(stack)
+
+    def test_the_attachment_of_a_server_that_is_not_visible_stays(self):
+        server = self.me.new_server()
+        stack = self.orphaned(server)
+        self.cloud.nova.find('server')[0]['project_id'] = 'another'
+        for action, *_ in self.cloud.nova.actions:
+            action['project_id'] = 'another'
+        self.is_kept(stack, server, 'delete attachment')
+
+    def test_an_administrator_keeps_the_disk_of_what_nova_never_had(self):
+        stack = self.orphaned('a-container')
+        self.is_kept(stack, 'a-container', api=self.cloud.admin)
+
+    def test_no_attachment_is_removed_while_another_server_has_the_volume(
+        self,
+    ):
+        stack = self.create({'volume': t.volume(volume_type='multiattach')})
+        server = self.me.new_server()
+        self.me.attach(server, stack['volume'])
+        self.cloud.cinder.states[stack['volume']].orphan(self.deleted_server())
+        self.is_kept(stack, server)
+
+    def test_a_volume_with_no_attachment_at_all_needs_an_administrator(self):
+        stack = self.create({'volume': t.volume()})
+        self.cloud.cinder.states[stack['volume']].status = 'reserved'
+        self.is_kept(stack, "reset the volume's state")

@@ -1,0 +1,87 @@
+"""A resize and a retype are judged by what the volume then shows."""
+
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.fake import cinder
+from tests.unit.resources.cinder.volume_cases import VolumeCase
+
+ACTION = 'cinder POST .*/action'
+
+
+class Retypes(VolumeCase):
+    def setUp(self):
+        super().setUp()
+        self.stack = self.create(
+            {'volume': t.volume(deletion_policy='Snapshot')}
+        )
+
+    def update(self, **changes):
+        volume = t.volume(deletion_policy='Snapshot', **changes)
+        return self.stack.update({'volume': volume})
+
+    def has(self, **fields):
+        volume = self.only_volume(self.stack)
+        self.assertEqual(fields, {key: volume[key] for key in fields})
+
+    def test_a_retype_that_cinder_drops_fails_soon_and_can_be_undone(self):
+        began = self.clock.now
+        self.fails(self.update(volume_type='nowhere'), 'left it as default')
+        self.assertLess(self.clock.now - began, 15)
+        self.completes(self.update())
+        self.has(volume_type='default', status='available')
+
+    def test_a_retype_has_ended_before_the_next_step_begins(self):
+        self.completes(self.update(volume_type='gold', read_only=True, size=2))
+        self.has(volume_type='gold', size=2, status='available')
+
+    def test_a_type_may_be_given_by_its_id(self):
+        self.completes(self.update(volume_type=cinder.TYPE_IDS['gold']))
+        self.has(volume_type='gold')
+
+    def test_a_volume_that_was_retyped_by_hand_is_not_retyped_again(self):
+        self.cloud.cinder.find('volume')[0]['volume_type'] = 'nowhere'
+        self.completes(self.update(volume_type='nowhere'))
+        self.assertEqual([], self.me.calls(ACTION))
+
+    def test_a_retype_is_repeated_only_if_it_did_not_arrive(self):
+        self.fault(ACTION, proxy.RESET)
+        self.fault(ACTION, proxy.LOST_REPLY)
+        self.completes(self.update(volume_type='gold'))
+        self.has(volume_type='gold')
+        self.assertEqual(2, len(self.me.calls(ACTION)))
+
+    def test_the_final_backup_is_made_after_a_retype_has_failed(self):
+        self.fails(self.update(volume_type='nowhere'))
+        self.deletes_cleanly(self.stack, {'backups': 1})
+
+    def test_no_backup_is_tried_of_a_volume_that_an_update_left_in_error(self):
+        self.fails(self.update(volume_type='nowhere'))
+        self.cloud.cinder.states[self.stack['volume']].status = 'error'
+        self.deletes_cleanly(self.stack)
+
+
+class Resizes(VolumeCase):
+    def test_a_resize_that_cinder_drops_fails_in_cinders_words(self):
+        stack = self.create({'volume': t.volume()})
+        self.cloud.cinder.free_gigabytes = 1
+        self.fails(
+            stack.update({'volume': t.volume(size=2)}), cinder.NO_BACK_END
+        )
+        self.cloud.cinder.free_gigabytes = 2
+        self.completes(stack.update({'volume': t.volume(size=2)}))
+        self.assertEqual(2, self.only_volume(stack)['size'])
+
+    def test_a_volume_that_a_resize_has_left_in_error_fails_at_once(self):
+        stack = self.create({'volume': t.volume()})
+        self.cloud.cinder.states[stack['volume']].status = 'error_extending'
+        self.fails(
+            stack.update({'volume': t.volume(size=2)}), 'error_extending'
+        )
+
+    def test_a_resize_waits_for_a_volume_that_is_busy(self):
+        stack = self.create({'volume': t.volume()})
+        self.me.api.post(
+            'cinder', '/backups', backup={'volume_id': stack['volume']}
+        )
+        self.completes(stack.update({'volume': t.volume(size=2)}))
+        self.assertEqual(2, self.only_volume(stack)['size'])

@@ -50,8 +50,9 @@ class NamesHolder(journaled.JournaledResource):
         rows = ownership.holders(self, *holder_ids)
         if not rows:  # Heat's own tries go on, since it may be freed meanwhile
             holder = f'{kind} {sanitize(holder_ids[0])}'
-            vars(error)['message'] = f'It conflicts with {holder}. {error}'
-            return False
+            raise type(error)(
+                f'It conflicts with {holder}. {error}'
+            ) from error
         holder = _describe(kind, rows[0])
         is_late = clock.now() >= self._holder_deadline
         if is_late or self._holder_idleness.has_lasted():

@@ -37,6 +37,21 @@ class Tenant:
         self.cloud.proxy.owners[api.token] = {self.id}
         return api
 
+    def as_application(self, api, seconds=None):
+        """Log in by a new application credential of a login's user."""
+        made = api.post(
+            'keystone',
+            f'/users/{api.user}/application_credentials',
+            application_credential={'name': 'robot'},
+        )
+        identity = {
+            'methods': ['application_credential'],
+            'application_credential': {k: made[k] for k in ('id', 'secret')},
+        }
+        robot = Api(self.cloud.urls, {'identity': identity}, seconds)
+        self.cloud.proxy.owners[robot.token] = {self.id}
+        return robot
+
     def openstack(self, *words, user=None):
         """Run the ``openstack`` command."""
         login = {

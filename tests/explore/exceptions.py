@@ -149,6 +149,22 @@ def without_updates_a_server_does_not_wait_for_its_volume(finding, verdict):
     )
 
 
+def only_a_working_engine_with_hangs_explains_a_wait(finding, verdict):
+    """An engine that is dead, paused or without its database writes no event.
+
+    Nor does one that waits for the reply to a GET, until that request's
+    timeout.
+    """
+    mute = {'death', 'pause', 'restart', 'database away', 'unlock fails'}
+    faults = (verdict.history[index] for index in verdict.result.met)
+    return finding.rule == 6 and (
+        mute & verdict.result.facts
+        or 'hangs' in verdict.result.off_since
+        or _has_a_stock_engine(verdict)
+        or any(x['fault'] == 'slow' and ' GET ' in x['at'] for x in faults)
+    )
+
+
 def an_engine_without_the_plugin_met_a_fault(finding, verdict):
     """Such an engine has stock Heat's faults.
 
@@ -223,9 +239,11 @@ def heat_neither_finishes_nor_undoes_a_failed_action(finding, verdict):
     """Heat compares a template with the last one, and not with the cloud.
 
     So the part of a create or an update in place that was cut short stays as
-    it is, as does a resize that was cancelled.
+    it is, as does a resize that was cancelled. A server's ports are repaired.
     """
-    is_of_a_value = finding.problem.startswith(('has another', 'has other'))
+    is_of_a_value = re.match(
+        'has another|has other (?!ports)', finding.problem
+    )
     return finding.detail == rules.CUT_SHORT and is_of_a_value
 
 
@@ -421,6 +439,7 @@ def stock_heat_takes_the_users_object_too(finding, verdict):
 
 
 ALL = [
+    only_a_working_engine_with_hangs_explains_a_wait,
     an_engine_without_the_plugin_met_a_fault,
     an_engine_without_the_plugin_did_as_stock_heat_does,
     an_engine_without_the_plugin_met_a_port_made_anew,

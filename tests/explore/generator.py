@@ -35,6 +35,8 @@ _OPERATIONS = {
     'delete by hand': 2,
     'rename by hand': 1,
     'break by hand': 2,
+    'shelve by hand': 1,
+    'reserve by hand': 1,
 }
 _STEPS = {1: 8, 2: 9, 3: 2, 4: 1}  # how many follow the create
 # What may come while another operation is at work.
@@ -56,12 +58,23 @@ _FAULTS = {
     'guest refuses': (3, None),
     'server busy': (2, None),
     'no valid host': (1, None),
+    'deletes ignored': (2, None),
+    'unlock fails': (3, None),
     'token expires': (2, [3, 6, 12]),
     'database away': (3, [5, 45]),
     'death': (9, None),
     'pause': (3, [30, 260]),
 }
-_AT_NO_POINT = 'guest refuses', 'server busy', 'no valid host', 'token expires'
+_AT_NO_POINT = (
+    'guest refuses',
+    'server busy',
+    'no valid host',
+    'token expires',
+    'deletes ignored',
+    'unlock fails',
+)
+# Who may delete a stack in place of its owner, or what may have changed since.
+_CALLERS = 'colleague', 'application', "colleague's application", 'new key'
 _AT_WRITES_TOO = 'database away', 'death', 'pause'
 _LASTING = 'maintenance page', 'outage', 'own 500'
 _KINDS = {
@@ -171,7 +184,9 @@ class _Writer:
             action = self._pick({'delete': 3, 'abandon': 2})
             if self._chance(0.5):
                 line['at'] = self._point(last, writes_too=False)
-        elif last['do'] == 'mark unhealthy' or last['do'].startswith('break'):
+        elif last['do'] == 'mark unhealthy' or last['do'].startswith(
+            ('break', 'shelve')
+        ):
             action = 'update'
         elif 'typo' in str(self._parts) and self._chance(0.3):
             action = 'go back' if last['do'] == 'update' else 'update'
@@ -179,6 +194,8 @@ class _Writer:
             action = 'make lookalike'
         if action == 'abandon':
             line.pop('at', None)
+        if action == 'delete' and self._chance(0.12):
+            line['as'] = self._dice.choice(_CALLERS)
         line = {'do': action} | line
         if action.endswith((' by hand', 'lookalike', 'unhealthy')):
             self._lines.append(self._aimed(line, was_faulty))
@@ -218,7 +235,12 @@ class _Writer:
                 line['of'] = 'what met the fault'
             line |= {'differs': True} if self._chance(0.3) else {}
             return line | ({'wait': 900} if self._chance(0.5) else {})
-        ending = {'attach': ('server', 'volume'), 'break': 'server'}
+        ending = {
+            'attach': ('server', 'volume'),
+            'break': 'server',
+            'shelve': 'server',
+            'reserve': 'volume',
+        }
         wanted = ending.get(line['do'].split()[0], '')
         names = [name for name in resources if name.endswith(wanted)]
         mains = [x for x in names if x.endswith(('server', 'volume'))]
@@ -286,6 +308,8 @@ class _Writer:
             line['seconds'] = self._dice.choice(seconds)
         if kind == 'guest refuses':
             line['times'] = self._dice.choice([1, 9, 9])
+        elif kind == 'unlock fails':
+            line['number'] = self._dice.randint(1, 3)
         return line
 
     def _services(self):

@@ -19,6 +19,7 @@ _METADATA = {
     'long': {f'key{n}': '数' * 250 for n in range(45)},
 }
 NO_SUCH_ZONE, TOO_BIG = 'nvoa', 9999
+NO_SUCH_ADDRESS, NO_BACK_END = '192.0.2.254', 'nowhere'
 _POLICIES = ['Retain', 'Snapshot']
 # For each shape, the values of the options that an update may change too.
 OPTIONS = {
@@ -27,8 +28,16 @@ OPTIONS = {
         'ephemeral': [True],
         'data': ['mapped', 'attached'] * 2 + ['attached elsewhere'],
         'delete_on_termination': [True],
-        'nic': ['network', 'subnet', 'port', 'port', 'address', 'two'],
-        'floating': ['direct', 'associated'],
+        'nic': [
+            'network',
+            'subnet',
+            'port',
+            'port',
+            'address',
+            'two',
+            'twice',
+        ],
+        'floating': ['direct', 'associated', 'associated anew'],
         'image': ['other'],
         'flavor': ['small'],
         'user_data': ['a', 'b', 'c', 'd'],
@@ -46,13 +55,14 @@ OPTIONS = {
         'size': [2, 3],
         'metadata': ['short', 'other', 'long'],
         'read_only': [True, False],
+        'type': ['gold', 'default'],
         'policy': _POLICIES,
     },
     'network': {
         'provider': [True],
         'cidr': ['10.1.0.0/24'],
         'router': [True, True],
-        'port': ['plain', 'trunk', 'floating'],
+        'port': ['plain', 'trunk', 'floating', 'fixed', 'fixed anew'],
         'server': [True],
         'pool': [True],
         'policy': ['Retain'],
@@ -79,8 +89,8 @@ OPTIONS = {
 }
 # The mistakes that an update can make, and that only a service notices.
 TYPOS = {
-    'server': ['zone', 'zone', 'size', 'sibling'],
-    'volume': ['size'],
+    'server': ['zone', 'zone', 'size', 'sibling', 'address'],
+    'volume': ['size', 'type'],
     'network': ['sibling'],
     'security': ['sibling'],
     'balancer': ['sibling'],
@@ -110,7 +120,12 @@ def _volume(part, **more):
 def volume(part):
     metadata = _METADATA.get(part.get('metadata'))
     policy = part.get('policy')
-    return {'volume': _volume(part, metadata=metadata, deletion_policy=policy)}
+    kind = NO_BACK_END if part.get('typo') == 'type' else part.get('type')
+    return {
+        'volume': _volume(
+            part, metadata=metadata, deletion_policy=policy, volume_type=kind
+        )
+    }
 
 
 def server(part):
@@ -181,6 +196,7 @@ def _add_networks(part, resources):
         'port': [port],
         'address': [{**network, 'fixed_ip': part['own_address']}],
         'two': [port, network],
+        'twice': [network, network],
     }.get(nic, [port] if floating else [])
     if networks:
         resources['server']['properties']['networks'] = networks
@@ -191,11 +207,17 @@ def _add_networks(part, resources):
         if floating == 'direct':
             resources['ip']['properties']['port_id'] = t.ref('port')
         elif floating:
-            resources['association'] = _neutron(
+            has_typo = part.get('typo') == 'address'
+            role = 'binding' if floating.endswith('anew') else 'association'
+            resources[role] = _neutron(
                 'FloatingIPAssociation',
                 floatingip_id=t.ref('ip'),
                 port_id=t.ref('port'),
+                **_given(
+                    fixed_ip_address=NO_SUCH_ADDRESS if has_typo else None
+                ),
             )
+            resources['reader'] = t.nothing(depends_on=[role])
 
 
 def _add_deployment(kind, resources):
@@ -231,12 +253,16 @@ def network(part):
         resources['interface'] = _neutron(
             'RouterInterface', router=t.ref('router'), subnet=t.ref('subnet')
         )
-    if part.get('port'):
-        resources['port'] = _neutron(
+    if kind := part.get('port'):
+        address = cidr.replace('0/24', '77') if 'fixed' in kind else None
+        role = 'nic' if kind.endswith('anew') else 'port'
+        resources[role] = _neutron(
             'Port',
             network=t.ref('net'),
-            fixed_ips=[{'subnet': t.ref('subnet')}],
+            fixed_ips=[_given(subnet=t.ref('subnet'), ip_address=address)],
         )
+        if address:
+            resources['reader'] = t.nothing(depends_on=[role])
     if part.get('port') == 'trunk':
         resources['trunk'] = _neutron('Trunk', port=t.ref('port'))
     elif part.get('port') == 'floating':

@@ -82,7 +82,13 @@ def refs_in(value):
 def has_typo(definitions):
     """Whether a service is sure to refuse one of these resources."""
     text = str(definitions)
-    return shapes.NO_SUCH_ZONE in text or str(shapes.TOO_BIG) in text
+    typos = (
+        shapes.NO_SUCH_ZONE,
+        shapes.TOO_BIG,
+        shapes.NO_SUCH_ADDRESS,
+        shapes.NO_BACK_END,
+    )
+    return any(str(typo) in text for typo in typos)
 
 
 def merged(parts, changes):

@@ -3,10 +3,15 @@
 Only one thread runs at a time, until it sleeps, so a run is repeatable.
 """
 
+import functools
 import heapq
 import itertools
 import threading
 import time
+
+from oslo_log import log as logging
+
+LOG = logging.getLogger(__name__)
 
 
 class Stopped(BaseException):
@@ -124,3 +129,20 @@ class Task:
             self._links.append((function, args))
         else:
             function(self, *args)
+
+
+class LoggedTask(Task):
+    """A task whose errors are only logged, as in Heat's own threads."""
+
+    def __init__(self, clock, function):
+        super().__init__(clock, functools.partial(_call_logged, function))
+
+    def link(self, function, *args):
+        super().link(functools.partial(_call_logged, function), *args)
+
+
+def _call_logged(function, *args):
+    try:
+        function(*args)
+    except Exception:
+        LOG.exception('A task of the engine failed')

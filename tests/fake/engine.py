@@ -15,15 +15,13 @@ from heat.common import context as contexts
 from heat.common import messaging, timeutils
 from heat.engine import scheduler, service, stack, worker
 from heat.rpc import api, listener_client, worker_api
-from oslo_log import log as logging
 from oslo_policy import policy
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils as oslo_timeutils
 
 from heat_fixes import compat
-from tests.fake.clock import Task
+from tests.fake.clock import LoggedTask
 
-LOG = logging.getLogger(__name__)
 _SHALLOW = types.SimpleNamespace(copy=copy.copy, deepcopy=copy.copy)
 
 
@@ -86,13 +84,7 @@ class Engine(fixtures.Fixture):
         )
 
     def spawn(self, function):
-        def run():
-            try:
-                function()
-            except Exception:  # as the bus and Heat's threads do
-                LOG.exception('A task of the engine failed')
-
-        return Task(self.clock, run)
+        return LoggedTask(self.clock, function)
 
     def _start_thread(self, stack_id, function, *args, **kwargs):
         task = self.spawn(functools.partial(function, *args, **kwargs))

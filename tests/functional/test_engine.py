@@ -113,3 +113,11 @@ class HealthyStacks(base.Scenario):
             path = f'{stack.path}/resources/{name}/signal'
             self.me.api.post(self.heat.url, path, **signal)
             self.completes(stack)
+
+
+class ForgottenLock(base.Scenario):
+    @base.extra
+    def test_a_stack_is_deleted_after_the_write_of_an_unlock_has_failed(self):
+        self.use(sabotaged())
+        stack = self.fails(self.start({'locked': t.volume()}))
+        self.deletes_cleanly(stack)

@@ -165,16 +165,7 @@ class Refusals(base.Scenario):
     @base.extra
     def test_the_token_of_an_application_credential_is_not_renewed(self):
         stack = self.stack()
-        made = self.me.api.post(
-            'keystone',
-            f'/users/{self.me.api.user}/application_credentials',
-            application_credential={'name': 'robot', 'unrestricted': True},
-        )
-        identity = {
-            'methods': ['application_credential'],
-            'application_credential': {k: made[k] for k in ('id', 'secret')},
-        }
-        stack.delete(Api(self.cloud.urls, {'identity': identity}, SECONDS))
+        stack.delete(self.me.as_application(self.me.api, SECONDS))
         self.is_refused(stack, 'application credential')
 
     @base.extra
@@ -185,6 +176,25 @@ class Refusals(base.Scenario):
         role = seed.grant(self.admin, self.project, self.me.api.user, 'member')
         self.admin.delete('keystone', role)
         self.is_refused(stack, 'expired')
+
+
+class ApplicationCredentials(base.Scenario):
+    """Keystone lets such a login neither make nor delete a trust."""
+
+    @base.extra
+    def test_a_colleagues_application_deletes_the_stack_and_its_trust(self):
+        stack = self.create({'group': t.group(1, 'OS::Neutron::Net')})
+        colleague = self.me.add_user(f'{self.me.name}b')
+        self.deletes_cleanly(stack, api=self.me.as_application(colleague))
+
+    @base.extra
+    def test_the_owners_application_leaves_the_trust_listed(self):
+        stack = self.create({'volume': t.volume()})
+        (trust,) = self.me.trusts()
+        self.completes(stack.delete(self.me.as_application(self.me.api)))
+        self.leaves({'trusts': 1})
+        (left,) = self.report('leftovers')
+        self.assertEqual(trust['id'], left['physical_id'])
 
 
 class Load(base.Scenario):

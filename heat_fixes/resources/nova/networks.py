@@ -26,6 +26,7 @@ from heat.engine.rsrc_defn import ResourceDefinition
 from heat_fixes import action_context, features, resource_data, waits
 from heat_fixes.clients import cloud
 from heat_fixes.kinds import neutron
+from heat_fixes.resources import floating_ips
 from heat_fixes.resources.nova.handover import Networks
 from heat_fixes.resources.nova.interfaces import (
     AttachAddress,
@@ -273,6 +274,9 @@ class _NetworkChange:
             self._add_entry({**entry, 'network': request['net_id']}, port_id)
             self._save()
         yield from self._attach(port_id)
+        if request['port_id'] and (floating_ip := entry.get('floating_ip')):
+            binding = {'port_id': port_id}
+            yield from floating_ips.keep_bound(server, floating_ip, binding)
 
     def _create_port(self, network_id: str, groups: list[str] | None) -> str:
         """Make the port that Nova would make, and return its ID.

@@ -7,6 +7,7 @@
 4. What stock Heat finishes, the plugin finishes. Every stack comes to rest,
    and a last delete leaves only what was retained or reported.
 5. At most one detach is in flight for an attachment.
+6. A resource that waits for long says so in an event.
 """
 
 import typing

@@ -13,6 +13,7 @@ from tests.explore.rules import (
 from tests.explore.simulation import inventory
 
 _COPIES = 'backup', 'image'
+_SILENT_SECONDS = 75  # for rule 6, with room for one slow step
 # How a leftover speaks of each kind, if not by that kind's own name.
 _WORDS = {
     'backup': 'backups?',
@@ -66,7 +67,11 @@ class Judge:
         self._note_losses(self.losses.before_their_turn(path, self._held()))
 
     def at_rest(self, is_snapshot=False):
-        """Rules 1, 2 and 5."""
+        """Rules 1, 2, 5 and 6."""
+        for path in sorted(
+            self._world.database.silent_actions(_SILENT_SECONDS)
+        ):
+            self.note(6, path, 'waited without an event')
         rows = self._world.database.resources()
         self._note_losses(self.losses.look(self._held(), rows, is_snapshot))
         for key, kind, fate in self._hand.harm():

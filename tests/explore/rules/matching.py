@@ -28,6 +28,7 @@ _PLAIN = (
     'protocol_port',
     'size',
     'value',
+    'volume_type',
 )
 _VOLUMES = 'os-extended-volumes:volumes_attached'
 

@@ -44,7 +44,7 @@ class ByHand:
         self.attachments = set()
         self.deleted = set()  # the IDs of the stack's objects that were
         self.changed = set()  # and of those that were changed
-        self.broken = set()  # servers in ERROR, which their user must delete
+        self.broken = set()  # objects that are not as Heat has left them
         self.twins = set()  # early, exact copies with a generated name
 
     def _held(self):
@@ -147,6 +147,21 @@ class ByHand:
         for server in self._cloud.nova.find('server', id=object_id):
             self.broken.add(object_id)
             server.update({'status': 'ERROR', 'OS-EXT-STS:vm_state': 'error'})
+
+    def _shelve(self, object_id, target):
+        if target.kind == 'server':
+            path = f'/servers/{object_id}/action'
+            self._me.api.post('nova', path, shelve=None)
+            self.broken.add(object_id)
+            clock.sleep(3)
+
+    def _reserve(self, object_id, target):
+        """Not the user's act: Cinder keeps a volume for a deleted server."""
+        if target.fields.get('status') == 'available':
+            server_id = self._me.new_server()
+            self._me.delete_server(server_id)
+            self._cloud.cinder.states[object_id].orphan(server_id, 'reserved')
+            self.broken.add(object_id)
 
     def _delete(self, object_id, target):
         service, path = _PLACES[target.kind]

@@ -122,6 +122,22 @@ class Database:
             if data.get('state') != 'closed' and data.get('is_listed', True)
         ]
 
+    def silent_actions(self, seconds):
+        """The path of each resource whose action was long and silent."""
+        began, silent = {}, set()
+        for *names, status, reason, at in self._rows(
+            'SELECT s.name, resource_name, resource_status, '
+            "resource_status_reason, strftime('%s', e.created_at) + 0 "
+            'FROM event e JOIN stack s ON s.id = e.stack_id '
+            'WHERE s.name != resource_name ORDER BY e.id'
+        ):
+            path = path_of(*names)
+            if at - began.pop(path, at) > seconds:
+                silent.add(path)
+            if (status, reason) == ('IN_PROGRESS', 'state changed'):
+                began[path] = at
+        return silent
+
     def events(self):
         return self._rows(
             'SELECT e.created_at, resource_name, resource_action, '

@@ -18,7 +18,7 @@ from oslo_log import log as logging
 from oslo_serialization import jsonutils
 
 from tests.explore.simulation.clock import clock
-from tests.fake.clock import Task
+from tests.fake.clock import LoggedTask
 
 LOG = logging.getLogger(__name__)
 _REPLY_SECONDS = 60
@@ -53,23 +53,13 @@ class Engine:
         return work
 
 
-def _call_logged(function, *args):
-    try:
-        function(*args)
-    except Exception:  # as the bus and Heat's threads do
-        LOG.exception('A task of the engine failed')
-
-
-class _Work(Task):
+class _Work(LoggedTask):
     """One of an engine's threads."""
 
     def __init__(self, engine, function, is_timer):
         self.engine, self.is_timer = engine, is_timer
 
-        super().__init__(clock, functools.partial(_call_logged, function))
-
-    def link(self, function, *args):
-        super().link(functools.partial(_call_logged, function), *args)
+        super().__init__(clock, function)
 
     def resume(self):
         engine = self.engine

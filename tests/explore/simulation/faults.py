@@ -33,6 +33,8 @@ _ONCE = {
     'cut short': proxy.CUT_SHORT,
     'empty reply': proxy.EMPTY_200,
 }
+# The deletes that a service carries out only after it has replied.
+_LATER = r'(nova|cinder) DELETE /(servers|volumes)/ID$|octavia DELETE'
 _BUSY = proxy.own_error(409, 'The instance is in task_state image_snapshot')
 _DELAYED = {
     'late after reset': proxy.late,
@@ -70,6 +72,8 @@ class Faults:
         self._waiting = []  # lines, each with what to do at its point
         self._lasting = []  # services, each with its fault and its end
         self._refused = None  # while servers are busy, the forms that met it
+        self._ignored = None  # while deletes are lost, the paths that were
+        self._unlocks_to_go = 0  # until the one that fails
         self._database_back_at = 0
         self._is_writing, self._after_write = False, []
         cloud.proxy.inject(None, '', self._at_call, float('inf'))
@@ -90,6 +94,10 @@ class Faults:
                     refusals[server['id']] = line.get('times', 1)
             elif line['fault'] == 'server busy':
                 self._refused = set()
+            elif line['fault'] == 'deletes ignored':
+                self._ignored = set()
+            elif line['fault'] == 'unlock fails':
+                self._unlocks_to_go = line['number']
             elif line['fault'] == 'slow queue':
                 self._cluster.queue_seconds = line['seconds']
             elif line['fault'] == 'no valid host':
@@ -103,6 +111,7 @@ class Faults:
     def end(self):
         """Let no new fault begin."""
         self._waiting, self._after_write, self._refused = [], [], None
+        self._ignored, self._unlocks_to_go = None, 0
         self._cluster.queue_seconds = 0
         self._cloud.nova.guest_refusals.clear()
         self._cloud.nova.boots_end_in = 'ACTIVE'
@@ -150,7 +159,17 @@ class Faults:
             for service, fault, ends in self._lasting
             if service == call.service and clock.now < ends
         ]
-        return next(filter(None, faults), None) or self._refusal(call)
+        fault = next(filter(None, faults), None)
+        return fault or self._refusal(call) or self._loss(call)
+
+    def _loss(self, call):
+        """A service accepts the first delete of each object, and loses it."""
+        if self._ignored is None or call.path in self._ignored:
+            return None
+        if '?' in call.path or not re.match(_LATER, form_of(call)):
+            return None
+        self._ignored.add(call.path)
+        return proxy.IGNORED
 
     def _refusal(self, call):
         """Nova refuses the first change of each form to a busy server."""
@@ -216,6 +235,12 @@ class Faults:
                 raise exception.DBConnectionError(rules.PLUGINS_STATEMENT)
             self.facts.add("one of Heat's own statements failed")
             raise exception.DBConnectionError()
+        if statement.startswith('UPDATE resource SET') and (
+            'resource.engine_id = ?' in statement
+        ):
+            self._unlocks_to_go -= 1
+            if self._unlocks_to_go == 0:
+                raise exception.DBError('The write has failed')
         is_write = statement.startswith(('INSERT', 'UPDATE', 'DELETE'))
         if is_write and not (self._is_writing or clock.running.is_timer):
             self._is_writing = True

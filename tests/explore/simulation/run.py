@@ -108,6 +108,7 @@ class Run:
         cfg.CONF.set_override(
             'convergence_engine', not history[0].get('legacy')
         )
+        cfg.CONF.set_override('auth_encryption_key', 'the key ' * 4)
         steps = [i for i, line in enumerate(history) if 'do' in line]
         self._configure(history[0])
         if history[0].get('neighbour'):
@@ -250,6 +251,9 @@ class Run:
             best *= not ('Timeout' in name and _SILENT & world.faults.facts)
             why = f'{name}: {error}'
             self._endings[index] = Ending(action, 'REFUSED', why, best)
+            if 'as' in line and name in ('Forbidden', 'InvalidEncryptionKey'):
+                self._judge.line = index
+                self._judge.note(4, 'the stack', 'cannot be deleted so', why)
             # An engine that died or was slow may have begun it all the same.
             if 'Timeout' not in name:
                 return

@@ -4,6 +4,7 @@ import contextlib
 import functools
 
 from heat.common import identifier
+from oslo_config import cfg
 
 from tests.explore.simulation import heat_api
 from tests.explore.simulation.clock import clock
@@ -28,6 +29,7 @@ class User:
         self._me, self._cluster, self._database = me, cluster, database
         self._name, self._on_release = name, on_release
         self._held_since = {}
+        self._caller = ''  # of the operation that is being begun
 
     @property
     def status(self):
@@ -41,8 +43,20 @@ class User:
     def reason(self):
         return self._database.stack(self._name)[2]
 
+    @functools.cached_property
+    def _colleague(self):
+        name = f'{self._name}-colleague'
+        self._me.add_user(name)
+        return name
+
     def _context(self, token_seconds=None):
-        api = self._me.log_in(seconds=token_seconds)
+        is_colleague = self._caller.startswith('colleague')
+        api = self._me.log_in(
+            self._colleague if is_colleague else None, token_seconds
+        )
+        if self._caller.endswith('application'):
+            self._me.as_application(api)
+        self._caller = ''
         return heat_api.context_for(api.token, api.info)
 
     def _call(self, method, stack_id=None, token_seconds=None, **arguments):
@@ -56,6 +70,9 @@ class User:
     def begin(self, line, template=None, token_seconds=None):
         """Raises what Heat's API would answer with, if it refuses."""
         action, given = line['do'], {'token_seconds': token_seconds}
+        self._caller = line.get('as', '')
+        if self._caller == 'new key':
+            cfg.CONF.set_override('auth_encryption_key', 'new key ' * 4)
         if template:
             given |= template.request()
             given['args'] = {

@@ -25,8 +25,8 @@ class AssociationsThatChangeHands(case.StackCase):
     def test_an_old_association_whose_request_is_slow_unbinds_nothing(self):
         stack = self.create(t.associated('old'))
         self.fault(BIND, proxy.slow(20))
-        renamed = t.associated('new', depends_on=['pause'])
-        self.completes(stack.update(renamed | {'pause': t.pause(create=5)}))
+        renamed = t.associated('new', depends_on=['volume'])
+        self.completes(stack.update(renamed | {'volume': t.volume()}))
         self.is_bound_to(stack, 'port')
 
     def test_an_association_that_is_marked_unhealthy_stays_bound(self):

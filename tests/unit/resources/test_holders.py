@@ -1,5 +1,6 @@
 """Where the old and the new object cannot both exist, the old one is named."""
 
+from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
 
@@ -51,9 +52,8 @@ class RenamedResourcesThatConflict(case.StackCase):
         self.names_the_holder(t.routed()['interface'])
 
     def test_a_port_gets_its_address_once_the_old_one_has_gone(self):
-        stack = self.create(
-            {'old': PORT, 'pause': t.pause(['old'], delete=50)}
-        )
+        stack = self.create({'old': PORT})
+        self.outage('neutron DELETE', proxy.page(503), 50)
         self.completes(stack.update({'new': PORT}))
         (port,) = self.cloud.neutron.find('port')
         self.assertEqual(stack['new'], port['id'])

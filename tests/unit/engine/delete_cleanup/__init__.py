@@ -1,1 +1,1 @@
-"""Tests of the guards of the feature ``delete_cleanup``."""
+"""Tests of ``heat_fixes.engine.delete_cleanup``."""

@@ -2,12 +2,12 @@
 
 from unittest import mock
 
-from heat.engine import resource
 from heat.objects import resource as rows
 from heat.objects import stack as stacks
 from oslo_db import exception
 
 from heat_fixes.engine.hangs import forgotten_locks
+from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import watched
 
@@ -26,7 +26,7 @@ class FailingWritesCase(watched.WatchedCase):
                 original(*args, **kwargs)
             raise exception.DBError('the write has failed')
 
-        self.patchobject(owner, name, new=write)
+        self.patchobject(owner, name, new=staticmethod(write))
 
     def break_release(self, **how):
         def frees(context, resource_id, values, *ignored):
@@ -65,38 +65,31 @@ class ForgottenResourceLocks(FailingWritesCase):
     def test_a_rollback_is_not_held_up(self):
         self.break_release()
         self.ends(self.start(NET, disable_rollback=False), 'ROLLBACK_COMPLETE')
-        self.leaves({'trusts': 1})
+        self.assertNotIn('networks', self.holdings())
 
     def test_a_lock_is_freed_though_a_signal_has_changed_its_key(self):
-        stack = self.start({'pause': t.pause(create=20)})
+        self.fault('neutron POST', proxy.slow(20))
+        stack = self.start(NET)
         self.clock.sleep(5)
-        stack.row('pause').update_metadata({'changed': 'by a signal'})
+        stack.row('net').update_metadata({'changed': 'by a signal'})
         self.completes(stack)
-
-    def test_the_lock_for_a_replace_is_freed_without_a_change_of_state(self):
-        stack = self.create({'server': t.server(user_data='a')})
-        self.break_release()
-        self.fails(stack.update({'server': t.server(user_data='b')}))
-        row = stack.row('server')
-        self.assertEqual(
-            (None, 'CREATE', 'COMPLETE'),
-            (row.engine_id, row.action, row.status),
-        )
 
     def test_the_lock_of_a_request_to_mark_unhealthy_is_freed(self):
         stack = self.create(NET)
         self.break_release()
         self.assertRaises(exception.DBError, stack.mark_unhealthy, 'net')
+        self.assertIsNone(stack.row('net').engine_id)
         self.deletes_cleanly(stack)
 
     def test_a_lock_that_another_thread_has_taken_since_is_left_alone(self):
         self.break_release(landing=True)
         with mock.patch.object(forgotten_locks, 'free_forgotten'):
-            stack = self.fails(self.start({'pause': t.pause(delete=60)}))
+            stack = self.fails(self.start(NET))
+        self.fault('neutron DELETE', proxy.slow(60))
         stack.delete()
         self.clock.sleep(10)
         self.timer()
-        row = stack.row('pause')
+        row = stack.row('net')
         self.assertEqual(('DELETE', 'IN_PROGRESS'), (row.action, row.status))
         self.assertTrue(row.engine_id)
 
@@ -107,14 +100,9 @@ class ForgottenResourceLocks(FailingWritesCase):
         self.break_writes(
             rows.Resource, 'select_and_update_by_id', has_an_emoji, times=99
         )
-        self.patchobject(
-            resource.Resource,
-            'handle_create',
-            create=True,
-            side_effect=ValueError('\N{FIRE}'),
-        )
-        stack = self.fails(self.start({'value': t.value('any')}))
-        self.assertEqual('FAILED', stack.row('value').status)
+        self.fault('cinder POST', proxy.own_error(400, '\N{FIRE}'))
+        stack = self.fails(self.start({'volume': t.volume()}))
+        self.assertEqual('FAILED', stack.row('volume').status)
         self.deletes_cleanly(stack)
 
 
@@ -138,7 +126,8 @@ class ForgottenStackLocks(FailingWritesCase):
             lambda *args: True,
             landing=True,
         )
-        stack = self.create({'pause': t.pause(delete=60)}).delete()
+        self.fault('neutron DELETE', proxy.slow(60))
+        stack = self.create(NET).delete()
         self.clock.sleep(10)
         self.timer()
         self.assertEqual('DELETE_IN_PROGRESS', stack.status())

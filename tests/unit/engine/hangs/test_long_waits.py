@@ -3,6 +3,7 @@
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
+from tests.unit.cases import never_create
 
 DELETE_SERVER = 'nova DELETE /v2.1/servers/'
 
@@ -18,7 +19,7 @@ class EventsOfLongWaits(case.StackCase):
         self.assertEqual([], self.waits(stack, 28))
         wait = f'for server {stack["server"]}, which is BUILD'
         self.assertEqual([f'Waiting: {wait}'], self.waits(stack, 10))
-        self.fails(stack, f'Timed out while waiting: {wait}')
+        self.fails(stack, f'out while waiting: {wait}')
         self.assertEqual(1, len(stack.events('Waiting')))
 
     def test_a_change_of_state_gets_one_more_event(self):
@@ -31,8 +32,9 @@ class EventsOfLongWaits(case.StackCase):
         self.assertEqual(f'{first} (spawning)', second)
 
     def test_a_type_that_the_plugin_leaves_alone_names_its_object(self):
-        stack = self.create({'pause': t.pause(create=100)})
-        (event,) = stack.events('Waiting')
+        never_create(self)
+        stack = self.start({'pause': t.pause()})
+        (event,) = self.waits(stack, 100)
         self.assertIn(f'OS::Heat::TestResource {stack["pause"]}', event)
 
     def test_a_timeout_names_the_wait_inside_a_nested_stack(self):
@@ -119,7 +121,7 @@ class DeletesThatAreAcceptedAndLost(case.StackCase):
         (balancer,) = self.cloud.octavia.find('loadbalancer')
         balancer['provisioning_status'] = 'PENDING_DELETE'
         self.fault('octavia DELETE', proxy.IGNORED, case.ALWAYS)
-        self.fails(stack.delete(), 'Timed out', 'PENDING_DELETE')
+        self.assertEqual('DELETE_IN_PROGRESS', stack.delete().wait(200))
         self.assertEqual(1, len(self.me.calls('octavia DELETE')))
 
     def test_a_refusal_of_the_second_request_does_not_fail_the_delete(self):

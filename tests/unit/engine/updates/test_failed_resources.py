@@ -23,7 +23,7 @@ def forward(port):
     return t.only(t.associated(), 'address', 'port') | {
         'forward': t.resource(
             'OS::Neutron::FloatingIPPortForward',
-            floatingip=t.ref('address'),
+            floating_ip=t.ref('address'),
             internal_port=t.ref('port'),
             internal_ip_address='192.0.2.1',
             internal_port_number=22,

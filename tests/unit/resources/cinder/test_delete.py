@@ -21,9 +21,11 @@ class VolumeDeleteOnTheModel(ReconcilerCase):
             self.delete()
         self.assertEqual('in-use', self.cloud.status)
 
-    def test_a_volume_left_detaching_by_a_deleted_server_fails(self):
+    def test_a_volume_left_detaching_by_an_invisible_server_fails(self):
         self.cloud.in_cinder['a'], self.cloud.status = 'attached', 'detaching'
+        self.cloud.in_nova.add('a')
         self.assertFalse(self.delete())
+        self.cloud.in_nova.clear()
         self.cloud.servers['a'] = volumes.Server(volumes.GONE)
         self.assertRaisesRegex(errors.Blocked, 'has gone', self.delete)
 
@@ -106,7 +108,8 @@ class AttachmentsThatOnlyCinderHasOfAVolume(VolumeCase):
 
     def is_kept(self, stack, *naming, api=None):
         self.fails(stack.delete(api), *naming)
-        self.assertEqual([], self.me.calls('cinder DELETE'))
+        self.assertEqual([], self.me.calls('cinder DELETE .*/attachments'))
+        self.only_volume(stack)
 
     def test_the_attachment_of_a_deleted_server_is_removed(self):
         self.deletes_cleanly(self.orphaned(self.deleted_server()))

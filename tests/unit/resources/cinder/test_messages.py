@@ -33,10 +33,12 @@ class CindersOwnWords(VolumeCase):
         self,
     ):
         stack = self.create({'volume': t.volume(deletion_policy='Snapshot')})
-        stack.delete()
-        self.until_called('cinder POST .*/backups')
-        (backup,) = self.cloud.cinder.find('backup')
-        backup['status'] = 'error'
-        self.cloud.cinder.tell(backup['id'], 'the backup service is down')
-        self.fails(stack, 'the backup service is down')
+
+        def fail(call):
+            (backup,) = self.cloud.cinder.find('backup')
+            backup['status'] = 'error'
+            self.cloud.cinder.tell(backup['id'], 'the backup service is down')
+
+        self.fault('cinder GET .*/backups/[0-9a-f]{8}', fail)
+        self.fails(stack.delete(), 'the backup service is down')
         self.only_volume(stack)

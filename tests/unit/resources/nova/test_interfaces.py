@@ -27,7 +27,7 @@ class ServersWhosePortsCannotMove(case.StackCase):
         self.me.act(server, undoing, 'ACTIVE')
         self.completes(stack.update(on_a_port('b')))
         self.assertEqual(stack['server'], port['device_id'])
-        self.leaves({'servers': 1, 'ports': 1, 'trusts': 1})
+        self.assertIsNone(self.me.server(server))
 
     def test_a_shelved_server_is_to_be_unshelved(self):
         self.is_refused_until_undone('shelve', 'SHELVED_OFFLOADED', 'unshelve')

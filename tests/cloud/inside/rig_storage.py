@@ -16,6 +16,7 @@ class Driver(fake_driver.FakeLoggingVolumeDriver):
         for pool in self._stats['pools']:
             pool['multiattach'] = True
             pool['reserved_percentage'] = 0
+            pool['free_capacity_gb'] = pool['total_capacity_gb'] = 10**5
 
     def clone_image(self, *args, **kwargs):
         return {}, True

@@ -261,3 +261,38 @@ without updates, a rollback keeps an object whose delete had failed:
 - {do: create, parts: {a: {shape: volume}, b: {shape: network}}, features_off: [updates]}
 - {do: update, parts: {b: null}, rollback: true}
 - {fault: outage, at: neutron DELETE /subnets/ID, seconds: 400}
+
+a server's delete that Nova has lost is sent again:
+- {do: create, parts: {a: {shape: server}}, must_finish: true}
+- {do: delete}
+- {fault: deletes ignored}
+
+a colleague's application deletes a stack:
+- {do: create, parts: {a: {shape: volume, wrap: nested}}}
+- {do: delete, as: "colleague's application"}
+
+a stack is deleted after the encryption key has changed:
+- {do: create, parts: {a: {shape: server, deployment: DELETE}}}
+- {do: delete, as: new key}
+
+a stack is deleted after the write of an unlock has failed:
+- {do: create, parts: {a: {shape: volume}}}
+- {fault: unlock fails, number: 1}
+
+a volume that Cinder keeps for a deleted server is deleted:
+- {do: create, parts: {a: {shape: volume}}}
+- {do: reserve by hand, of: a_volume}
+
+a retype that Cinder drops is no success:
+- {do: create, parts: {a: {shape: volume, policy: Snapshot}}}
+- {do: update, parts: {a: {typo: type}}}
+
+a renamed association stays bound:
+- {do: create, parts: {a: {shape: server, floating: associated}}}
+- {do: update, parts: {a: {floating: associated anew}}}
+
+a network is added once after a 504:
+- {do: create, parts: {a: {shape: server, nic: network}}}
+- {do: update, parts: {a: {nic: twice}}}
+- {fault: '504', at: nova POST /servers/ID/os-interface}
+- {do: update, parts: {}}

@@ -124,6 +124,8 @@ class ActionContext:
         self.duplicates: list[str] = []
 
         self.wait_log = WaitLog()
+        # A context with no resource reports its waits through this one.
+        self._enclosing = None if resource else _thread.enclosing
 
     @property
     def id(self) -> object:
@@ -171,6 +173,9 @@ class ActionContext:
         ``seconds`` is the length of the wait so far. By default the wait is
         taken to have begun with the action.
         """
+        if self._enclosing:
+            self._enclosing.report_wait(reason, seconds)
+            return
         log = self.wait_log
         if seconds is None:
             seconds = clock.now() - log.started
@@ -198,6 +203,7 @@ class _Thread(threading.local):
 
     def __init__(self) -> None:
         self.context: ActionContext | None = None
+        self.enclosing: ActionContext | None = None
         self.cancel_checks: tuple[Callable[[], None], ...] = ()
         self.fence: Fence | None = None
         self.release_worker: ReleaseWorker = contextlib.nullcontext
@@ -225,6 +231,11 @@ def current() -> ActionContext:
 def entered(context: ActionContext) -> AbstractContextManager[None]:
     """Make a context the thread's own for the length of a block."""
     return replaced(_thread, context=context)
+
+
+def reporting_to(context: ActionContext) -> AbstractContextManager[None]:
+    """Report in a context the waits that a block meets outside any handler."""
+    return replaced(_thread, enclosing=context)
 
 
 @contextlib.contextmanager

@@ -295,6 +295,20 @@ def stock_heat_fails_an_attach_before_a_replace_ends(finding, verdict):
     )
 
 
+def heats_cleanup_raced_a_sibling_that_failed(finding, verdict):
+    """Heat deletes what it has replaced while the rest of the update runs.
+
+    How far that gets before a failure ends it is a matter of timing. This
+    covers only Neutron's objects, and only if stock Heat has begun it too.
+    """
+    return (
+        re.search('_(net|subnet|port|router)$', finding.subject)
+        and finding.problem == 'was destroyed'
+        and "'typo': 'sibling'" in str(verdict.history)
+        and any(each.rule == 1 for each in verdict.stock().findings)
+    )
+
+
 def a_late_copy_landed_after_its_twin_was_deleted(finding, verdict):
     """None is searched for where the service refuses a second copy.
 
@@ -450,6 +464,7 @@ ALL = [
     a_rollback_keeps_what_it_replaces,
     a_rollback_replaces_an_octavia_object_that_failed,
     stock_heat_fails_an_attach_before_a_replace_ends,
+    heats_cleanup_raced_a_sibling_that_failed,
     a_late_copy_landed_after_its_twin_was_deleted,
     a_change_landed_minutes_late,
     a_user_repeated_an_unanswered_request,

@@ -71,6 +71,17 @@ def patches() -> list[patch.Installable]:
     return handler.with_filter('long_waits', _watch_handler)
 
 
+@patch.around(Resource, 'create', 'update', 'delete')
+def _report_outside_handler(
+    proceed: patch.Proceed, resource: Resource
+) -> Task:
+    """Report an outage that Heat meets as it looks up or checks properties."""
+    context = action_context.ActionContext(resource)
+    return waits.around_steps(
+        proceed(), lambda: action_context.reporting_to(context)
+    )
+
+
 def _watch_handler(resource: Resource, action: str, rest: Handler) -> Task:
     """Run a handler, and check after each of its steps how long it has waited.
 

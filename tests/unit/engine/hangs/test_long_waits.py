@@ -68,6 +68,15 @@ class EventsOfLongWaits(case.StackCase):
         self.fault('neutron DELETE', proxy.own_error(403, 'Forbidden'))
         self.assertEqual([], self.fails(stack.delete()).events('Waiting'))
 
+    def test_an_outage_is_reported_before_the_handler_has_begun(self):
+        server = t.server(depends_on=['volume'])
+        stack = self.start({'volume': t.volume(), 'server': server})
+        self.outage('glance', proxy.page(503), 100)
+        self.assertEqual(
+            ['Waiting: Glance (image) is down'], self.waits(stack, 45)
+        )
+        self.completes(stack)
+
     def test_a_slow_reply_to_a_delete_is_reported(self):
         stack = self.create({'net': t.resource('OS::Neutron::Net')})
         self.fault('neutron DELETE', proxy.slow(60))

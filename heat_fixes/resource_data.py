@@ -37,8 +37,9 @@ DETACHED_FROM = 'heat_fixes_detached_from_1'
 
 # Holds: a flag, on a resource that is IN_PROGRESS only because it waits for
 #   the rest of its stack.
-# Written and read: by resources/ownership.py, so that two waiting resources do
-#   not each take the other for work that is worth waiting for.
+# Written: by resources/ownership.py.
+# Read: by that module and resources/floating_ips.py, so that two waiting
+#   resources do not each take the other for work that is worth waiting for.
 WAITING = 'heat_fixes_waiting'
 
 FOR_ONE_ACTION = COPIES_BEFORE, DETACHED_FROM, WAITING

@@ -97,7 +97,7 @@ class Model(VolumeState):
             subject[1] == server_id for subject, _ in self.jobs.values()
         )
 
-    def was_deleted(self, server_id, is_novas=True):
+    def was_deleted(self, server_id, is_known_server=True):
         return server_id in self.deleted
 
     def delete_server(self, server_id):

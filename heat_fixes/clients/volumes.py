@@ -231,6 +231,11 @@ class VolumeApi:
         """
         return self._is_running(server_id, 'attach_volume', 'detach_volume')
 
+    def is_moving_a_port(self, server_id: str) -> bool:
+        """Return whether Nova is attaching or detaching a server's port."""
+        names = 'attach_interface', 'detach_interface'
+        return self._is_running(server_id, *names)
+
     def _is_running(self, server_id: str, *action_names: str) -> bool:
         """Return whether Nova shows a recent, unfinished action of a name."""
         with contextlib.suppress(Exception), action_context.assuming_nothing():
@@ -243,15 +248,17 @@ class VolumeApi:
             )
         return False
 
-    def was_deleted(self, server_id: str, is_novas: bool = True) -> bool:
+    def was_deleted(
+        self, server_id: str, is_known_server: bool = True
+    ) -> bool:
         """Return whether Nova proves that a server has been deleted.
 
         A 404 for the server is no proof, since Nova also gives 404 for another
         project's server. But Nova goes on showing the actions of a deleted
         server to those who could see the server, until the actions are
         archived. After that, the only proof is that an administrator finds no
-        such server in any project. That needs ``is_novas``, which says that
-        the ID was a server's, and not a container's or a bare-metal node's.
+        such server in any project. That needs ``is_known_server``, since the
+        ID could otherwise be a container's or a bare-metal node's.
         """
         with (
             contextlib.suppress(*_CLIENT_ERRORS),
@@ -260,7 +267,7 @@ class VolumeApi:
             with contextlib.suppress(nova_errors.NotFound):
                 actions = self._nova.instance_action.list(server_id)
                 return any(action.action == 'delete' for action in actions)
-            if is_novas and 'admin' in self._clients.context.roles:
+            if is_known_server and 'admin' in self._clients.context.roles:
                 # Nova refuses this query if the caller may not see every
                 # project. The first argument asks for no details.
                 query = {'all_tenants': 1, 'uuid': server_id}

@@ -250,6 +250,7 @@ def _delete_trust(credentials: UserCreds) -> None:
         response.raise_for_status()
 
 
+@database.retried
 def record_if_unreadable(root_id: str, credentials_id: int) -> None:
     """Record a stack's trust if its stored ID cannot be decrypted."""
     if _load(credentials_id) is None:

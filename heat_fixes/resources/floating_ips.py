@@ -1,25 +1,27 @@
 """The types ``OS::Neutron::FloatingIP`` and its ``FloatingIPAssociation``.
 
-When Heat 18 to 27 delete an association, they unbind its floating IP even if
-another resource of the stack has bound that address since. A renamed or
-replaced association thus ends up bound to nothing.
+When a resource stops binding a floating IP, Heat 18 to 27 unbind that address
+even if another resource of the stack has bound it since. A renamed or replaced
+association thus ends up bound to nothing.
 
-Here the old association leaves the address to the other resource. The two may
-run at the same time, so the other resource also looks for old associations
-once it has bound the address. At least one of them sees the other.
+Here the old resource leaves the address to the new one. The two may run at the
+same time, so the new resource also waits for the old one, and then binds the
+address again if it must.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from heat.engine.resource import Resource
 from heat.engine.resources.openstack.neutron import floatingip
 from heat.engine.rsrc_defn import ResourceDefinition
 from heat.objects.resource import Resource as ResourceRow
+from neutronclient.common import exceptions as neutron_errors
 
-from heat_fixes import features
+from heat_fixes import features, resource_data
 from heat_fixes.clients import cloud
 from heat_fixes.kinds import neutron
 from heat_fixes.liveness import judge
@@ -31,22 +33,33 @@ from heat_fixes.waits import Task
 # Where a floating IP leads, as the values of these fields and properties.
 Binding = dict[str, Any]
 _BINDING_KEYS = 'port_id', 'fixed_ip_address'
+_REFUSALS = (
+    neutron_errors.BadRequest,
+    neutron_errors.Conflict,
+    neutron_errors.NotFound,
+)
 
 
 def keep_bound(resource: Resource, address_id: str, binding: Binding) -> Task:
-    """Bind an address again, if an old association may have unbound it."""
-    while deleted := [
-        row
-        for row in ownership.find(resource, action=resource.DELETE)
-        if _is_association_of(row, address_id)
-    ]:
-        if not any(
-            row.engine_id and judge.is_responsive(row.engine_id)
-            for row in deleted
-        ):
-            _bind(resource, address_id, binding)
-            return
+    """Bind an address again, if another resource may have unbound it."""
+    rows = _may_unbind(resource, address_id)
+    if not rows:
+        return
+    while any(map(_is_at_work, rows)):
+        # Two associations that swap addresses must not wait for each other.
+        ownership.mark_waiting(resource)
         yield
+        rows = _may_unbind(resource, address_id)
+    _bind(resource, address_id, binding)
+
+
+def unbind(
+    resource: Resource, address_id: str, heats_unbind: Callable[[], object]
+) -> None:
+    """Have Heat unbind an address, unless another resource binds it."""
+    if not _hand_over(resource, address_id):
+        heats_unbind()
+        _hand_over(resource, address_id)  # to one that has bound it meanwhile
 
 
 class _BindsAddress(siblings.AwaitsRouter):
@@ -80,6 +93,8 @@ class _BindsAddress(siblings.AwaitsRouter):
             if key in self.properties
         }
         address_id = wanted.pop('floatingip_id', self.resource_id)
+        if 'floatingip_id' in self._changes:  # Heat has unbound the old one
+            _hand_over(self, self.properties['floatingip_id'])
         if wanted['port_id']:
             yield from keep_bound(self, address_id, wanted)
 
@@ -98,49 +113,91 @@ class FloatingIPAssociation(_BindsAddress, floatingip.FloatingIPAssociation):
     @overrides(features.UPDATES)
     def handle_delete(self) -> None:
         """Unbind the address, or leave it to a resource that binds it."""
-        binding = None
         if (
             self.resource_id
             and leftovers.root_of(self.stack).action != self.DELETE
         ):
-            binding = next(self._other_bindings(), None)
-        address_id = self.properties[self.FLOATINGIP_ID]
-        if binding is None or not _bind(self, address_id, binding):
+            address_id = self.properties[self.FLOATINGIP_ID]
+            unbind(self, address_id, super().handle_delete)
+        else:
             super().handle_delete()
 
-    def _other_bindings(self) -> Iterator[Binding]:
-        """Yield where the stack's other resources have the address lead.
 
-        The newest resource comes first. A server's binding is empty, because
-        its properties need not name the port.
-        """
-        address_id = self.properties[self.FLOATINGIP_ID]
-        for row in sorted(ownership.find(self), key=lambda row: -row.id):
-            if row.action == self.DELETE or not row.physical_resource_id:
-                continue
-            is_the_address = row.physical_resource_id == address_id
-            if is_the_address or _is_association_of(row, address_id):
-                properties = row.properties_data or {}
-                if properties.get('port_id'):
-                    yield {key: properties.get(key) for key in _BINDING_KEYS}
-            elif row.stack_id == self.stack.id and _is_server_of(
-                row, address_id
-            ):
-                yield {}
+def _may_unbind(resource: Resource, address_id: str) -> list[ResourceRow]:
+    """Return the other resources that may be giving an address up."""
+    actions = [resource.DELETE, resource.UPDATE]
+    return [
+        row
+        for row in ownership.find(resource, action=actions)
+        if (
+            row.action == resource.DELETE or row.status == resource.IN_PROGRESS
+        )
+        and (
+            _is_association_of(row, address_id)
+            or _is_server_of(row, address_id)
+        )
+    ]
 
 
-def _bind(resource: Resource, address_id: str, binding: Binding) -> bool:
-    """Bind an address unless it is so bound. Return False after a 404."""
+def _is_at_work(row: ResourceRow) -> bool:
+    """Return whether an engine holds a resource, and is not just waiting."""
+    is_waiting = ownership.row_data(row, resource_data.WAITING)
+    if is_waiting or not row.engine_id:
+        return False
+    return judge.is_responsive(row.engine_id)
+
+
+def _hand_over(resource: Resource, address_id: str) -> bool:
+    """Bind an address as another resource has it. Return whether one does."""
+    for binding in _other_bindings(resource, address_id):
+        with contextlib.suppress(*_REFUSALS):  # as when its port has gone
+            _bind(resource, address_id, binding)
+            return True
+    return False
+
+
+def _other_bindings(resource: Resource, address_id: str) -> Iterator[Binding]:
+    """Yield where the resources that are to stay have an address lead.
+
+    The newest resource comes first.
+    """
+    for row in sorted(ownership.find(resource), key=lambda row: -row.id):
+        object_id = row.physical_resource_id
+        if row.action == resource.DELETE or not object_id:
+            continue
+        binding: Binding = {}
+        if object_id == address_id or _is_association_of(row, address_id):
+            properties = row.properties_data or {}
+            binding = {key: properties.get(key) for key in _BINDING_KEYS}
+        elif _is_server_of(row, address_id):
+            binding = _binding_to_server(resource, address_id, object_id)
+        if binding.get('port_id') and not ownership.will_be_deleted(
+            resource, object_id
+        ):
+            yield binding
+
+
+def _binding_to_server(
+    resource: Resource, address_id: str, server_id: str
+) -> Binding:
+    """Return an address's present binding, if that leads to a server.
+
+    The server's properties need not name the port.
+    """
+    api = cloud.of(resource)
+    port_id = (api.get(neutron.FLOATING_IP, address_id) or {}).get('port_id')
+    port = api.get(neutron.PORT, port_id) if port_id else None
+    is_servers = port and port['device_id'] == server_id
+    return {'port_id': port_id} if is_servers else {}
+
+
+def _bind(resource: Resource, address_id: str, binding: Binding) -> None:
+    """Bind an address, unless Neutron shows it so bound."""
     fields = {key: value for key, value in binding.items() if value}
     shown = cloud.of(resource).get(neutron.FLOATING_IP, address_id) or {}
-    if fields.items() <= shown.items():
-        return True
-    with resource.client_plugin('neutron').ignore_not_found:
-        resource.client('neutron').update_floatingip(
-            address_id, {'floatingip': fields}
-        )
-        return True
-    return False
+    if not fields.items() <= shown.items():
+        change = {'floatingip': fields}
+        resource.client('neutron').update_floatingip(address_id, change)
 
 
 def _is_association_of(row: ResourceRow, address_id: str) -> bool:

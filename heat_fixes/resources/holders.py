@@ -12,7 +12,7 @@ import contextlib
 from heat.objects.resource import Resource as ResourceRow
 from neutronclient.common import exceptions as neutron_errors
 
-from heat_fixes import action_context, clock, errors, features, waits
+from heat_fixes import action_context, errors, features, waits
 from heat_fixes.resources import ownership
 from heat_fixes.resources.base import Retry
 from heat_fixes.resources.recovery import journaled
@@ -23,8 +23,6 @@ _PAUSE_SECONDS = 4
 # For how long the rest of the stack must be idle before the holder's delete is
 # taken to be waiting for this create.
 _IDLE_SECONDS = 20
-# For how long a create is tried at most. Heat's own tries end sooner.
-_LONGEST_SECONDS = 90
 _REFUSALS = neutron_errors.BadRequest, neutron_errors.Conflict
 
 
@@ -36,9 +34,8 @@ class NamesHolder(journaled.JournaledResource):
         raise NotImplementedError
 
     def before_action(self, action: str) -> None:
-        """Start to measure for how long the create has been refused."""
+        """Start to measure for how long the rest of the stack is idle."""
         self._holder_idleness = ownership.Idleness(self, _IDLE_SECONDS)
-        self._holder_deadline = clock.now() + _LONGEST_SECONDS
         super().before_action(action)
 
     def on_error(self, action: str, error: Exception) -> Retry:
@@ -54,8 +51,7 @@ class NamesHolder(journaled.JournaledResource):
                 f'It conflicts with {holder}. {error}'
             ) from error
         holder = _describe(kind, rows[0])
-        is_late = clock.now() >= self._holder_deadline
-        if is_late or self._holder_idleness.has_lasted():
+        if self._holder_idleness.has_lasted():
             raise errors.Blocked(
                 f'It conflicts with {holder}. Remove that in one update and '
                 'add this in the next, or keep the old name. Neutron said '

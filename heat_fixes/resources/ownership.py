@@ -16,6 +16,7 @@ import cachetools
 from heat.common import exception
 from heat.engine import environment
 from heat.engine.resource import Resource
+from heat.engine.resources.openstack.heat.instance_group import InstanceGroup
 from heat.engine.resources.stack_resource import StackResource
 from heat.objects import stack as stack_objects
 from heat.objects.resource import Resource as ResourceRow
@@ -135,6 +136,15 @@ def _is_to_be_deleted(owner: Resource) -> bool:
     return bool(stack.owner_id) and will_be_deleted(owner, stack.id)
 
 
+def is_in_a_scaling_group(resource: Resource) -> bool:
+    """Return whether a resource is a scaling group's member, or within one."""
+    stack = resource.stack
+    return bool(stack.owner_id) and any(
+        isinstance(parent, InstanceGroup) or is_in_a_scaling_group(parent)
+        for parent in owners(resource, stack.id)
+    )
+
+
 def is_parent_of_a_stack(resource: Resource) -> bool:
     """Return whether a resource waits for a nested or a remote stack."""
     return (
@@ -178,10 +188,15 @@ def deletion_pending(volume: Resource, server_ids: Collection[str]) -> bool:
     return held == set(server_ids) and _others_are_at_work(volume)
 
 
-def _others_are_at_work(waiter: Resource) -> bool:
-    """Mark a resource as waiting, and return whether any other is at work."""
+def mark_waiting(waiter: Resource) -> None:
+    """Note that a resource is only waiting for others, in this action."""
     if resource_data.WAITING not in waiter.data():
         waiter.data_set(resource_data.WAITING, 'true')
+
+
+def _others_are_at_work(waiter: Resource) -> bool:
+    """Mark a resource as waiting, and return whether any other is at work."""
+    mark_waiting(waiter)
     request_id = waiter.context.request_id
     with _busy_operations_lock:
         if _busy_operations.get(request_id):

@@ -315,9 +315,13 @@ class Nova(ServerActions, Service):
 
     @route('DELETE /servers/{}/os-interface/{}')
     def detach_interface(self, request, server_id, port_id):
-        _check_ports_can_move(self.get(request, 'server', server_id))
+        server = self.get(request, 'server', server_id)
+        _check_ports_can_move(server)
         neutron = self.cloud.neutron
         port = neutron.get(request, 'port', port_id, device_id=server_id)
+        running = {request.id: None}
+        self._record(server, 'detach_interface', request.id, running)
+        self.clock.after(self.unplug_seconds, running.clear)
         self.clock.after(self.unplug_seconds, self._unplug, port, server_id)
         return (202,)
 

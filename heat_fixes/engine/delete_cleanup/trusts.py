@@ -1,10 +1,11 @@
 """Guard: lets a stack's delete go on when Keystone refuses a change of trusts.
 
 From Heat 25, a delete by anyone but the trust's owner first replaces the
-stack's trust with one of the caller's. Heat answers HTTP 500, and deletes
-nothing, if any part of that fails. It fails on an application credential,
-after the owner has been disabled, and after ``auth_encryption_key`` has
-changed. With this guard the delete goes on with the caller's own token.
+stack's trust with one of the caller's, as an update does. Heat answers HTTP
+500, and deletes nothing, if any part of that fails. It fails on an application
+credential, after the owner has been disabled, and after
+``auth_encryption_key`` has changed. With this guard the delete goes on with
+the caller's own token.
 
 Heat 18 to 27 also forget a trust that they cannot delete. The guard records
 such a trust as left behind.
@@ -108,5 +109,6 @@ def _record_undeleted_trust(proceed: patch.Proceed, stack: Stack) -> object:
             raise
         why = f'Keystone did not delete it: {sanitize(error)}'
         trust.record(stack.id, stack.user_creds_id, why)
-    # This time Heat ignores the error, and removes the stored credentials.
+    # Without raise_keystone_exception, which its caller may have given, Heat
+    # ignores the error and removes the stored credentials.
     return proceed.func(stack)

@@ -16,9 +16,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from heat.common import exception
+from heat.common.context import RequestContext
 from heat.engine.check_resource import CheckResource
 from heat.engine.resource import Resource
 from heat.engine.service import EngineService
@@ -135,19 +136,32 @@ class _StackLock(_Lock):
     """The lock on a legacy stack, from the moment that it is to be freed."""
 
     def __init__(
-        self, stack: Stack, engine_id: str, write: patch.Proceed
+        self,
+        context: RequestContext,
+        stack_id: str,
+        engine_id: str,
+        write: Callable[[], object],
     ) -> None:
-        super().__init__(stack.id)
-        self._stack, self._engine_id, self._write = stack, engine_id, write
+        super().__init__(stack_id)
+        self._context, self._engine_id, self._write = context, engine_id, write
+
+    def release(self) -> object:
+        """Make the first write, and note the lock as forgotten if it fails."""
+        _locks[self.key] = self
+        try:
+            result = self._write()
+        except Exception:
+            self.thread_id = None
+            raise
+        self.drop()
+        return result
 
     def free(self, worker: WorkerService) -> None:
-        """Store the stack's final status, and free the stack."""
-        stack = self._stack
-        holder = stack_lock.StackLock.get_engine_id(stack.context, self.key)
+        """Free the stack, with its final status if that was in the write."""
+        holder = stack_lock.StackLock.get_engine_id(self._context, self.key)
         if holder != self._engine_id:
             self.drop()
         elif self.is_latest:
-            stack.status_reason = sanitize(stack.status_reason, 1000)
             self._write()
             self.drop()
             LOG.warning('Freed the forgotten lock on stack %s', self.key)
@@ -181,9 +195,15 @@ def _track_resource_lock(
     ``rs`` has the values that Heat is about to store.
     """
     if lock == resource.LOCK_ACQUIRE:
+        taken = _ResourceLock(resource, stores_state='status' in rs)
         with _taking(resource.id):
-            proceed()
-            taken = _ResourceLock(resource, stores_state='status' in rs)
+            try:
+                proceed()
+            except Exception as error:
+                # The write may have landed, unless the lock was held.
+                if not isinstance(error, exception.UpdateInProgress):
+                    _locks.setdefault(resource.id, taken)
+                raise
             _locks[resource.id] = taken
         return
     held = _locks.get(resource.id)
@@ -205,17 +225,31 @@ def _track_stack_lock(
 
 
 @patch.around(Stack, 'persist_state_and_release_lock')
-def _track_stack_release(
+def _track_release_with_status(
     proceed: patch.Proceed, stack: Stack, engine_id: str
 ) -> None:
-    """Note a stack's lock as forgotten if the write that frees it fails."""
-    held = _locks[stack.id] = _StackLock(stack, engine_id, proceed)
-    try:
-        proceed()
-    except Exception:
-        held.thread_id = None
-        raise
-    held.drop()
+    """Track the write that ends a legacy stack's create, and the like."""
+
+    def write() -> None:
+        try:
+            proceed()
+        except Exception:  # The database may have refused the reason.
+            stack.status_reason = sanitize(stack.status_reason, 1000)
+            raise
+
+    _StackLock(stack.context, stack.id, engine_id, write).release()
+
+
+@patch.around(stack_lock.StackLock, 'release')
+def _track_release(
+    proceed: patch.Proceed,
+    cls: type,
+    context: RequestContext,
+    stack_id: str,
+    engine_id: str,
+) -> object:
+    """Track the write that ends a legacy stack's update, and the like."""
+    return _StackLock(context, stack_id, engine_id, proceed).release()
 
 
 @patch.around(WorkerService, 'check_resource')

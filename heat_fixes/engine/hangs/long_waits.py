@@ -141,7 +141,8 @@ class _Watch:
         }
         for sighting in observer.sightings(due):
             self._deletes[sighting.url].repeat_if_ignored(sighting)
-        self._observer.accepted_deletes.clear()  # of those repeated just now
+        # A request that was repeated just now is tracked already.
+        self._observer.accepted_deletes.clear()
 
     def _describe_wait(self) -> str:
         """Return what the handler waits for, preferably its own object."""

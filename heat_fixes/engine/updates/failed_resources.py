@@ -52,12 +52,10 @@ def _has_gone(resource: Resource) -> bool:
         )
     if isinstance(resource, floatingip.FloatingIPPortForward):
         stored = resource._stored_properties_data or {}
-        address = stored.get(resource.FLOATINGIP)
         network = resource.client().network
-        forwards = network.floating_ip_port_forwardings(
-            network.find_ip(address, ignore_missing=False)
-        )
-        return all(each.id != resource.resource_id for each in forwards)
+        address = network.find_ip(stored.get(resource.FLOATINGIP))
+        forwards = address and network.floating_ip_port_forwardings(address)
+        return all(each.id != resource.resource_id for each in forwards or ())
     return False
 
 

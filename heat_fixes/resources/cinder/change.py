@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from heat.common import exception
 
+from heat_fixes import errors
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.resources.cinder.volume_reconciler import (
@@ -24,7 +25,11 @@ from heat_fixes.text import sanitize
 _MESSAGE_SECONDS = 2
 
 
-class _Change(VolumeReconciler):
+class Dropped(errors.Blocked):
+    """Cinder has accepted a change, and then left the volume as it was."""
+
+
+class Change(VolumeReconciler):
     """The base class for a change that Cinder makes in the background."""
 
     name: str  # as in "Volume resize failed"
@@ -38,9 +43,9 @@ class _Change(VolumeReconciler):
         """Ask Cinder for the change."""
         raise NotImplementedError
 
-    def send_when_ready(self, status: str) -> str:
-        """Ask for the change if it is due, and return what is waited for."""
-        return self.send_when_due(self.send)
+    def is_ready(self) -> bool:
+        """Return whether the volume's status allows the first request."""
+        return True
 
     def refusal(self, volume: volumes.Volume) -> Exception:
         """Return the error for a change that Cinder has dropped."""
@@ -63,14 +68,16 @@ class _Change(VolumeReconciler):
             return None
         if self.history.accepted:
             if self.has_persisted('dropped', _MESSAGE_SECONDS):
-                raise self.refusal(volume)
+                raise Dropped(str(self.refusal(volume)))
             return 'Cinder has dropped the request'
         if self.history.refusals:
             raise self.failure(self.history.last.detail)
-        return self.send_when_ready(status)
+        if not (self.history.sent or self.is_ready()):
+            return f'the volume is {status}'
+        return self.send_when_due(self.send)
 
 
-class Resize(_Change):
+class Resize(Change):
     """Extends one volume to a size in GiB.
 
     ``is_ready`` is Heat's check of whether the volume's status allows that.
@@ -89,17 +96,9 @@ class Resize(_Change):
         self.task = f'extend volume {volume_id}'
         self._size, self._is_ready = size, is_ready
 
-    def step(self) -> str | None:
-        """Ask for the resize once the volume is ready, and then poll it."""
-        if not self.history.sent and self._is_ready():
-            return self.send_when_due(self.send)
-        return super().step()
-
-    def send_when_ready(self, status: str) -> str:
-        """Leave the first request to ``step``, and repeat a lost one."""
-        if not self.history.sent:
-            return f'the volume is {status}'
-        return self.send_when_due(self.send)
+    def is_ready(self) -> bool:
+        """Return whether Heat would ask for the resize now."""
+        return self._is_ready()
 
     def has_result(self, volume: volumes.Volume) -> bool | None:
         """Return whether the volume has at least the wanted size."""
@@ -114,7 +113,7 @@ class Resize(_Change):
         return self.failure(f'Cinder left it at {volume.size} GiB.')
 
 
-class Retype(_Change):
+class Retype(Change):
     """Gives one volume another type, which is given by its name or ID."""
 
     name, working_status = 'retype', 'retyping'

@@ -40,6 +40,8 @@ class VolumeDelete(VolumeReconciler):
         the delete waits for them.
     :param back_up: makes the volume's final backup. Once the volume is free,
         this is called at each poll until it returns True.
+    :param will_be_deleted: returns whether the stack's operation is to delete
+        a server, even if only after the volume.
     """
 
     def __init__(
@@ -48,11 +50,13 @@ class VolumeDelete(VolumeReconciler):
         volume_id: str,
         deletion_pending: Callable[[Collection[str]], bool] = lambda _: False,
         back_up: Callable[[], bool] | None = None,
+        will_be_deleted: Callable[[str], bool] = lambda _: False,
     ) -> None:
         super().__init__(api, volume_id)
         self.task = f'delete volume {volume_id}'
         self._deletion_pending = deletion_pending
         self._back_up = back_up  # None once no backup is due
+        self._will_be_deleted = will_be_deleted
 
     def step(self) -> str | None:
         """Read the volume, and ask for its delete if nothing is in the way."""
@@ -157,19 +161,29 @@ class VolumeDelete(VolumeReconciler):
         """Delete the volume's attachments, if only Cinder has any of them.
 
         Return what is then waited for, or None if the volume may be in use.
-        Nothing here shows that an ID which Nova has never heard of was a
-        server's, so such an attachment stays.
         """
-        if not attachments or not all(
-            server_id != volumes.HOST
-            and self.api.is_mapped(server_id, self.volume_id) is False
-            and self.is_unused_by(server_id, is_novas=False)
-            for server_id in attachments
-        ):
+        if not attachments or not all(map(self._is_orphan_of, attachments)):
             return None
         if not self.has_persisted(f'only in Cinder: {sorted(attachments)}'):
             return 'Cinder still lists the attachment'
         return self.remove_orphan(*min(attachments.items()))
+
+    def _is_orphan_of(self, server_id: str) -> bool:
+        """Return whether a server lacks the volume, and has gone or is to go.
+
+        A server that stays may be copying another volume onto this one, since
+        Nova maps the volume only at the end of such a swap. An ID that Nova
+        has never heard of may be a container's or a bare-metal node's.
+        """
+        if server_id == volumes.HOST:
+            return False
+        if self.api.is_mapped(server_id, self.volume_id) is not False:
+            return False
+        if self.api.server(server_id).state == volumes.GONE:
+            return self.api.was_deleted(server_id, is_known_server=False)
+        return self._will_be_deleted(server_id) and self.is_unused_by(
+            server_id
+        )
 
     def _how_to_free(self, volume: volumes.Volume) -> str:
         """Return the user's next step for a volume that stays in use."""

@@ -36,13 +36,18 @@ class QuotesCinder(PluginResource):
 
     def on_error(self, action: str, error: Exception) -> Retry:
         """Put Cinder's latest message about the action into its error."""
-        if isinstance(error, _BAD_RESULTS) and (message := self._message()):
-            text = str(error)
-            if _NO_CAUSE in text:
-                error.message = text.replace(_NO_CAUSE, f'"{message}"')
-            else:
-                error.message = f'Cinder says "{message}" {text}'
+        if isinstance(error, _BAD_RESULTS):
+            error.message = self.quote_cinder(str(error))
         return (yield from super().on_error(action, error))
+
+    def quote_cinder(self, failure: str) -> str:
+        """Return a failure's text with Cinder's message, if there is one."""
+        message = self._message()
+        if not message:
+            return failure
+        if _NO_CAUSE in failure:
+            return failure.replace(_NO_CAUSE, f'"{message}"')
+        return f'Cinder says "{message}" {failure}'
 
     def _message(self) -> str | None:
         """Return Cinder's message about the volume, or else the backup."""

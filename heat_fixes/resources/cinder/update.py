@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import contextlib
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from heat.common import exception
 from heat.engine.clients import progress
 from heat.engine.rsrc_defn import ResourceDefinition
 
-from heat_fixes import resource_data, waits
+from heat_fixes import action_context, errors, resource_data, waits
 from heat_fixes.clients import volumes
+from heat_fixes.resources import ownership
 from heat_fixes.resources.cinder import change, messages
 from heat_fixes.resources.cinder.attach import Attach
 from heat_fixes.resources.cinder.detach import Detach
@@ -39,6 +42,10 @@ class _Steps(NamedTuple):
     attach: list[Attach] | None = None
 
 
+class _FailsOnlyTheStack(errors.Blocked):
+    """An update has failed, but its resource is not to be marked FAILED."""
+
+
 class UpdateMixin(messages.QuotesCinder):
     """Detaches a volume from all its servers for an update, and reattaches."""
 
@@ -51,9 +58,9 @@ class UpdateMixin(messages.QuotesCinder):
         """Begin Heat's update, and return a task for its remaining steps."""
         changes = dict(prop_diff)
         # Heat would send the retype at once, and never look at its result.
-        new_type = changes.get(self.VOLUME_TYPE) and changes.pop(
-            self.VOLUME_TYPE
-        )
+        if new_type := changes.get(self.VOLUME_TYPE):
+            del changes[self.VOLUME_TYPE]
+        self._new_policy = json_snippet.deletion_policy()
         steps = _Steps(
             *super().handle_update(json_snippet, tmpl_diff, changes)
         )
@@ -78,7 +85,9 @@ class UpdateMixin(messages.QuotesCinder):
         api, detached = volumes.VolumeApi(self.stack.clients), 0
         try:
             if new_type:
-                yield from change.Retype(api, self.resource_id, new_type).run()
+                yield from self._run_change(
+                    change.Retype(api, self.resource_id, new_type)
+                )
             for detach in steps.detach or ():
                 yield from detach.run()
                 detached += 1
@@ -86,12 +95,13 @@ class UpdateMixin(messages.QuotesCinder):
                 self.backup_in_use = steps.restore.backup_id
                 yield from self._run_in_heat(_Steps(restore=steps.restore))
             if steps.resize:
-                yield from change.Resize(
+                resize = change.Resize(
                     api,
                     self.resource_id,
                     steps.resize.size,
                     self._ready_to_extend_volume,
-                ).run()
+                )
+                yield from self._run_change(resize)
             yield from self._run_in_heat(_Steps(access=steps.access))
         except Exception:
             # Give the servers their disk back, and report the first error.
@@ -101,6 +111,46 @@ class UpdateMixin(messages.QuotesCinder):
             raise
         for attach in attaches:
             yield from attach.run()
+
+    def _run_change(self, volume_change: change.Change) -> Task:
+        """Retype or resize the volume, without a failure that could cost it.
+
+        Stock Heat completes a change that Cinder drops, and it is less careful
+        of a FAILED resource. A scaling group shrinks by its FAILED members,
+        and a legacy stack forgets the update's deletion policy, so there an
+        event reports the drop. Heat also makes no final backup of a FAILED
+        volume, so with that policy only the stack is marked FAILED.
+        """
+        try:
+            yield from volume_change.run()
+        except change.Dropped as error:
+            policies = {self.t.deletion_policy(), self._new_policy}
+            loses_policy = len(policies) > 1 and not self.stack.convergence
+            if loses_policy or ownership.is_in_a_scaling_group(self):
+                text = self.quote_cinder(str(error))
+                action_context.current().report(text)
+            elif self.t.SNAPSHOT in policies:
+                raise _FailsOnlyTheStack(str(error)) from error
+            else:
+                raise
+
+    @overrides()
+    @contextlib.contextmanager
+    def _action_recorder(
+        self, action: str, *args: object, **kwargs: object
+    ) -> Iterator[None]:
+        """Have Heat leave the resource COMPLETE after ``_FailsOnlyTheStack``.
+
+        Heat does that for the errors in ``args``, which it calls expected.
+        """
+        if action == self.UPDATE:
+            args = ((*args, _FailsOnlyTheStack),)
+        try:
+            with super()._action_recorder(action, *args, **kwargs):
+                yield
+        except _FailsOnlyTheStack as error:
+            self._add_event(action, self.FAILED, str(error))
+            raise exception.ResourceFailure(error, self, action) from error
 
     def _run_in_heat(self, step: _Steps) -> Task:
         """Have Heat's own check run one step.

@@ -66,9 +66,8 @@ class VolumeMixin(journaled.JournaledResource, messages.QuotesCinder):
     ) -> list[VolumeDelete]:
         """Return a delete that first makes a backup, unless there is no data.
 
-        Heat skips the backup after any failed update. But an update that
-        Cinder has only refused leaves the volume sound, and stock Heat, which
-        calls that update complete, would back the volume up.
+        Heat skips the backup after any failed update, although most such
+        failures leave the volume and its data as they were.
         """
         if state == (self.UPDATE, self.FAILED) and self._is_sound():
             state = self.UPDATE, self.COMPLETE
@@ -138,9 +137,14 @@ class VolumeMixin(journaled.JournaledResource, messages.QuotesCinder):
         """Return the reconcilers to poll: one, or none if there is no ID."""
         if self.resource_id is None:
             return []
-        deletion_pending = functools.partial(ownership.deletion_pending, self)
-        api = self._volume_api()
-        return [VolumeDelete(api, self.resource_id, deletion_pending, back_up)]
+        delete = VolumeDelete(
+            self._volume_api(),
+            self.resource_id,
+            functools.partial(ownership.deletion_pending, self),
+            back_up,
+            functools.partial(ownership.will_be_deleted, self),
+        )
+        return [delete]
 
     def _back_up(self, progress: VolumeDeleteProgress) -> bool:
         """Begin or poll the final backup, and return whether it is done."""

@@ -105,16 +105,15 @@ class VolumeReconciler(reconciler.Reconciler):
             )
         return 'the server is locked' if server.locked else None
 
-    def is_unused_by(self, server_id: str, is_novas: bool = True) -> bool:
+    def is_unused_by(self, server_id: str) -> bool:
         """Return whether a server that lacks a mapping cannot use the volume.
 
         A 404 from Nova may also mean that the server is another project's, so
-        the server must be visible or be proved deleted. ``is_novas`` is as for
-        ``VolumeApi.was_deleted``.
+        the server must be visible or be proved deleted.
         """
         state = self.api.server(server_id).state
         if state == volumes.GONE:
-            return self.api.was_deleted(server_id, is_novas)
+            return self.api.was_deleted(server_id)
         return state != volumes.UNREADABLE
 
     def remove_orphan(
@@ -122,8 +121,8 @@ class VolumeReconciler(reconciler.Reconciler):
     ) -> str:
         """Ask Cinder to delete an attachment that Nova lacks.
 
-        The caller must have checked ``is_unused_by``. Return what is waited
-        for, and raise Blocked if the attachment stays.
+        The caller must have proved that the server cannot use the volume.
+        Return what is waited for, and raise Blocked if the attachment stays.
         """
         if task := self.api.server(server_id).task:
             return f'the server is busy ({task})'

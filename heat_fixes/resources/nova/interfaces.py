@@ -93,6 +93,9 @@ class AttachPort(_PortChange):
         device_id = self.device_id()
         if device_id == self.server.resource_id:
             return None
+        # Another server of the stack may be about to give the port up.
+        if device_id and not self.has_persisted('taken'):
+            return 'another device has the port'
         if device_id != '':
             see = command('port', 'show', self.port_id)
             raise self.failure(f'it has gone or has been taken. See {see}.')

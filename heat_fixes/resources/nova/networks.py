@@ -15,8 +15,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heat.engine.clients.progress import ServerUpdateProgress
@@ -24,7 +25,7 @@ from heat.engine.properties import Properties
 from heat.engine.rsrc_defn import ResourceDefinition
 
 from heat_fixes import action_context, features, resource_data, waits
-from heat_fixes.clients import cloud
+from heat_fixes.clients import cloud, volumes
 from heat_fixes.kinds import neutron
 from heat_fixes.resources import floating_ips
 from heat_fixes.resources.nova.handover import Networks
@@ -39,6 +40,11 @@ from heat_fixes.waits import Task
 
 if TYPE_CHECKING:
     from novaclient.v2.servers import NetworkInterface, Server
+
+# An entry of "networks".
+_Entry = dict[str, Any]
+# Heat's arguments for the attach of an entry. "fip" is the fixed IP.
+_Request = dict[str, Any]
 
 # The value of "networks" for a server that has no port.
 _NO_NETWORKS: Networks = [{'allocate_network': 'none', 'port': None}]
@@ -57,6 +63,8 @@ class _Record(NamedTuple):
     entries: Networks
     # The ports that the change has begun to detach or to attach.
     touched: list[str]
+    # The security groups that are due to each port that Nova has made.
+    groups: dict[str, list[str]]
 
 
 class NetworksMixin(journaled.JournaledResource):
@@ -127,6 +135,10 @@ def _load_record(server: NetworksMixin) -> _Record | None:
     return None
 
 
+def _entry_of(interface: NetworkInterface) -> _Entry:
+    return {'network': interface.net_id, 'port': interface.port_id}
+
+
 class _NetworkChange:
     """One update's change to the ports of a server."""
 
@@ -138,65 +150,108 @@ class _NetworkChange:
         self._nova = server.client_plugin('nova')
         unfinished = _load_record(server)
         self._is_repair = unfinished is not None
+        self._earlier_ports = server._data_get_ports()  # the internal ones
         self._record = unfinished or self._new_record()
 
     def _new_record(self) -> _Record:
         """Return a record of the ports that the server has now."""
         server = self._server
-        entries = copy.deepcopy(server.properties[server.NETWORKS])
+        stored = server.properties[server.NETWORKS]
         chosen_by_nova = None
-        if entries and not server._str_network(entries):
+        if stored and not server._str_network(stored):
+            matched = copy.deepcopy(stored)
             server.update_networks_matching_iface_port(
-                entries, self._interfaces
+                matched, self._interfaces
             )
+            # A named port is not given its network, because Heat would then
+            # keep it for an entry that names only that network.
+            entries = [
+                dict(entry) if entry['port'] else match
+                for entry, match in zip(stored, matched)
+            ]
         else:
             chosen_by_nova = [{'network': i.net_id} for i in self._interfaces]
-            entries = [
-                {'network': each.net_id, 'port': each.port_id}
-                for each in self._interfaces
-            ]
-        return _Record(server._rsrc_prop_data_id, chosen_by_nova, entries, [])
+            entries = list(map(_entry_of, self._interfaces))
+        properties_id = server._rsrc_prop_data_id
+        return _Record(properties_id, chosen_by_nova, entries, [], {})
 
     def run(self, wanted: Properties, is_undoing: bool) -> Task:
         """Give the server the ports that ``wanted`` asks for."""
-        server, record = self._server, self._record
-        new = copy.deepcopy(wanted[server.NETWORKS])
-        if is_undoing and record.chosen_by_nova is not None:
-            new = copy.deepcopy(record.chosen_by_nova or _NO_NETWORKS)
-        old, interfaces = self._present_networks()
-        earlier = [
-            each for each in old or () if each['port'] in record.touched
+        server, chosen_by_nova = self._server, self._record.chosen_by_nova
+        networks = wanted[server.NETWORKS]
+        if is_undoing and chosen_by_nova is not None:
+            networks = chosen_by_nova or _NO_NETWORKS
+        if self._is_repair:  # The unfinished change may still take effect.
+            api = volumes.VolumeApi(server.stack.clients)
+            while api.is_moving_a_port(server.resource_id):
+                yield
+            self._interfaces = self._list_interfaces()
+        try:
+            yield from self._change(networks, wanted[server.SECURITY_GROUPS])
+        except Exception:
+            with (
+                contextlib.suppress(Exception),
+                action_context.without_retries(),
+            ):
+                self._delete_free_ports()
+            raise
+        self._delete_free_ports()
+
+    def _change(self, networks: Networks | None, groups: list[str]) -> Task:
+        """Detach what is to go, restore what is to stay, and add the rest."""
+        record = self._record
+        ids_to_detach, additions = self._plan(networks, groups)
+        entries_to_restore = [
+            entry
+            for entry in record.entries
+            if entry['port'] in set(record.touched) - set(ids_to_detach)
         ]
-        # Heat 18 to 26 would delete an internal port before it is detached,
-        # which Neutron 29 forbids.
-        with action_context.replaced(
-            server, _delete_internal_port=lambda _: None
-        ):
-            removed, added = server.calculate_networks(
-                copy.deepcopy(old),
-                new,
-                interfaces,
-                wanted[server.SECURITY_GROUPS],
-            )
-        if server._str_network(new):  # Heat lists only the attached ports
-            removed = list({*removed, *(each['port'] for each in earlier)})
-        # Heat has taken the entries that it keeps out of the list. Any other
-        # value leaves the one new port's network to Nova.
-        new_entries = new if new and not server._str_network(new) else [{}]
-        additions = list(zip(new_entries, added))
-        record.touched.extend(removed)
+        record.touched.extend(ids_to_detach)
         for entry, request in additions:
             if request['port_id']:
                 self._add_entry(entry, request['port_id'])
         self._save()
 
-        for port_id in removed:
+        for port_id in ids_to_detach:
             yield from self._detach(port_id)
-        for entry in earlier:
-            if entry['port'] not in removed:
-                yield from self._restore(entry)
+        for entry in entries_to_restore:
+            yield from self._restore(entry)
         for entry, request in additions:
             yield from self._add(entry, request)
+
+    def _plan(
+        self, networks: Networks | None, groups: list[str]
+    ) -> tuple[list[str], list[tuple[_Entry, _Request]]]:
+        """Return the IDs of the ports to detach, and the entries to add.
+
+        Heat decides that. It also makes the internal ports of the new entries,
+        and moves their floating IPs.
+        """
+        server = self._server
+        old, interfaces = self._present_networks()
+        new = copy.deepcopy(networks)
+        with action_context.replaced(
+            server,
+            # Heat 18 to 26 would delete an internal port before it is
+            # detached, which Neutron 29 forbids.
+            _delete_internal_port=lambda _: None,
+            _floating_ip_disassociate=functools.partial(
+                self._unbind, server._floating_ip_disassociate
+            ),
+        ):
+            port_ids, requests = server.calculate_networks(
+                copy.deepcopy(old), new, interfaces, groups
+            )
+        if server._str_network(new):  # Heat lists only the attached ports
+            recorded = {entry['port'] for entry in self._record.entries}
+            port_ids = list({*port_ids, *recorded & set(self._record.touched)})
+        # Heat has taken the entries that it keeps out of ``new``. A request
+        # for "allocate_network" or for an empty list has no entry.
+        entries = new if new and not server._str_network(new) else [{}]
+        return port_ids, list(zip(entries, requests))
+
+    def _unbind(self, heats_method: Callable[[str], None], ip_id: str) -> None:
+        floating_ips.unbind(self._server, ip_id, lambda: heats_method(ip_id))
 
     def _present_networks(
         self,
@@ -225,9 +280,15 @@ class _NetworkChange:
         text = json.dumps(self._record._asdict())
         self._server.data_set(resource_data.NETWORK_CHANGE, text)
 
-    def _add_entry(self, entry: dict[str, Any], port_id: str) -> None:
-        """Put an entry into the record, with the port that it has got."""
-        self._record.entries.append({**entry, 'port': port_id})
+    def _list_interfaces(self) -> list[NetworkInterface]:
+        servers = self._server.client().servers
+        return servers.interface_list(self._server.resource_id)
+
+    def _add_entry(self, entry: _Entry, port_id: str) -> None:
+        """Record an entry with its port, in place of the port's old entry."""
+        entries = self._record.entries
+        entries[:] = [each for each in entries if each['port'] != port_id]
+        entries.append({**entry, 'port': port_id})
         self._record.touched.append(port_id)
 
     def _detach(self, port_id: str) -> Task:
@@ -240,45 +301,76 @@ class _NetworkChange:
             server._delete_internal_port(port_id)
 
     def _attach(self, port_id: str) -> Task:
-        yield from AttachPort(self._server, port_id).run()
-        self._nova.check_interface_attach(self._server.resource_id, port_id)
+        """Attach a port, and give it the security groups that are due."""
+        server = self._server
+        yield from AttachPort(server, port_id).run()
+        if groups := self._record.groups.get(port_id):
+            change = {'port': {'security_groups': groups}}
+            server.client('neutron').update_port(port_id, change)
+        self._nova.check_interface_attach(server.resource_id, port_id)
 
-    def _restore(self, entry: dict[str, Any]) -> Task:
+    def _restore(self, entry: _Entry) -> Task:
         """Attach a port that an unfinished change may have left detached."""
         yield from self._attach(entry['port'])
         if floating_ip := entry.get('floating_ip'):
             target = {'port_id': entry['port']}
             self._server.update_floating_ip_association(floating_ip, target)
 
-    def _add(self, entry: dict[str, Any], request: dict[str, Any]) -> Task:
-        """Attach a new entry. ``request`` has Heat's arguments for Nova."""
-        server, port_id = self._server, request['port_id']
-        groups = request.get('security_groups')
-        if not (port_id or request['net_id']):
-            self._nova.interface_attach(server.resource_id, **request)
+    def _add(self, entry: _Entry, request: _Request) -> Task:
+        """Give a new entry a port, unless Heat has one, and attach that."""
+        server = self._server
+        port_id, network_id = request['port_id'], request['net_id']
+        if port_id:
+            yield from self._attach(port_id)
+            if floating_ip := entry.get('floating_ip'):
+                to_port = {'port_id': port_id}
+                yield from floating_ips.keep_bound(
+                    server, floating_ip, to_port
+                )
             return
-        if request['fip']:
-            # This is the fixed IP, by which the port can be found. Nova makes
-            # that port, so that even stock Heat's replace frees the address.
+        if not network_id:
+            self._add_novas_choice(request)
+            return
+        groups = request.get('security_groups') or []
+        if fixed_ip := request['fip']:
+            # The port can be found by its address, so Nova may make it. Even
+            # stock Heat's replace then frees the address.
             attach = AttachAddress(
-                server, request['net_id'], request['fip'], self._is_repair
+                server, network_id, fixed_ip, self._is_repair
             )
             yield from attach.run()
             port_id = attach.port_id
-            if groups:
-                change = {'port': {'security_groups': groups}}
-                server.client('neutron').update_port(port_id, change)
-        elif not port_id:
-            port_id = self._create_port(request['net_id'], groups)
-        if not request['port_id']:
-            self._add_entry({**entry, 'network': request['net_id']}, port_id)
-            self._save()
+            self._record.groups[port_id] = groups
+        else:
+            port_id = self._create_port(network_id, groups)
+        self._add_entry({**entry, 'network': network_id}, port_id)
+        self._save()
         yield from self._attach(port_id)
-        if request['port_id'] and (floating_ip := entry.get('floating_ip')):
-            binding = {'port_id': port_id}
-            yield from floating_ips.keep_bound(server, floating_ip, binding)
 
-    def _create_port(self, network_id: str, groups: list[str] | None) -> str:
+    def _add_novas_choice(self, request: _Request) -> None:
+        """Have Nova add a port on a network of its choice, and record it."""
+        known_ids = {each.port_id for each in self._interfaces}
+        self._nova.interface_attach(self._server.resource_id, **request)
+        for each in self._list_interfaces():
+            if each.port_id not in known_ids:
+                self._add_entry(_entry_of(each), each.port_id)
+        self._save()
+
+    def _delete_free_ports(self) -> None:
+        """Delete the internal ports that would only block their subnets.
+
+        These are the detached ports that this change has made, and those
+        without a name, which stand for ports that Nova deletes on a detach.
+        """
+        server = self._server
+        for stored in server._data_get_ports():
+            port = cloud.of(server).get(neutron.PORT, stored['id'])
+            if not port or port['device_id']:
+                continue
+            if stored not in self._earlier_ports or not port['name']:
+                server._delete_internal_port(port['id'])
+
+    def _create_port(self, network_id: str, groups: list[str]) -> str:
         """Make the port that Nova would make, and return its ID.
 
         Like Nova's, it has no name, by which a replace knows how to treat it.
@@ -289,9 +381,8 @@ class _NetworkChange:
             fields['security_groups'] = groups
         if server.context.project_id != server.stack.tenant_id:
             fields['tenant_id'] = server.stack.tenant_id
-        port_id = server.client('neutron').create_port({'port': fields})[
-            'port'
-        ]['id']
+        reply = server.client('neutron').create_port({'port': fields})
+        port_id = reply['port']['id']
         server._data_update_ports(port_id, 'add')
         if journal := action_context.current().journal:
             journal.vacate_slot(port_id)  # the next entry may be just the same

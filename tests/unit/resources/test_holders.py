@@ -53,7 +53,7 @@ class RenamedResourcesThatConflict(case.StackCase):
 
     def test_a_port_gets_its_address_once_the_old_one_has_gone(self):
         stack = self.create({'old': PORT})
-        self.outage('neutron DELETE', proxy.page(503), 50)
+        self.outage('neutron DELETE', proxy.page(503), 120)
         self.completes(stack.update({'new': PORT}))
         (port,) = self.cloud.neutron.find('port')
         self.assertEqual(stack['new'], port['id'])

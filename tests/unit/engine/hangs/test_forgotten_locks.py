@@ -2,10 +2,12 @@
 
 from unittest import mock
 
+from heat.engine import service
 from heat.objects import resource as rows
 from heat.objects import stack as stacks
 from oslo_db import exception
 
+from heat_fixes import compat
 from heat_fixes.engine.hangs import forgotten_locks
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -62,6 +64,15 @@ class ForgottenResourceLocks(FailingWritesCase):
         self.assertEqual('DELETE_COMPLETE', stack.wait())
         self.leaves()
 
+    def test_a_lock_whose_taking_seemed_to_fail_is_freed(self):
+        def takes(context, resource_id, values, *ignored):
+            return bool(values.get('engine_id'))
+
+        self.break_writes(
+            rows.Resource, 'select_and_update_by_id', takes, landing=True
+        )
+        self.deletes_cleanly(self.fails(self.start(NET)))
+
     def test_a_rollback_is_not_held_up(self):
         self.break_release()
         self.ends(self.start(NET, disable_rollback=False), 'ROLLBACK_COMPLETE')
@@ -117,6 +128,17 @@ class ForgottenStackLocks(FailingWritesCase):
         self.assertEqual('CREATE_IN_PROGRESS', stack.wait())
         self.timer()
         self.assertEqual('CREATE_COMPLETE', stack.wait())
+        self.deletes_cleanly(stack)
+
+    def test_the_lock_of_an_update_is_freed(self):
+        stack = self.create(NET)
+        self.patchobject(service, 'signal')
+        self.patchobject(service, 'sys')  # with which Heat tries to exit
+        self.break_writes(
+            compat.database('api'), 'stack_lock_release', lambda *args: True
+        )
+        self.completes(stack.update({}))
+        self.timer()
         self.deletes_cleanly(stack)
 
     def test_a_later_operations_lock_and_status_are_left_alone(self):

@@ -100,6 +100,14 @@ class GoingBackAfterAFailure(case.StackCase):
         (made,) = self.cloud.neutron.find('port_forwarding')
         self.assertEqual(stack['forward'], made['id'])
 
+    @case.forwards_ports
+    def test_a_port_forward_whose_address_has_gone_is_made_again(self):
+        stack, physical_id = self.fail_an_update_of_a_forward()
+        self.me.api.delete('neutron', f'/floatingips/{stack["address"]}')
+        stack.mark_unhealthy('address')
+        self.completes(stack.update(forward(2222)))
+        self.assertNotEqual(physical_id, stack['forward'])
+
 
 class GoingBackAfterAFailureInALegacyStack(GoingBackAfterAFailure):
     convergence = False

@@ -1,11 +1,20 @@
 """A resize and a retype are judged by what the volume then shows."""
 
+import functools
+
+import sqlalchemy
+
+from heat_fixes import compat, database
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import cinder
 from tests.unit.resources.cinder.volume_cases import VolumeCase
 
 ACTION = 'cinder POST .*/action'
+# The reasons of every stack's events.
+REASONS = sqlalchemy.select(
+    compat.database('models').Event._resource_status_reason
+)
 
 
 class Retypes(VolumeCase):
@@ -50,14 +59,62 @@ class Retypes(VolumeCase):
         self.has(volume_type='gold')
         self.assertEqual(2, len(self.me.calls(ACTION)))
 
-    def test_the_final_backup_is_made_after_a_retype_has_failed(self):
-        self.fails(self.update(volume_type='nowhere'))
+    def test_a_dropped_retype_leaves_a_state_that_stock_heat_backs_up(self):
+        for _ in range(2):
+            self.fails(self.update(volume_type='nowhere'), 'left it as')
+            self.assertEqual('COMPLETE', self.stack.row('volume').status)
+        self.deletes_cleanly(self.stack, {'backups': 1})
+
+    def test_the_final_backup_is_made_after_a_retype_was_refused(self):
+        self.fault(ACTION, proxy.refusal(403))
+        self.fails(self.update(volume_type='gold'))
         self.deletes_cleanly(self.stack, {'backups': 1})
 
     def test_no_backup_is_tried_of_a_volume_that_an_update_left_in_error(self):
-        self.fails(self.update(volume_type='nowhere'))
+        self.fault(ACTION, proxy.refusal(403))
+        self.fails(self.update(volume_type='gold'))
         self.cloud.cinder.states[self.stack['volume']].status = 'error'
         self.deletes_cleanly(self.stack)
+
+
+class DroppedChangesThatCouldCostAVolume(VolumeCase):
+    def scaling_group(self, member, **more):
+        return {
+            'group': t.resource(
+                'OS::Heat::AutoScalingGroup',
+                min_size=1,
+                max_size=3,
+                resource=member,
+                rolling_updates={'max_batch_size': 2},
+                **more,
+            )
+        }
+
+    def test_a_scaling_group_keeps_its_members_and_has_an_event(self):
+        inner = {'volume': t.volume(volume_type={'get_param': 'volume_type'})}
+        files = {'inner.yaml': t.template(inner, ['volume_type'])}
+        for member in (t.volume, functools.partial(t.resource, 'inner.yaml')):
+            old = member(volume_type='default')
+            stack = self.create(
+                self.scaling_group(old, desired_capacity=2), files=files
+            )
+            new = self.scaling_group(member(volume_type='nowhere'))
+            self.completes(
+                stack.update(new, files=files, disable_rollback=False)
+            )
+            self.assertEqual(2, self.holdings()['volumes'])
+            self.assertIn('left it as default', str(database.rows(REASONS)))
+            self.deletes_cleanly(stack)
+
+    def test_a_retain_policy_that_came_with_the_change_holds(self):
+        stack = self.create({'volume': t.volume()})
+        kept = t.volume(volume_type='nowhere', deletion_policy='Retain')
+        stack.update({'volume': kept}).wait()
+        self.deletes_cleanly(stack, {'volumes': 1})
+
+
+class DroppedChangesInALegacyStack(DroppedChangesThatCouldCostAVolume):
+    convergence = False
 
 
 class Resizes(VolumeCase):

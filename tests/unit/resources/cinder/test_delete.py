@@ -146,6 +146,10 @@ class AttachmentsThatOnlyCinderHasOfAVolume(VolumeCase):
             action['project_id'] = 'another'
         self.is_kept(stack, server, 'delete attachment')
 
+    def test_the_target_of_a_swap_on_a_server_that_stays_is_kept(self):
+        server = self.me.new_server()
+        self.is_kept(self.orphaned(server, 'reserved'), server)
+
     def test_an_administrator_keeps_the_disk_of_what_nova_never_had(self):
         stack = self.orphaned('a-container')
         self.is_kept(stack, 'a-container', api=self.cloud.admin)

@@ -153,9 +153,78 @@ class AfterAFailedChange(NetworksCase):
         self.assertEqual(1, len(self.me.calls(ATTACH)))
         self.deletes_cleanly(self.stack)
 
+    def test_an_address_whose_groups_were_refused_gets_them_or_goes(self):
+        for networks in ([SHARED, ADDRESS], [SHARED]):
+            self.begin(SHARED)
+            self.fault('neutron PUT .*/ports/', REFUSED)
+            self.fails(self.update(SHARED, ADDRESS))
+            self.completes(self.update(*networks))
+            self.has(shared=1, own=len(networks) - 1)
+            self.is_in_its_group()
+            self.deletes_cleanly(self.stack)
+
+    def test_a_port_whose_attach_was_refused_does_not_stay(self):
+        self.begin(SHARED)
+        self.fault(ATTACH, REFUSED)
+        self.fails(self.update(SHARED, OWN, SUBNET))
+        self.has(shared=1)
+
+    def test_the_old_template_waits_for_a_detach_that_is_under_way(self):
+        self.begin(SHARED, OWN)
+        self.cloud.nova.unplug_seconds = 90
+        self.fails(self.update(SHARED, timeout_mins=1))
+        self.completes(self.update(SHARED, OWN, timeout_mins=60))
+        self.clock.sleep(90)
+        self.has(shared=1, own=1)
+
 
 class AfterAFailedChangeInALegacyStack(AfterAFailedChange):
     convergence = False
+
+
+class AfterAFailedChangeOfANamedPort(NetworksCase):
+    has_groups = False
+    FLOATING = {'port': t.ref('port'), 'floating_ip': t.ref('address')}
+
+    def resources(self, networks, **more):
+        address = t.only(t.associated(), 'address')
+        return super().resources(networks, **more) | address
+
+    def test_a_port_that_is_detached_and_attached_again_is_not_lost(self):
+        for refused, entry in itertools.product(
+            (DETACH, ATTACH), (PORT, self.FLOATING)
+        ):
+            self.begin(PORT)
+            self.fault(refused, REFUSED)
+            self.fails(self.update(self.FLOATING))
+            self.completes(self.update(entry))
+            self.has(own=1)
+            (address,) = self.cloud.neutron.find('floatingip')
+            self.assertEqual(entry != PORT, bool(address['port_id']))
+            self.deletes_cleanly(self.stack)
+
+    def test_a_port_that_the_update_deletes_is_not_kept_for_its_network(self):
+        self.begin(PORT)
+        wanted = t.network() | {'server': t.server(networks=[OWN])}
+        self.fault(ATTACH, REFUSED)
+        self.fails(self.stack.update(wanted))
+        self.completes(self.stack.update(wanted))
+        self.assertEqual(1, len(self.ports()))
+
+
+class PortsThatAreDetachedByHand(NetworksCase):
+    def test_an_added_port_does_not_block_its_subnets_delete(self):
+        self.begin(SHARED)
+        self.completes(self.update(SHARED, OWN))
+        port = self.ports()[-1]
+        path = f'/servers/{self.stack["server"]}/os-interface/{port["id"]}'
+        self.me.api.delete('nova', path)
+        self.clock.sleep(10)
+        groups = [t.ref('group')]
+        kept = t.only(self.resources([SHARED]), 'group') | {
+            'server': t.server(networks=[SHARED], security_groups=groups)
+        }
+        self.completes(self.stack.update(kept))
 
 
 class EveryFormOfNetworks(NetworksCase):
@@ -190,6 +259,15 @@ class EveryFormOfNetworks(NetworksCase):
     def test_an_empty_list_leaves_the_choice_of_network_to_nova(self):
         self.begin(OWN)
         self.completes(self.update())
+        self.has(shared=1)
+
+    def test_novas_choice_is_not_added_twice_after_a_later_failure(self):
+        self.cloud.nova.add('flavor', name='big', vcpus=1, ram=32, disk=1)
+        self.begin(OWN)
+        wanted = self.resources([], flavor='big')
+        self.fault('nova POST .*/action', REFUSED)
+        self.fails(self.stack.update(wanted))
+        self.completes(self.stack.update(wanted))
         self.has(shared=1)
 
 

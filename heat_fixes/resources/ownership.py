@@ -16,7 +16,7 @@ import cachetools
 from heat.common import exception
 from heat.engine import environment
 from heat.engine.resource import Resource
-from heat.engine.resources.openstack.heat.instance_group import InstanceGroup
+from heat.engine.resources.openstack.heat import instance_group
 from heat.engine.resources.stack_resource import StackResource
 from heat.objects import stack as stack_objects
 from heat.objects.resource import Resource as ResourceRow
@@ -140,7 +140,8 @@ def is_in_a_scaling_group(resource: Resource) -> bool:
     """Return whether a resource is a scaling group's member, or within one."""
     stack = resource.stack
     return bool(stack.owner_id) and any(
-        isinstance(parent, InstanceGroup) or is_in_a_scaling_group(parent)
+        isinstance(parent, instance_group.InstanceGroup)
+        or is_in_a_scaling_group(parent)
         for parent in owners(resource, stack.id)
     )
 

@@ -2,8 +2,6 @@
 
 import functools
 
-import sqlalchemy
-
 from heat_fixes import compat, database
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -11,10 +9,8 @@ from tests.fake import cinder
 from tests.unit.resources.cinder.volume_cases import VolumeCase
 
 ACTION = 'cinder POST .*/action'
-# The reasons of every stack's events.
-REASONS = sqlalchemy.select(
-    compat.database('models').Event._resource_status_reason
-)
+# A query for the events of every stack.
+EVENTS = compat.database('models').Event.__table__.select()
 
 
 class Retypes(VolumeCase):
@@ -59,12 +55,6 @@ class Retypes(VolumeCase):
         self.has(volume_type='gold')
         self.assertEqual(2, len(self.me.calls(ACTION)))
 
-    def test_a_dropped_retype_leaves_a_state_that_stock_heat_backs_up(self):
-        for _ in range(2):
-            self.fails(self.update(volume_type='nowhere'), 'left it as')
-            self.assertEqual('COMPLETE', self.stack.row('volume').status)
-        self.deletes_cleanly(self.stack, {'backups': 1})
-
     def test_the_final_backup_is_made_after_a_retype_was_refused(self):
         self.fault(ACTION, proxy.refusal(403))
         self.fails(self.update(volume_type='gold'))
@@ -103,8 +93,16 @@ class DroppedChangesThatCouldCostAVolume(VolumeCase):
                 stack.update(new, files=files, disable_rollback=False)
             )
             self.assertEqual(2, self.holdings()['volumes'])
-            self.assertIn('left it as default', str(database.rows(REASONS)))
+            self.assertIn('left it as default', str(database.rows(EVENTS)))
             self.deletes_cleanly(stack)
+
+    def test_a_dropped_retype_leaves_a_state_that_stock_heat_backs_up(self):
+        stack = self.create({'volume': t.volume(deletion_policy='Snapshot')})
+        wanted = t.volume(deletion_policy='Snapshot', volume_type='nowhere')
+        for _ in range(2):
+            self.fails(stack.update({'volume': wanted}), 'left it as')
+            self.assertEqual('COMPLETE', stack.row('volume').status)
+        self.deletes_cleanly(stack, {'backups': 1})
 
     def test_a_retain_policy_that_came_with_the_change_holds(self):
         stack = self.create({'volume': t.volume()})

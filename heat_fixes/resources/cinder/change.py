@@ -43,26 +43,27 @@ class Change(VolumeReconciler):
         """Ask Cinder for the change."""
         raise NotImplementedError
 
-    def is_ready(self) -> bool:
-        """Return whether the volume's status allows the first request."""
-        return True
-
     def refusal(self, volume: volumes.Volume) -> Exception:
         """Return the error for a change that Cinder has dropped."""
         raise NotImplementedError
 
+    def read(self) -> volumes.Volume:
+        """Return the volume, and raise if it is in error or has gone."""
+        volume = self.api.volume(self.volume_id)
+        if volume.status.startswith('error') or volume.status == volumes.GONE:
+            raise exception.ResourceUnknownStatus(
+                result=f'Volume {self.name} failed',
+                resource_status=volume.status,
+            )
+        return volume
+
     def step(self) -> str | None:
         """Read the volume, and ask for the change unless it has been made."""
-        volume = self.api.volume(self.volume_id)
-        status = volume.status
-        if status == self.working_status:
+        volume = self.read()
+        if volume.status == self.working_status:
             if self.history.ended(Outcome.UNKNOWN):
                 self.note(Answer(Outcome.ACCEPTED))  # so it did arrive
-            return f'the volume is {status}'
-        if status.startswith('error') or status == volumes.GONE:
-            raise exception.ResourceUnknownStatus(
-                result=f'Volume {self.name} failed', resource_status=status
-            )
+            return f'the volume is {volume.status}'
         has_result = self.has_result(volume)
         if has_result or (has_result is None and self.history.accepted):
             return None
@@ -72,8 +73,6 @@ class Change(VolumeReconciler):
             return 'Cinder has dropped the request'
         if self.history.refusals:
             raise self.failure(self.history.last.detail)
-        if not (self.history.sent or self.is_ready()):
-            return f'the volume is {status}'
         return self.send_when_due(self.send)
 
 
@@ -96,9 +95,13 @@ class Resize(Change):
         self.task = f'extend volume {volume_id}'
         self._size, self._is_ready = size, is_ready
 
-    def is_ready(self) -> bool:
-        """Return whether Heat would ask for the resize now."""
-        return self._is_ready()
+    def step(self) -> str | None:
+        """Send the first request when Heat would, and then poll the result."""
+        if self.history.sent:
+            return super().step()
+        if self._is_ready():
+            return self.send_when_due(self.send)
+        return f'the volume is {self.read().status}'
 
     def has_result(self, volume: volumes.Volume) -> bool | None:
         """Return whether the volume has at least the wanted size."""

@@ -159,7 +159,8 @@ def _hand_over(resource: Resource, address_id: str) -> bool:
 def _other_bindings(resource: Resource, address_id: str) -> Iterator[Binding]:
     """Yield where the resources that are to stay have an address lead.
 
-    The newest resource comes first.
+    The newest resource comes first. The stored properties of one that is being
+    updated are out of date, and it calls ``keep_bound`` itself.
     """
     for row in sorted(ownership.find(resource), key=lambda row: -row.id):
         object_id = row.physical_resource_id
@@ -167,6 +168,8 @@ def _other_bindings(resource: Resource, address_id: str) -> Iterator[Binding]:
             continue
         binding: Binding = {}
         if object_id == address_id or _is_association_of(row, address_id):
+            if (row.action, row.status) == ('UPDATE', 'IN_PROGRESS'):
+                continue
             properties = row.properties_data or {}
             binding = {key: properties.get(key) for key in _BINDING_KEYS}
         elif _is_server_of(row, address_id):

@@ -78,19 +78,17 @@ class UpdateMixin(messages.QuotesCinder):
     def _run_steps(
         self, steps: _Steps, new_type: str | None, attaches: list[Attach]
     ) -> Task:
-        """Retype the volume, detach it, change it, and attach it again.
-
-        ``attaches`` starts with one for each of the detaches, in their order.
-        """
-        api, detached = volumes.VolumeApi(self.stack.clients), 0
+        """Retype the volume, detach it, change it, and attach it again."""
+        api = volumes.VolumeApi(self.stack.clients)
+        detaches = list(steps.detach or ())  # those that are not yet complete
         try:
             if new_type:
                 yield from self._run_change(
                     change.Retype(api, self.resource_id, new_type)
                 )
-            for detach in steps.detach or ():
-                yield from detach.run()
-                detached += 1
+            while detaches:
+                yield from detaches[0].run()
+                del detaches[0]
             if steps.restore:
                 self.backup_in_use = steps.restore.backup_id
                 yield from self._run_in_heat(_Steps(restore=steps.restore))
@@ -105,9 +103,11 @@ class UpdateMixin(messages.QuotesCinder):
             yield from self._run_in_heat(_Steps(access=steps.access))
         except Exception:
             # Give the servers their disk back, and report the first error.
+            still_attached = {detach.server_id for detach in detaches}
             with contextlib.suppress(Exception):
-                for attach in attaches[:detached]:
-                    yield from attach.run()
+                for attach in attaches:
+                    if attach.server_id not in still_attached:
+                        yield from attach.run()
             raise
         for attach in attaches:
             yield from attach.run()
@@ -116,20 +116,21 @@ class UpdateMixin(messages.QuotesCinder):
         """Retype or resize the volume, without a failure that could cost it.
 
         Stock Heat completes a change that Cinder drops, and it is less careful
-        of a FAILED resource. A scaling group shrinks by its FAILED members,
-        and a legacy stack forgets the update's deletion policy, so there an
-        event reports the drop. Heat also makes no final backup of a FAILED
-        volume, so with that policy only the stack is marked FAILED.
+        after a failure. A scaling group shrinks by its FAILED members, and an
+        update's new deletion policies may never apply, so there an event
+        reports the drop. Heat also makes no final backup of a FAILED volume,
+        so with that policy only the stack is marked FAILED.
         """
         try:
             yield from volume_change.run()
         except change.Dropped as error:
-            policies = {self.t.deletion_policy(), self._new_policy}
-            loses_policy = len(policies) > 1 and not self.stack.convergence
-            if loses_policy or ownership.is_in_a_scaling_group(self):
+            policy = self.t.deletion_policy()
+            if policy != self._new_policy or ownership.is_in_a_scaling_group(
+                self
+            ):
                 text = self.quote_cinder(str(error))
                 action_context.current().report(text)
-            elif self.t.SNAPSHOT in policies:
+            elif policy == self.t.SNAPSHOT:
                 raise _FailsOnlyTheStack(str(error)) from error
             else:
                 raise

@@ -120,6 +120,13 @@ class AssociationsThatChangeHands(case.StackCase):
         self.completes(stack.update(t.only(both, 'address', 'port', 'other')))
         self.is_bound_to(stack, None)
 
+    def test_an_address_that_loses_its_port_and_its_association_is_free(self):
+        both = t.associated()
+        both['address']['properties']['port_id'] = t.ref('port')
+        stack = self.create(both)
+        self.completes(stack.update(t.only(t.associated(), 'address', 'port')))
+        self.is_bound_to(stack, None)
+
     def test_a_removed_association_unbinds_its_address(self):
         stack = self.create(t.associated())
         self.completes(stack.update(t.only(t.associated(), 'address', 'port')))

@@ -5,7 +5,7 @@ import functools
 from heat_fixes import compat, database
 from tests.cloud import proxy
 from tests.cloud import templates as t
-from tests.fake import cinder
+from tests.fake import cinder, watched
 from tests.unit.resources.cinder.volume_cases import VolumeCase
 
 ACTION = 'cinder POST .*/action'
@@ -105,10 +105,17 @@ class DroppedChangesThatCouldCostAVolume(VolumeCase):
         self.deletes_cleanly(stack, {'backups': 1})
 
     def test_a_retain_policy_that_came_with_the_change_holds(self):
-        stack = self.create({'volume': t.volume()})
-        kept = t.volume(volume_type='nowhere', deletion_policy='Retain')
-        stack.update({'volume': kept}).wait()
-        self.deletes_cleanly(stack, {'volumes': 1})
+        def both(policy, **change):
+            return {
+                'volume': t.volume(deletion_policy=policy, **change),
+                'later': t.volume(
+                    deletion_policy=policy, depends_on=['volume']
+                ),
+            }
+
+        stack = self.create(both('Delete'))
+        self.completes(stack.update(both('Retain', volume_type='nowhere')))
+        self.deletes_cleanly(stack, {'volumes': 2})
 
 
 class DroppedChangesInALegacyStack(DroppedChangesThatCouldCostAVolume):
@@ -140,3 +147,15 @@ class Resizes(VolumeCase):
         )
         self.completes(stack.update({'volume': t.volume(size=2)}))
         self.assertEqual(2, self.only_volume(stack)['size'])
+
+
+class ResumedResizes(watched.WatchedCase):
+    def test_a_volume_is_attached_again_after_its_resize_was_dropped(self):
+        stack = self.create(t.attached())
+        self.cloud.cinder.free_gigabytes = 0
+        self.die_in(ACTION)
+        changed = {'volume': t.volume(size=2, read_only=True)}
+        self.fails(stack.update(t.attached() | changed))
+        self.assertEqual(
+            'in-use', self.cloud.cinder.states[stack['volume']].status
+        )

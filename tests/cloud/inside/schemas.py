@@ -46,13 +46,21 @@ def cinder():
     _manage('cinder', 'db sync')
 
 
-def heat():
-    # Heat deletes a resource's cached attributes twice by ID. A database
-    # server never gives that ID out again, but SQLite does unless told.
+def never_reuse_ids():
+    """Heat deletes a resource's cached attributes twice by ID.
+
+    A database server never gives that ID out again, but SQLite does unless
+    told.
+    """
+
     def keep_ids(table, *args, **kwargs):
         table.dialect_options['sqlite']['autoincrement'] = True
 
     sqlalchemy.event.listen(sqlalchemy.Table, 'before_create', keep_ids)
+
+
+def heat():
+    never_reuse_ids()
     _manage('heat', 'db_sync')
 
 

@@ -68,5 +68,6 @@ def install():
         else _Datetime.utcnow()
     )
     timeutils.utcnow.override_time = None
+    timeutils.now = clock.monotonic  # for the waits of a legacy delete
     base.threading = types.SimpleNamespace(Lock=_Lock)
     glance_utils._memoized_property_lock = contextlib.nullcontext()

@@ -17,6 +17,7 @@ import traceback
 import types
 import warnings
 
+from tests.cloud.inside import schemas
 from tests.explore.simulation import clock as time_
 
 time_.install()
@@ -86,6 +87,7 @@ def _configure():
     messaging.setup('fake://', optional=True)
     # A new connection, as after a fork or an hour, would be a new database.
     sql_engines._add_process_guards = lambda engine: None
+    schemas.never_reuse_ids()
     utils.setup_dummy_db()
     utils.get_engine().pool._recycle = -1
     utils.get_engine().pool._pre_ping = False

@@ -28,6 +28,8 @@ from heat_fixes.kinds import neutron as kinds
 
 # The attribute that marks a resource which the current update repairs.
 _IS_REPAIRED = '_heat_fixes_is_repaired'
+# Heat 18 lacks this type.
+_PORT_FORWARD = getattr(floatingip, 'FloatingIPPortForward', ())
 
 
 @patch.around(neutron.NeutronResource, 'needs_replace_failed')
@@ -50,7 +52,7 @@ def _has_gone(resource: Resource) -> bool:
         return not kinds.interface_ports(
             cloud.of(resource), resource.resource_id
         )
-    if isinstance(resource, floatingip.FloatingIPPortForward):
+    if isinstance(resource, _PORT_FORWARD):
         stored = resource._stored_properties_data or {}
         network = resource.client().network
         address = network.find_ip(stored.get(resource.FLOATINGIP))

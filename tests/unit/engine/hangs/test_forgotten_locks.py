@@ -28,7 +28,7 @@ class FailingWritesCase(watched.WatchedCase):
                 original(*args, **kwargs)
             raise exception.DBError('the write has failed')
 
-        self.patchobject(owner, name, new=staticmethod(write))
+        self.patchobject(owner, name, side_effect=write)
 
     def break_release(self, **how):
         def frees(context, resource_id, values, *ignored):

@@ -17,6 +17,7 @@ class LostCreates(lost_creates.LostCreates, base.Scenario):
     # A variation, which runs only on the fake.
     test_namesakes_are_left_alone_when_requests_never_arrive = None
 
+    @base.extra
     @base.heavy  # so that it does not meet a Neutron that others overload
     def test_copies_that_arrive_40_seconds_late_are_deleted(self):
         super().test_copies_that_arrive_40_seconds_late_are_deleted()

@@ -35,6 +35,7 @@ class Features(base.Scenario):
             self.heat.log(), r'4 resource types.*Features: core\s'
         )
 
+    @base.extra
     def test_a_create_in_flight_is_not_leaked_by_a_switch_to_core(self):
         self.use_own_heat()
         held = proxy.Fault(acted=True, delay=60)

@@ -70,6 +70,7 @@ class LongerThanAnRpcCall(base.Scenario):
 
 @base.slow
 class Down(base.Scenario):
+    @base.extra
     def test_70_waiting_creates_delay_no_other_stack(self):
         self.use_own_heat()
         self.fault('neutron', proxy.page(503), ALWAYS)

@@ -44,6 +44,7 @@ class Replace(ServerCase):
             'server': t.server(networks=networks, user_data=user_data),
         }
 
+    @base.extra
     @base.slow
     def test_every_kind_of_port_comes_back_after_a_failed_replace(self):
         old, new = map(self.each_kind_of_port, 'ab')

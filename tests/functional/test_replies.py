@@ -184,6 +184,7 @@ class MagnumShaped(base.Scenario):
         self.fault('octavia', proxy.page(503), ALWAYS)
         self.gives_up(stack)
 
+    @base.extra
     @base.alone
     def test_a_listed_service_that_has_left_the_catalog_is_given_up(self):
         self.use(GIVING_UP)

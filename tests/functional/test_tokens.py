@@ -52,6 +52,7 @@ class Renewal(base.Scenario):
         self.leaves({'volumes': 2, 'trusts': 1})
 
 
+@base.extra
 class LegacyRenewal(Renewal):
     settings = base.LEGACY
     test_a_create_and_an_update_outlive_their_tokens = None
@@ -65,6 +66,7 @@ class MoreRenewal(base.Scenario):
         stack = self.create(volume_then_pause(delete=SECONDS))
         self.deletes_cleanly(stack, api=self.me.log_in(seconds=SECONDS))
 
+    @base.extra
     def test_the_delete_of_a_remote_stack_outlives_its_token(self):
         inner = json.dumps(t.template(volume_then_pause(delete=SECONDS)))
         stack = self.create(

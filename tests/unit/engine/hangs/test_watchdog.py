@@ -363,7 +363,7 @@ class WatchdogTimer(MarksFailed, EngineCase):
         engine.start()
         announce.assert_called_once_with(engine.engine_id)
         timers = engine.manage_thread_grp.add_timer.call_args_list
-        seconds, tick, _ = timers[1].args  # after that of the follow-ups
+        seconds, tick, _ = timers[2].args  # after the two of other guards
         tick()
         tick()
         self.assertEqual(10, seconds)

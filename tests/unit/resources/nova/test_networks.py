@@ -71,14 +71,15 @@ class LostRepliesToAnAttach(NetworksCase):
             proxy.late_after_504(200),
             proxy.own_error(409, 'The instance is busy'),
         )
+        self.begin(SHARED)
         for entry, fault in itertools.product((OWN, ADDRESS), faults):
-            self.begin(SHARED)
             self.fault(ATTACH, fault)
             self.completes(self.update(SHARED, entry))
             self.clock.sleep(300)
             self.has(shared=1, own=1)
             self.is_in_its_group()
-            self.deletes_cleanly(self.stack)
+            self.completes(self.update(SHARED))
+        self.deletes_cleanly(self.stack)
 
     def test_a_port_that_the_user_attaches_meanwhile_is_left_alone(self):
         def attach_by_hand(call):

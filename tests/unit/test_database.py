@@ -56,4 +56,5 @@ class DatabaseOutages(case.StackCase):
     def test_an_outage_during_a_markers_removal_leaves_no_stored_data(self):
         self.stop_it_in('cinder GET .*/volumes/')
         stack = self.create({'volume': t.volume()})
-        self.assertNotIn('heat_fixes', str(stack.data('volume')))
+        # Heat itself stores the volume's type.
+        self.assertEqual({'volume_type': 'default'}, stack.data('volume'))

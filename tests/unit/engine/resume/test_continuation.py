@@ -33,7 +33,8 @@ class StoredDataOfAResumedUpdate(watched.WatchedCase):
         self.die_in('cinder POST .*/action')
         self.completes(stack.update(server | {'volume': t.volume(size=2)}))
         self.assertEqual(set(), self.me.servers_of(stack['volume']))
-        self.assertNotIn('heat_fixes', str(stack.data('volume')))
+        # Heat itself stores the volume's type.
+        self.assertEqual({'volume_type': 'default'}, stack.data('volume'))
 
     def test_a_death_at_the_end_of_an_attachments_move_detaches_once(self):
         a, b = self.me.new_server(), self.me.new_server()

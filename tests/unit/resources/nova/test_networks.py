@@ -213,6 +213,20 @@ class AfterAFailedChangeOfANamedPort(NetworksCase):
         self.assertEqual(1, len(self.ports()))
 
 
+class PortsThatMoveBetweenServers(case.StackCase):
+    def test_a_server_waits_for_a_port_that_another_is_giving_up(self):
+        def servers(holder):
+            port = t.resource('OS::Neutron::Port', network='shared')
+            both = {'old': t.server(), 'new': t.server()}
+            return both | {'port': port, holder: t.server(networks=[PORT])}
+
+        stack = self.create(servers('old'))
+        self.cloud.nova.unplug_seconds = 5
+        self.completes(stack.update(servers('new')))
+        (port,) = self.cloud.neutron.find('port')
+        self.assertEqual(stack['new'], port['device_id'])
+
+
 class PortsThatAreDetachedByHand(NetworksCase):
     def test_an_added_port_does_not_block_its_subnets_delete(self):
         self.begin(SHARED)

@@ -168,7 +168,10 @@ def _other_bindings(resource: Resource, address_id: str) -> Iterator[Binding]:
             continue
         binding: Binding = {}
         if object_id == address_id or _is_association_of(row, address_id):
-            if (row.action, row.status) == ('UPDATE', 'IN_PROGRESS'):
+            if (row.action, row.status) == (
+                Resource.UPDATE,
+                Resource.IN_PROGRESS,
+            ):
                 continue
             properties = row.properties_data or {}
             binding = {key: properties.get(key) for key in _BINDING_KEYS}

@@ -228,7 +228,7 @@ def _track_stack_lock(
 def _track_release_with_status(
     proceed: patch.Proceed, stack: Stack, engine_id: str
 ) -> None:
-    """Track the write that ends a legacy stack's create, and the like."""
+    """Track the write that stores a legacy stack's status and frees it."""
 
     def write() -> None:
         try:
@@ -248,7 +248,7 @@ def _track_release(
     stack_id: str,
     engine_id: str,
 ) -> object:
-    """Track the write that ends a legacy stack's update, and the like."""
+    """Track the write that only frees a legacy stack, as after an update."""
     return _StackLock(context, stack_id, engine_id, proceed).release()
 
 

@@ -113,13 +113,17 @@ class UpdateMixin(messages.QuotesCinder):
             yield from attach.run()
 
     def _run_change(self, volume_change: change.Change) -> Task:
-        """Retype or resize the volume, without a failure that could cost it.
+        """Retype or resize the volume, and choose how to report a drop.
 
-        Stock Heat completes a change that Cinder drops, and it is less careful
-        after a failure. A scaling group shrinks by its FAILED members, and an
-        update's new deletion policies may never apply, so there an event
-        reports the drop. Heat also makes no final backup of a FAILED volume,
-        so with that policy only the stack is marked FAILED.
+        Stock Heat completes a change that Cinder drops. Failing it instead
+        could lose a disk in three cases:
+
+        * A scaling group deletes its FAILED members. An event reports the
+          drop, and the update goes on.
+        * A failed update may never apply its new deletion policies. If this
+          volume's policy changes, an event reports the drop too.
+        * Stock Heat makes no final backup of a FAILED volume. With the policy
+          Snapshot, the stack fails and the resource stays COMPLETE.
         """
         try:
             yield from volume_change.run()

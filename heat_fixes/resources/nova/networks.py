@@ -15,9 +15,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heat.engine.clients.progress import ServerUpdateProgress
@@ -63,7 +62,7 @@ class _Record(NamedTuple):
     entries: Networks
     # The ports that the change has begun to detach or to attach.
     touched: list[str]
-    # The security groups that are due to each port that Nova has made.
+    # The security groups that each port made by Nova is to get, by port ID.
     groups: dict[str, list[str]]
 
 
@@ -150,7 +149,7 @@ class _NetworkChange:
         self._nova = server.client_plugin('nova')
         unfinished = _load_record(server)
         self._is_repair = unfinished is not None
-        self._earlier_ports = server._data_get_ports()  # the internal ones
+        self._old_internal_ports = server._data_get_ports()
         self._record = unfinished or self._new_record()
 
     def _new_record(self) -> _Record:
@@ -199,14 +198,13 @@ class _NetworkChange:
 
     def _change(self, networks: Networks | None, groups: list[str]) -> Task:
         """Detach what is to go, restore what is to stay, and add the rest."""
-        record = self._record
         ids_to_detach, additions = self._plan(networks, groups)
         entries_to_restore = [
             entry
-            for entry in record.entries
-            if entry['port'] in set(record.touched) - set(ids_to_detach)
+            for entry in self._touched_entries()
+            if entry['port'] not in ids_to_detach
         ]
-        record.touched.extend(ids_to_detach)
+        self._record.touched.extend(ids_to_detach)
         for entry, request in additions:
             if request['port_id']:
                 self._add_entry(entry, request['port_id'])
@@ -230,28 +228,33 @@ class _NetworkChange:
         server = self._server
         old, interfaces = self._present_networks()
         new = copy.deepcopy(networks)
+        disassociate = server._floating_ip_disassociate
+
+        def unbind(ip_id: str) -> None:
+            floating_ips.unbind(server, ip_id, lambda: disassociate(ip_id))
+
         with action_context.replaced(
             server,
             # Heat 18 to 26 would delete an internal port before it is
             # detached, which Neutron 29 forbids.
             _delete_internal_port=lambda _: None,
-            _floating_ip_disassociate=functools.partial(
-                self._unbind, server._floating_ip_disassociate
-            ),
+            _floating_ip_disassociate=unbind,
         ):
             port_ids, requests = server.calculate_networks(
                 copy.deepcopy(old), new, interfaces, groups
             )
         if server._str_network(new):  # Heat lists only the attached ports
-            recorded = {entry['port'] for entry in self._record.entries}
-            port_ids = list({*port_ids, *recorded & set(self._record.touched)})
+            touched_ids = (entry['port'] for entry in self._touched_entries())
+            port_ids = list({*port_ids, *touched_ids})
         # Heat has taken the entries that it keeps out of ``new``. A request
         # for "allocate_network" or for an empty list has no entry.
         entries = new if new and not server._str_network(new) else [{}]
         return port_ids, list(zip(entries, requests))
 
-    def _unbind(self, heats_method: Callable[[str], None], ip_id: str) -> None:
-        floating_ips.unbind(self._server, ip_id, lambda: heats_method(ip_id))
+    def _touched_entries(self) -> Networks:
+        """Return the entries whose ports may not be as the record has them."""
+        record = self._record
+        return [x for x in record.entries if x['port'] in record.touched]
 
     def _present_networks(
         self,
@@ -301,7 +304,7 @@ class _NetworkChange:
             server._delete_internal_port(port_id)
 
     def _attach(self, port_id: str) -> Task:
-        """Attach a port, and give it the security groups that are due."""
+        """Attach a port, and give it the record's security groups for it."""
         server = self._server
         yield from AttachPort(server, port_id).run()
         if groups := self._record.groups.get(port_id):
@@ -367,7 +370,7 @@ class _NetworkChange:
             port = cloud.of(server).get(neutron.PORT, stored['id'])
             if not port or port['device_id']:
                 continue
-            if stored not in self._earlier_ports or not port['name']:
+            if stored not in self._old_internal_ports or not port['name']:
                 server._delete_internal_port(port['id'])
 
     def _create_port(self, network_id: str, groups: list[str]) -> str:

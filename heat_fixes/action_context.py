@@ -64,6 +64,8 @@ class WaitLog:
         self.reasons: set[str] = set()
         # When the action last gave the reason for a long wait, new or not.
         self.explained_at = self.started
+        # The URLs whose retries have been logged, and that have not answered.
+        self.retried_urls: set[str] = set()
 
     @property
     def silent_seconds(self) -> float:

@@ -85,6 +85,7 @@ CORE = Feature(
         'credentials',
         'lookups',
         'follow_ups',
+        'status',
     ),
     types=(*_VOLUMES, *_ATTACHMENTS),
 )

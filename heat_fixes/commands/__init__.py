@@ -1,7 +1,10 @@
 """The commands for operators and for tenants.
 
 ``cli`` is the operator's ``heat-fixes`` command. It runs ``check``, which
-loads Heat's configuration, or ``reports``, which uses Heat's database with the
-help of ``leftovers``. ``osc`` adds the tenant's two commands to the
-``openstack`` client, and needs no Heat installed.
+loads Heat's configuration, or ``reports``. The reports take their contents
+from ``stacks``, ``leftovers``, ``status`` and ``metrics``, the last two of
+which ask the engines through ``engines``.
+
+``osc`` adds the tenant's two commands to the ``openstack`` client, with the
+help of the other ``osc_*`` modules. These need no Heat installed.
 """

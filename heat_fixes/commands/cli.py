@@ -74,6 +74,28 @@ def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     _add_config_flags(parser, 'config_after')
 
 
+def _add_stuck_after_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--stuck-after',
+        type=_minutes,
+        default=60,
+        metavar='MINUTES',
+        help='count a stack as stuck once it has been in progress for this '
+        'many minutes (default: %(default)s)',
+    )
+
+
+def _add_metrics_flags(parser: argparse.ArgumentParser) -> None:
+    _add_config_flags(parser, 'config_after')
+    _add_stuck_after_flag(parser)
+    parser.add_argument(
+        '--output',
+        metavar='PATH',
+        help='replace this file with the metrics in one step, instead of '
+        'printing them',
+    )
+
+
 def _add_stacks_flags(parser: argparse.ArgumentParser) -> None:
     _add_common_flags(parser)
     parser.add_argument(
@@ -89,14 +111,7 @@ def _add_stacks_flags(parser: argparse.ArgumentParser) -> None:
         help='list only the stacks whose last operation began at least this '
         'many minutes ago (default: %(default)s)',
     )
-    parser.add_argument(
-        '--stuck-after',
-        type=_minutes,
-        default=60,
-        metavar='MINUTES',
-        help='count a stack as stuck once it has been in progress for this '
-        'many minutes (default: %(default)s)',
-    )
+    _add_stuck_after_flag(parser)
 
 
 def _add_leftovers_flags(parser: argparse.ArgumentParser) -> None:
@@ -155,11 +170,35 @@ def _parser() -> argparse.ArgumentParser:
         description="Load Heat's configuration and plugins as heat-engine "
         'would, and report whether heat_fixes loads and which of its '
         'features, resource types and guards are active. This command '
-        'examines the configuration files, not a running engine.',
+        'examines the configuration files. To ask the running engines, use '
+        '"heat-fixes status".',
         epilog='The exit status is 0 if every check succeeds, 1 if there is a '
         'warning, 2 if a check fails, and 255 if Heat cannot be imported.',
     )
     _add_common_flags(check)
+
+    status = subparsers.add_parser(
+        'status',
+        help='report which plugin and settings each engine is running',
+        description='Ask each running engine, over the message bus, for its '
+        'version of heat_fixes, its features and its options.',
+        epilog='The exit status is 0 if all engines that answer run the same '
+        'plugin with the same settings, 1 if any lacks the plugin or they '
+        'differ, 2 if none answers or on an error, and 255 if Heat cannot be '
+        'imported.',
+    )
+    _add_common_flags(status)
+
+    metrics = subparsers.add_parser(
+        'metrics',
+        help="print metrics in Prometheus's text format",
+        description='Count the stacks that have failed or are stuck, the '
+        'leftovers, the engines, and the faults that the engines have '
+        "overcome, for node_exporter's textfile collector.",
+        epilog='The exit status is 0 whatever the counts are, 2 on an error, '
+        'and 255 if Heat cannot be imported.',
+    )
+    _add_metrics_flags(metrics)
 
     stacks = subparsers.add_parser(
         'stacks',

@@ -1,31 +1,28 @@
-"""Runs ``heat-fixes stacks`` and ``heat-fixes leftovers``.
+"""Runs the subcommands of ``heat-fixes`` that report on a running Heat.
 
-Both commands use only Heat's database, and call no service.
+``stacks`` and ``leftovers`` use only Heat's database. ``status`` and
+``metrics`` also ask the engines, over Heat's message bus.
 """
 
 from __future__ import annotations
 
 import argparse
-import collections
-import datetime
 import json
 import logging
 import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import prettytable
+import oslo_messaging
 import sqlalchemy as sql
 from oslo_config import cfg
 from oslo_db import exception as db_errors
-from oslo_utils import timeutils
 
-from heat_fixes import compat, database
-from heat_fixes.commands import leftovers
+from heat_fixes import compat
+from heat_fixes.commands import engines, leftovers, stacks, status, table
 from heat_fixes.follow_ups import record
-from heat_fixes.liveness import judge
 from heat_fixes.text import printable, sanitize
 
 _EXIT_NOTHING_FOUND = 0
@@ -41,49 +38,22 @@ _DATABASE_ERRORS = (
     OSError,
 )
 
-_models = compat.database('models')
-_Stack, _Resource, _Lock = _models.Stack, _models.Resource, _models.StackLock
-# When a stack's last operation began. A legacy stack's delete does not set
-# updated_at, and so counts from the last create or update.
-_BEGAN_AT = sql.func.coalesce(_Stack.updated_at, _Stack.created_at)
-
-# One row of a report, by column name.
-_ReportRow = dict[str, Any]
-
-
-class _StackRow(NamedTuple):
-    """A top-level stack that has failed or is stuck."""
-
-    id: str
-    name: str
-    project_id: str
-    action: str
-    status: str
-    status_reason: str | None
-    # The engine that holds the stack's lock, if any does.
-    engine_id: str | None
-    began_at: datetime.datetime
+# The fields that the tables show. The JSON has more.
+_STACK_COLUMNS = 'id', 'name', 'status', 'age_minutes', 'resource', 'reason'
+_LEFTOVER_COLUMNS = (
+    'id',
+    'type',
+    'physical_id',
+    'stack_name',
+    'cause',
+    'state',
+    'command',
+    'why',
+)
 
 
-class _ResourceRow(NamedTuple):
-    """A resource that is not complete, at any depth under a reported stack."""
-
-    root_stack_id: str
-    stack_id: str
-    name: str
-    status: str
-    status_reason: str | None
-    # The engine that holds the resource's lock, if any does.
-    engine_id: str | None
-    physical_id: str | None
-
-    @property
-    def is_aborted(self) -> bool:
-        """Return whether Heat has cancelled the resource's action.
-
-        Such a resource is FAILED, but the cause lies elsewhere.
-        """
-        return bool(re.match(r'\w+ aborted', self.status_reason or ''))
+class _Failure(Exception):
+    """A report cannot be made. The message says why."""
 
 
 def run(args: argparse.Namespace, config_arguments: Sequence[str]) -> int:
@@ -96,26 +66,74 @@ def run(args: argparse.Namespace, config_arguments: Sequence[str]) -> int:
     compat.database('api')  # This import registers the [database] options.
     try:
         _connect(config_arguments)
-        if args.command == 'stacks':
-            rows = stacks(args)
-        elif args.dismiss is not None:
-            rows = leftovers.dismiss(args.dismiss, args.project)
-        else:
-            rows = leftovers.listed(args.project, args.all)
-    except leftovers.NotOpen as error:
+        return _REPORTS[args.command](args)
+    except (_Failure, leftovers.NotOpen) as error:
         return _fail(str(error))
     except (cfg.Error, UnicodeError) as error:
         return _fail(f'cannot read the configuration: {error}')
+    except oslo_messaging.MessagingException as error:
+        return _fail(f"cannot use Heat's message bus: {_redacted(error)}")
     except _DATABASE_ERRORS as error:
-        first_line = str(error).partition('\n')[0]
-        # A URL in the message would show the database's password.
-        message = re.sub(r'://\S*@', '://', first_line)
-        return _fail(f"cannot read Heat's database: {sanitize(message)}")
-    _print_rows(rows, as_json=args.json)
-    # A closed leftover needs no attention. A stack's row has no "state".
-    if any(row.get('state') != record.CLOSED for row in rows):
-        return _EXIT_FOUND
+        return _fail(f"cannot read Heat's database: {_redacted(error)}")
+
+
+def _stacks(args: argparse.Namespace) -> int:
+    rows = stacks.listed(args.stuck_after, args.older_than, args.project)
+    _print_rows(rows, _STACK_COLUMNS, args.json)
+    return _EXIT_FOUND if rows else _EXIT_NOTHING_FOUND
+
+
+def _leftovers(args: argparse.Namespace) -> int:
+    if args.dismiss is not None:
+        rows = leftovers.dismiss(args.dismiss, args.project)
+    else:
+        rows = leftovers.listed(args.project, args.all)
+    _print_rows(rows, _LEFTOVER_COLUMNS, args.json)
+    is_any_open = any(row['state'] != record.CLOSED for row in rows)
+    return _EXIT_FOUND if is_any_open else _EXIT_NOTHING_FOUND
+
+
+def _status(args: argparse.Namespace) -> int:
+    fleet = engines.ask_all()
+    rows = status.as_json(fleet) if args.json else status.as_table(fleet)
+    _print_rows(rows, status.COLUMNS, args.json)
+    if not any(engine.state == engines.UP for engine in fleet):
+        raise _Failure(
+            'no engine has answered. Check that heat-engine and the message '
+            "bus are running, and that this is heat-engine's configuration"
+        )
+    problems = status.problems(fleet)
+    for sentence in *problems, *status.warnings(fleet):
+        print(f'heat-fixes: {printable(sentence)}', file=sys.stderr)
+    return _EXIT_FOUND if problems else _EXIT_NOTHING_FOUND
+
+
+def _metrics(args: argparse.Namespace) -> int:
+    # A distribution may package oslo.messaging without this library, and the
+    # other reports must work there.
+    try:
+        from heat_fixes.commands import metrics
+    except ImportError as error:
+        raise _Failure(f'{error}. Install it beside Heat') from None
+    snapshot = metrics.Snapshot(args.stuck_after)
+    if args.output is None:
+        print(snapshot.as_text(), end='')
+        return _EXIT_NOTHING_FOUND
+    try:
+        snapshot.write(args.output)
+    except OSError as error:
+        raise _Failure(
+            f'cannot write {args.output}: {error.strerror}'
+        ) from None
     return _EXIT_NOTHING_FOUND
+
+
+_REPORTS = {
+    'stacks': _stacks,
+    'leftovers': _leftovers,
+    'status': _status,
+    'metrics': _metrics,
+}
 
 
 def _connect(config_arguments: Sequence[str]) -> None:
@@ -139,155 +157,23 @@ def _connect(config_arguments: Sequence[str]) -> None:
     cfg.CONF.set_override('max_retries', 0, 'database')
 
 
-def _print_rows(rows: list[_ReportRow], as_json: bool) -> None:
+def _print_rows(
+    rows: Sequence[dict[str, Any]], columns: Sequence[str], as_json: bool
+) -> None:
     """Print rows as JSON or as a table. An empty table prints nothing."""
     if as_json:
         print(json.dumps(rows, indent=2))
     elif rows:
-        table = prettytable.PrettyTable(list(rows[0]), align='l')
-        for row in rows:
-            table.add_row([printable(value) for value in row.values()])
-        print(table)
+        print(table.render(rows, columns))
+
+
+def _redacted(error: Exception) -> str:
+    """Return an error's first line, without the password of any URL in it."""
+    first_line = str(error).partition('\n')[0]
+    return sanitize(re.sub(r'://\S*@', '://', first_line))
 
 
 def _fail(message: str) -> int:
     """Print an error message, and return the exit status for an error."""
     print(f'heat-fixes: {printable(message)}', file=sys.stderr)
     return _EXIT_ERROR
-
-
-def stacks(args: argparse.Namespace) -> list[_ReportRow]:
-    """Return a row for each top-level stack that has failed or is stuck.
-
-    The stack whose last operation began earliest comes first. ``args`` has the
-    flags of ``heat-fixes stacks``.
-    """
-    now = timeutils.utcnow()
-    conditions = _stack_conditions(args, now)
-    reported = _read_stacks(conditions)
-    resources_by_root = collections.defaultdict(list)
-    for resource in _read_incomplete_resources(conditions):
-        resources_by_root[resource.root_stack_id].append(resource)
-    live_engines = judge.with_recent_heartbeat(now)
-    return [
-        _report_row(stack, resources_by_root[stack.id], live_engines, now)
-        for stack in reported
-    ]
-
-
-def _stack_conditions(
-    args: argparse.Namespace, now: datetime.datetime
-) -> list[sql.ColumnElement[bool]]:
-    """Return the SQL conditions that select the stacks to report."""
-
-    def is_older_than(minutes: float) -> sql.ColumnElement[bool]:
-        return now - datetime.timedelta(minutes=minutes) >= _BEGAN_AT
-
-    is_in_progress = _Stack.status == 'IN_PROGRESS'
-    is_stuck = is_in_progress & is_older_than(args.stuck_after)
-    conditions = [
-        _Stack.owner_id.is_(None),
-        _Stack.deleted_at.is_(None),
-        (_Stack.status == 'FAILED') | is_stuck,
-    ]
-    if args.older_than:
-        conditions.append(is_older_than(args.older_than))
-    if args.project:
-        conditions.append(_Stack.tenant == args.project)
-    return conditions
-
-
-def _read_stacks(conditions: list[sql.ColumnElement[bool]]) -> list[_StackRow]:
-    query = (
-        sql.select(
-            _Stack.id,
-            _Stack.name,
-            _Stack.tenant,
-            _Stack.action,
-            _Stack.status,
-            _Stack.status_reason,
-            _Lock.engine_id,
-            _BEGAN_AT.label('at'),
-        )
-        .outerjoin(_Lock, _Lock.stack_id == _Stack.id)
-        .where(*conditions)
-        .order_by('at')
-    )
-    return [_StackRow(*row) for row in database.rows(query)]
-
-
-def _read_incomplete_resources(
-    conditions: list[sql.ColumnElement[bool]],
-) -> list[_ResourceRow]:
-    """Return the incomplete resources of the selected stacks, newest first."""
-    query = (
-        sql.select(
-            _Resource.root_stack_id,
-            _Resource.stack_id,
-            _Resource.name,
-            _Resource.status,
-            _Resource.status_reason,
-            _Resource.engine_id,
-            _Resource.physical_resource_id.label('physical_resource_id'),
-        )
-        .join(_Stack, _Stack.id == _Resource.root_stack_id)
-        .where(_Resource.status != 'COMPLETE', *conditions)
-        .order_by(_Resource.id.desc())
-    )
-    return [_ResourceRow(*row) for row in database.rows(query)]
-
-
-def _report_row(
-    stack: _StackRow,
-    resources: list[_ResourceRow],
-    live_engines: set[str],
-    now: datetime.datetime,
-) -> _ReportRow:
-    """Return the report's row for a stack, given its incomplete resources."""
-    path = _path_to_fault(stack, resources)
-    physical_id, reason = '', stack.status_reason
-    if path:
-        at_fault = path[-1]
-        physical_id = at_fault.physical_id or ''
-        if at_fault.status == 'FAILED' and not at_fault.is_aborted:
-            reason = at_fault.status_reason
-    lock_holders = {stack.engine_id}
-    lock_holders.update(resource.engine_id for resource in resources)
-    return {
-        'id': stack.id,
-        'name': stack.name,
-        'project': stack.project_id,
-        'status': f'{stack.action}_{stack.status}',
-        'age_minutes': int((now - stack.began_at).total_seconds() // 60),
-        'resource': '/'.join(resource.name for resource in path),
-        'physical_id': physical_id,
-        'reason': reason,
-        'live_engine': bool(lock_holders & live_engines),
-    }
-
-
-def _path_to_fault(
-    stack: _StackRow, resources: list[_ResourceRow]
-) -> list[_ResourceRow]:
-    """Return the resources that lead from a stack to the one at fault.
-
-    The path descends through nested stacks. At each level it prefers a
-    resource that has the stack's own status, and then one that was not merely
-    aborted. Among equals it takes the first in ``resources``.
-    """
-
-    def rank(resource: _ResourceRow) -> tuple[bool, bool]:
-        return resource.status != stack.status, resource.is_aborted
-
-    by_stack: dict[str | None, list[_ResourceRow]] = {}
-    for resource in resources:
-        by_stack.setdefault(resource.stack_id, []).append(resource)
-    path = []
-    stack_id: str | None = stack.id
-    while stack_id in by_stack:
-        # Removing each stack as it is passed rules out an endless loop.
-        chosen = min(by_stack.pop(stack_id), key=rank)
-        path.append(chosen)
-        # If the resource is a nested stack, its physical ID is that stack's.
-        stack_id = chosen.physical_id
-    return path

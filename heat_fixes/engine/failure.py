@@ -16,8 +16,7 @@ from oslo_log import log as logging
 from oslo_utils import uuidutils
 
 from heat_fixes import action_context, opts
-from heat_fixes.engine import db, patch
-from heat_fixes.follow_ups import notices
+from heat_fixes.engine import db, notifications, patch
 
 if TYPE_CHECKING:
     from heat.engine.service import EngineService
@@ -36,17 +35,6 @@ def require() -> None:
         'reset_stack_and_resources_in_progress',
     )
     patch.require(sync_point, 'delete_all')
-
-
-def payload(stack: Stack, reason: str) -> dict[str, str]:
-    """Return the payload of a notification about a stack."""
-    return {
-        'stack_id': stack.id,
-        'stack_name': stack.name,
-        'project': stack.tenant_id,
-        'action': stack.action,
-        'reason': reason,
-    }
 
 
 def fail(
@@ -83,7 +71,7 @@ def fail(
     # notification.
     admin.project_id = stack.tenant_id
     if context is None:
-        notices.notify(admin, 'watchdog', payload(stack, reason))
+        notifications.announce_failure(stack, reason)
     may_use_trust = roll_back and opts.get().renew_expired_tokens
     try:
         if stack.action == stack.SNAPSHOT:
@@ -112,7 +100,7 @@ def fail_legacy(service: EngineService, stack_id: str, reason: str) -> None:
         stack = Stack.load(admin, stack_id)
         if stack.status == stack.IN_PROGRESS:
             stack.reset_stack_and_resources_in_progress(reason)
-            notices.notify(admin, 'watchdog', payload(stack, reason))
+            notifications.announce_failure(stack, reason)
             if stack.defer_state_persist():
                 stack.persist_state_and_release_lock(service.engine_id)
     finally:

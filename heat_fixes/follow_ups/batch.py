@@ -17,7 +17,7 @@ from heat.common import exception
 from heat.common.context import RequestContext, get_admin_context
 from heat.engine.stack import Stack
 
-from heat_fixes import action_context, clock, errors
+from heat_fixes import action_context, clock, errors, rescues
 from heat_fixes.action_context import ActionContext
 from heat_fixes.clients.cloud import for_context
 from heat_fixes.clients.http import classify
@@ -140,7 +140,14 @@ class Batch:
         stored = store.change(record)
         if stored is None:
             raise Overtaken
+        was_closed = self.records[stored.id].state == CLOSED
         self.records[stored.id] = stored
+        if stored.is_listed and stored.state == CLOSED and not was_closed:
+            rescues.record(
+                rescues.FOLLOW_UP,
+                f'{notices.subject(stored.leftover)}. {stored.outcome}',
+                rescues.Operation(self.root_id, self.context.request_id),
+            )
 
     def update(self, record_id: str, **changes: object) -> None:
         """Store changes to a follow-up's fields, or raise ``Overtaken``."""

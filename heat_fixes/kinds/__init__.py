@@ -12,6 +12,8 @@ A kind is a type of object in a service's API, such as a port or a volume.
     Tells the object that one create request has made from all other objects.
 ``blockers``, ``survey``
     Describe and find the objects that prevent a delete.
+``retention``
+    Finds the resources that must stay for a failed delete to finish.
 
 This package imports nothing from Heat or oslo, because the ``openstack``
 client plugin uses it on machines where Heat is not installed.

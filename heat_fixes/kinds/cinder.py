@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heat_fixes.kinds.blockers import Blocker
+from heat_fixes.kinds.blockers import Blocker, Harm, Remedy
 from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 from heat_fixes.text import shell_line
 
@@ -21,13 +21,12 @@ def _volume_blockers(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
         return
     for attachment in volume.get('attachments', ()):
         server_id = attachment.get('server_id') or 'a host'
+        detach = shell_line('server', 'remove', 'volume', server_id, volume_id)
         yield Blocker(
             kind='server',
             id=server_id,
             owner=f'which has volume {volume_id}',
-            next_step=shell_line(
-                'server', 'remove', 'volume', server_id, volume_id
-            ),
+            remedy=Remedy(Harm.DETACHES, (detach,)),
             goes_with=(server_id, f'attachment:{volume_id}'),
         )
     for snapshot in cloud.details(_SNAPSHOT, volume_id=volume_id):
@@ -38,13 +37,14 @@ def _volume_blockers(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
 def snapshot_blocker(snapshot: ApiObject) -> Blocker:
     """Return a snapshot as a blocker of its volume's delete."""
     project = snapshot.get('os-extended-snapshot-attributes:project_id', '')
+    delete = shell_line('volume', 'snapshot', 'delete', snapshot['id'])
     return Blocker(
         kind='snapshot',
         id=snapshot['id'],
         owner=f'project {project}' if project else '',
         name=snapshot.get('name') or '',
         project=project,
-        next_step=shell_line('volume', 'snapshot', 'delete', snapshot['id']),
+        remedy=Remedy(Harm.DELETES, (delete,)),
     )
 
 

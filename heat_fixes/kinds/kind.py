@@ -244,6 +244,27 @@ class Cloud(NamedTuple):
         return {'service_type': service, **self.endpoint_options(service)}
 
 
+class CautiousCloud(Cloud):
+    """A ``Cloud`` for reads on a session without the plugin's HTTP policy."""
+
+    def request(
+        self, method: str, kind: Kind, object_id: str = '', **options: Any
+    ) -> requests.Response:
+        """Send a request up to three times, and believe only a JSON 404."""
+        response = super().request(
+            method,
+            kind,
+            object_id,
+            connect_retries=2,
+            status_code_retries=2,
+            retriable_status_codes=[502, 503, 504],
+            **options,
+        )
+        if response.status_code == 404:
+            response.json()  # raises for a gateway's page
+        return response
+
+
 def _quote(object_id: str) -> str:
     """Escape an ID for use as one segment of a URL's path."""
     return urllib.parse.quote(object_id, safe='')

@@ -2,18 +2,18 @@
 
 Most of Neutron's objects are blocked by a port. Where a port belongs to a
 device, such as a server or a router, the device is reported as the blocker,
-because the device is what a user has to remove or change.
+because the device is what a user knows, and has to change.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import netaddr
 
 from heat_fixes.kinds import octavia
-from heat_fixes.kinds.blockers import Blocker
+from heat_fixes.kinds.blockers import Blocker, Harm, Remedy
 from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 from heat_fixes.text import shell_line
 
@@ -35,11 +35,27 @@ def _network_blockers(cloud: Cloud, network_id: str) -> Iterator[Blocker]:
 
 
 def _subnet_blockers(cloud: Cloud, subnet_id: str) -> Iterator[Blocker]:
-    return _blocking_ports(cloud, fixed_ips=f'subnet_id={subnet_id}')
+    def unset_addresses(port: ApiObject) -> list[str]:
+        """Spare a port that has an address on another subnet too."""
+        if set(_subnet_ids(port)) == {subnet_id}:
+            return []
+        return [
+            f'--fixed-ip=ip-address={each["ip_address"]},subnet={subnet_id}'
+            for each in port['fixed_ips']
+            if each['subnet_id'] == subnet_id
+        ]
+
+    return _blocking_ports(
+        cloud, unset=unset_addresses, fixed_ips=f'subnet_id={subnet_id}'
+    )
 
 
 def _security_group_blockers(cloud: Cloud, group_id: str) -> Iterator[Blocker]:
-    return _blocking_ports(cloud, security_groups=group_id)
+    return _blocking_ports(
+        cloud,
+        unset=lambda port: ['--security-group', group_id],
+        security_groups=group_id,
+    )
 
 
 def _router_blockers(cloud: Cloud, router_id: str) -> Iterator[Blocker]:
@@ -51,11 +67,14 @@ def _router_blockers(cloud: Cloud, router_id: str) -> Iterator[Blocker]:
 def _blocking_ports(
     cloud: Cloud,
     ignored_owners: Collection[str] = _SERVICE_PORT_OWNERS,
+    unset: Callable[[ApiObject], list[str]] = lambda port: [],
     **filters: str,
 ) -> Iterator[Blocker]:
     """Yield a blocker for each port that matches some filters.
 
     A port whose device owner is in ``ignored_owners`` blocks nothing.
+    ``unset`` returns the flags with which "openstack port unset" would end a
+    port's block, or none if the port has to go.
     """
     ports = [
         port
@@ -66,7 +85,23 @@ def _blocking_ports(
     for port in ports:
         if has_balancer and port['name'].startswith('octavia-lb-vrrp-'):
             continue  # An amphora's port is deleted with its load balancer.
-        yield _port_or_device(cloud, port)
+        blocker = _port_or_device(cloud, port)
+        flags = unset(port)
+        if flags and not port['device_owner'].startswith('network:'):
+            remedy = _remedy(Harm.CHANGES, 'port', 'unset', *flags, port['id'])
+            own_port = blocker.port and blocker.port._replace(remedy=remedy)
+            blocker = blocker._replace(remedy=remedy, port=own_port)
+        yield blocker
+
+
+def _remedy(harm: Harm, *words: str) -> Remedy:
+    return Remedy(harm, (shell_line(*words),))
+
+
+def _and_delete(remedy: Remedy, port: ApiObject) -> Remedy:
+    """Return a remedy that goes on to delete the port which it has freed."""
+    delete = shell_line('port', 'delete', port['id'])
+    return remedy._replace(commands=(*remedy.commands, delete))
 
 
 def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
@@ -78,19 +113,24 @@ def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
     device_owner, device_id = port['device_owner'], port['device_id']
     trunk = port.get('trunk_details')
     if trunk and not device_owner:
-        return _trunk_blocker(port, trunk['trunk_id'])
+        trunk_id = trunk['trunk_id']
+        delete = _remedy(Harm.DELETES, *TRUNK.words, 'delete', trunk_id)
+        return _trunk_blocker(port, trunk_id, delete)
     if not re.fullmatch(_DEVICE_ID, device_id):
         return _port_blocker(port)
     if device_owner.startswith('compute:'):
         return _server_blocker(port)
     if device_owner == 'trunk:subport':
-        return _trunk_blocker(port, device_id)
+        words = *TRUNK.words, 'unset', '--subport', port['id'], device_id
+        return _trunk_blocker(port, device_id, _remedy(Harm.DETACHES, *words))
     if device_owner == 'network:floatingip':
         return _device_blocker(
             port,
             kind='floating IP',
             device_id=device_id,
-            next_step=shell_line('floating', 'ip', 'delete', device_id),
+            remedy=_remedy(
+                Harm.DELETES, 'floating', 'ip', 'delete', device_id
+            ),
             goes_with=[device_id],
         )
     if device_owner == _GATEWAY_OWNER:
@@ -98,8 +138,12 @@ def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
             port,
             kind='router',
             device_id=device_id,
-            next_step=shell_line(
-                'router', 'unset', '--external-gateway', device_id
+            remedy=_remedy(
+                Harm.DETACHES,
+                'router',
+                'unset',
+                '--external-gateway',
+                device_id,
             ),
             goes_with=[device_id],
         )
@@ -128,7 +172,7 @@ def _port_blocker(port: ApiObject) -> Blocker:
         owner=_project_prefix(port) + device,
         name=port['name'],
         project=port['tenant_id'],
-        next_step=shell_line('port', 'delete', port['id']),
+        remedy=_remedy(Harm.DELETES, 'port', 'delete', port['id']),
     )
 
 
@@ -136,7 +180,7 @@ def _device_blocker(
     port: ApiObject,
     kind: str,
     device_id: str,
-    next_step: str,
+    remedy: Remedy,
     goes_with: Collection[str] = (),
 ) -> Blocker:
     """Return a device as a blocker that blocks through one of its ports.
@@ -149,18 +193,18 @@ def _device_blocker(
         id=device_id,
         owner=f'{_project_prefix(port)}by port {port["id"]}',
         project=port['tenant_id'],
-        next_step=next_step,
+        remedy=remedy,
         goes_with=(port['id'], *goes_with),
         port=_port_blocker(port),
     )
 
 
-def _trunk_blocker(port: ApiObject, trunk_id: str) -> Blocker:
+def _trunk_blocker(port: ApiObject, trunk_id: str, remedy: Remedy) -> Blocker:
     return _device_blocker(
         port,
         kind='trunk',
         device_id=trunk_id,
-        next_step=shell_line('network', 'trunk', 'delete', trunk_id),
+        remedy=_and_delete(remedy, port),
     )
 
 
@@ -169,11 +213,16 @@ def _server_blocker(port: ApiObject) -> Blocker:
     # A server's delete removes the ports that Nova made for the server, which
     # have no name, and those that Heat made for it, which end in "-port-N".
     is_deleted_with_server = re.fullmatch(r'(.*-port-\d+)?', port['name'])
+    detach = _remedy(
+        Harm.DETACHES, 'server', 'remove', 'port', server_id, port['id']
+    )
+    # A detach deletes only the ports that Nova has made.
+    remedy = _and_delete(detach, port) if port['name'] else detach
     return _device_blocker(
         port,
         kind='server',
         device_id=server_id,
-        next_step=shell_line('server', 'delete', server_id),
+        remedy=remedy,
         goes_with=[server_id] if is_deleted_with_server else [],
     )
 
@@ -184,16 +233,18 @@ def _router_interface_blocker(port: ApiObject) -> Blocker:
     interface_ids = [f'{router_id}:port_id={port_id}']
     for subnet_id in _subnet_ids(port):
         interface_ids.append(f'{router_id}:subnet_id={subnet_id}')
-    next_step = shell_line('router', 'remove', 'port', router_id, port_id)
+    remedy = _remedy(
+        Harm.DETACHES, 'router', 'remove', 'port', router_id, port_id
+    )
     router = _device_blocker(
         port,
         kind='router',
         device_id=router_id,
-        next_step=next_step,
+        remedy=remedy,
         goes_with=interface_ids,
     )
     # Neutron refuses a "port delete" of a router's interface.
-    interface = _port_blocker(port)._replace(next_step=next_step)
+    interface = _port_blocker(port)._replace(remedy=remedy)
     return router._replace(port=interface)
 
 
@@ -206,8 +257,12 @@ def _balancer_blocker(cloud: Cloud, port: ApiObject) -> Blocker:
             port,
             kind='load balancer',
             device_id=balancer_id,
-            next_step=shell_line(
-                'loadbalancer', 'delete', '--cascade', balancer_id
+            remedy=_remedy(
+                Harm.DELETES,
+                'loadbalancer',
+                'delete',
+                '--cascade',
+                balancer_id,
             ),
             goes_with=[balancer_id],
         )
@@ -260,8 +315,11 @@ def _as_holder(device: Blocker) -> Blocker:
     """Adapt a device's blocker to the delete of the device's own port.
 
     The port is what is blocked, so its delete does not end the block. Only the
-    delete of the server, the trunk or the router's interface does.
+    delete of the server, the trunk or the router's interface does. The remedy
+    frees the port, and leaves the port's delete to Heat.
     """
+    harm, commands = device.remedy
+    device = device._replace(remedy=Remedy(harm, commands[:1]))
     if device.kind == 'router':
         _port_id, *other_ids = device.goes_with
         return device._replace(goes_with=tuple(other_ids), port=None)
@@ -316,14 +374,26 @@ def _interface_blockers(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
 
 def _floating_ip_blocker(floating_ip: ApiObject) -> Blocker:
     project = floating_ip['tenant_id']
+    device_id = (floating_ip.get('port_details') or {}).get('device_id')
     return Blocker(
         kind='floating IP',
         id=floating_ip['id'],
         owner=f'project {project}, port {floating_ip["port_id"]}',
         name=floating_ip['floating_ip_address'],
         project=project,
-        next_step=shell_line(
-            'floating', 'ip', 'unset', '--port', floating_ip['id']
+        remedy=_remedy(
+            Harm.DETACHES,
+            'floating',
+            'ip',
+            'unset',
+            '--port',
+            floating_ip['id'],
+        ),
+        # The delete of its port, or of that port's server, frees it too.
+        goes_with=tuple(
+            filter(
+                None, [floating_ip['id'], floating_ip['port_id'], device_id]
+            )
         ),
     )
 
@@ -334,9 +404,10 @@ def _route_blocker(router_id: str, route: ApiObject) -> Blocker:
     return Blocker(
         kind='route',
         id=destination,
+        name='',
         owner=f'by {next_hop}, on router {router_id}',
-        next_step=shell_line(
-            'router', 'unset', '--route', argument, router_id
+        remedy=_remedy(
+            Harm.CHANGES, 'router', 'unset', '--route', argument, router_id
         ),
         goes_with=(
             f'{router_id}:{destination}:{next_hop}',  # an ExtraRoute

@@ -6,7 +6,7 @@ has a marker only if it has no natural key.
 
 from collections.abc import Iterator
 
-from heat_fixes.kinds.blockers import Blocker
+from heat_fixes.kinds.blockers import Blocker, Harm, Remedy
 from heat_fixes.kinds.kind import Cloud, Kind
 from heat_fixes.text import shell_line
 
@@ -26,14 +26,16 @@ def descendants(
         # The command for a member or an L7 rule also takes the parent's ID.
         parent_ids = [object_id] if '{}' in child_kind.path else []
         for child in parent.get(field) or ():
+            delete = shell_line(
+                *child_kind.words, 'delete', *parent_ids, child['id']
+            )
             yield Blocker(
                 kind=child_kind.name,
                 id=child['id'],
                 owner=f'project {parent["project_id"]}',
                 project=parent['project_id'],
-                next_step=shell_line(
-                    *child_kind.words, 'delete', *parent_ids, child['id']
-                ),
+                remedy=Remedy(Harm.DELETES, (delete,)),
+                parent_id=''.join(parent_ids),
             )
             if deep and child_kind.key in _CHILDREN:
                 yield from descendants(cloud, child_kind, child['id'])

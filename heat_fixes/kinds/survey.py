@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import fnmatch
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from heat_fixes.kinds import cinder, neutron, nova, octavia
@@ -12,7 +14,7 @@ from heat_fixes.kinds.kind import Cloud, Kind
 
 # The kind of object that each Heat resource type makes, for code that has only
 # the type's name. This repeats the first of ``creates`` in the plugin's class,
-# which the ``openstack`` client cannot import. ``survey`` skips other types.
+# which the ``openstack`` client cannot import.
 BY_TYPE = {
     'AWS::EC2::Instance': nova.SERVER,
     'AWS::EC2::SecurityGroup': neutron.SECURITY_GROUP,
@@ -40,6 +42,31 @@ BY_TYPE = {
     'OS::Octavia::PoolMember': octavia.MEMBER,
 }
 
+# The other types whose delete no outside object can prevent. Nothing is known
+# of the blockers of a type that is neither here nor in BY_TYPE.
+_NEVER_BLOCKED = (
+    '*::Quota',
+    '*::VolumeAttachment',
+    '*Association',
+    '*RoleAssignment',
+    'AWS::AutoScaling::*',
+    'AWS::CloudFormation::*',
+    'AWS::EC2::EIP',
+    'AWS::IAM::*',
+    'OS::Aodh::*',
+    'OS::Designate::RecordSet',
+    'OS::Heat::*',
+    'OS::Keystone::User',
+    'OS::Neutron::ExtraRoute*',
+    'OS::Neutron::FloatingIPPortForward',
+    'OS::Neutron::QoS*Rule',
+    'OS::Nova::Flavor',
+    'OS::Nova::FloatingIP',
+    'OS::Zaqar::*',
+)
+# The type whose object is a top-level stack of its own.
+REMOTE_STACK = 'OS::Heat::Stack'
+
 # The physical ID of a volume attachment is its volume's ID, and that of a set
 # of routes is its router's ID. A prefix tells these resources from the volume
 # and the router. The keys are the last part of the resource type's name.
@@ -51,13 +78,28 @@ class StackResource(NamedTuple):
 
     # The name by which to report the resource, such as 'group/0/volume'.
     path: str
-    # The resource type, such as 'OS::Cinder::Volume'.
+    # The resource type, such as 'OS::Cinder::Volume', after any mapping in
+    # the stack's environment.
     type: str
     # The physical ID.
     id: str
     # Whether the stack's delete leaves the object in place. Nothing can block
     # such a resource, and its object may block others.
     is_kept: bool = False
+
+    @property
+    def kind(self) -> Kind | None:
+        """Return the kind of the resource's object, if it is known."""
+        return BY_TYPE.get(self.type)
+
+    @property
+    def is_of_unknown_type(self) -> bool:
+        """Return whether the resource could have blockers that none finds."""
+        if self.type == REMOTE_STACK:
+            return True
+        return self.kind is None and not any(
+            fnmatch.fnmatchcase(self.type, each) for each in _NEVER_BLOCKED
+        )
 
 
 class Blocked(NamedTuple):
@@ -93,57 +135,59 @@ def outside(blockers: Iterable[Blocker], own: set[str]) -> Iterator[Blocker]:
             yield blocker
 
 
-def survey(
-    cloud: Cloud,
-    project_id: str,
-    members: Sequence[StackResource],
-    failed: Callable[[Kind, Exception], None],
-) -> list[Blocked]:
-    """Return each object outside a stack that would prevent its delete.
+class Survey:
+    """Finds the blockers of a stack in a project, with reads alone.
 
-    ``members`` are the stack's resources, and ``project_id`` is its project.
-    An object that blocks several resources is returned once, with the first.
-
-    The survey only reads. If a service fails, ``failed`` is called with a kind
-    of that service and the error, and the service's other resources are
-    skipped. The result is then incomplete.
+    The cloud is asked once about each resource. After a service has failed,
+    its other resources are skipped, and all results are incomplete.
     """
-    own = own_keys(members)
-    failed_services = set()
-    found: dict[tuple[str, str], Blocked] = {}
 
-    @functools.cache  # One list serves all of the stack's ports.
-    def port_holders() -> dict[str, list[Blocker]]:
-        return neutron.port_holders(cloud, project_id=project_id)
+    def __init__(self, cloud: Cloud, project_id: str) -> None:
+        self.cloud = cloud
+        # The error of each service that has failed, by the service's type.
+        self.failures: dict[str, Exception] = {}
+        self.project_id = project_id
+        self._blockers: dict[tuple[str, str], list[Blocker]] = {}
 
-    for member in members:
-        kind = BY_TYPE.get(member.type)
-        if member.is_kept or not kind or not kind.blockers:
-            continue
-        if kind.service in failed_services:
-            continue
+    def blocked(self, members: Sequence[StackResource]) -> list[Blocked]:
+        """Return each outside object with each resource that it blocks.
+
+        ``members`` are all of the stack's resources that have an object.
+        """
+        own = own_keys(members)
+        found = [
+            Blocked(blocker, member)
+            for member in members
+            if not member.is_kept
+            for blocker in outside(self._blockers_of(member), own)
+        ]
+        for blocker, _ in found:
+            if service := blocker.unreachable_service:
+                error = ConnectionError('it gave no answer')
+                self.failures.setdefault(service, error)
+        return found
+
+    @contextlib.contextmanager
+    def asking(self, kind: Kind) -> Iterator[None]:
+        """Note an error in a block as a failure of a kind's service."""
         try:
-            if kind is neutron.PORT:
-                blockers = port_holders().get(member.id, [])
-            else:
-                blockers = list(kind.blockers(cloud, member.id))
+            yield
         except Exception as error:  # Each client has errors of its own.
-            failed_services.add(kind.service)
-            failed(kind, error)
-            continue
-        for blocker in outside(blockers, own):
-            found.setdefault(_unique_key(blocker), Blocked(blocker, member))
-            # Only Octavia is ever asked about another service's blocker.
-            service = blocker.unreachable_service
-            if service and service not in failed_services:
-                failed_services.add(service)
-                failed(octavia.BALANCER, ConnectionError('it gave no answer'))
-    return list(found.values())
+            self.failures[kind.service] = error
 
+    def _blockers_of(self, member: StackResource) -> list[Blocker]:
+        kind, key = member.kind, (member.type, member.id)
+        is_due = kind and kind.service not in self.failures
+        if kind and kind.blockers and is_due and key not in self._blockers:
+            with self.asking(kind):
+                if kind is neutron.PORT:
+                    found = self._port_holders.get(member.id, [])
+                else:
+                    found = list(kind.blockers(self.cloud, member.id))
+                self._blockers[key] = found
+        return self._blockers.get(key, [])
 
-def _unique_key(blocker: Blocker) -> tuple[str, str]:
-    """Return a key that is the same for two reports of the same object."""
-    if blocker.kind == 'route':
-        # The ID is only the destination. The owner names next hop and router.
-        return blocker.kind, blocker.owner + blocker.id
-    return blocker.kind, blocker.id
+    @functools.cached_property
+    def _port_holders(self) -> dict[str, list[Blocker]]:
+        """The blockers of all the project's ports, from a single list."""
+        return neutron.port_holders(self.cloud, project_id=self.project_id)

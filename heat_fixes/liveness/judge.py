@@ -44,6 +44,15 @@ class Heartbeat(NamedTuple):
     report_interval: int
     seen: datetime.datetime
     deleted_at: datetime.datetime | None  # set by a clean stop
+    host: str
+
+    def is_recent(self, now: datetime.datetime) -> bool:
+        """Return whether the engine looks alive, for a report.
+
+        This trusts the clocks of other hosts, so nothing may act on it.
+        """
+        age = (now - self.seen).total_seconds()
+        return age < silence_allowed(self.report_interval)
 
 
 def silence_allowed(interval: float) -> float:
@@ -60,18 +69,9 @@ def is_responsive(engine_id: str) -> bool:
     return not exit_locks.has_exited(engine_id) and _ping(engine_id)
 
 
-def with_recent_heartbeat(now: datetime.datetime) -> set[str]:
-    """Return the engines that look alive in the database, for a report.
-
-    This trusts the clocks of other hosts, so nothing may act on it.
-    """
-    return {
-        row.id
-        for row in _heartbeats_since(now)
-        if not row.deleted_at
-        and (now - row.seen).total_seconds()
-        < silence_allowed(row.report_interval)
-    }
+def not_stopped(now: datetime.datetime) -> list[Heartbeat]:
+    """Return the engines of the last day that have not stopped cleanly."""
+    return [row for row in _heartbeats_since(now) if not row.deleted_at]
 
 
 def _heartbeats_since(moment: datetime.datetime) -> list[Heartbeat]:
@@ -83,6 +83,7 @@ def _heartbeats_since(moment: datetime.datetime) -> list[Heartbeat]:
         service.report_interval,
         seen.label('seen'),
         service.deleted_at,
+        service.host,
     ).where(seen >= moment - _CLOCK_SKEW)
     return [Heartbeat(*row) for row in database.rows(query)]
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 import cachetools
+from heat.common import exception
 from heat.engine.resource import Resource
 from heat.engine.stack import Stack
 from oslo_config import cfg
@@ -39,7 +40,8 @@ _PAUSE_SECONDS = 5
 def diagnose(resource: Resource, kind: Kind) -> Diagnosis:
     """Find what blocks the delete of a resource's object, and never raise.
 
-    The stack's own objects come last, with ``is_own`` set.
+    The blocker with the least destructive remedy comes first. The stack's own
+    objects come last, with ``is_own`` set.
     """
     object_id = resource.resource_id
     # A router interface's physical ID starts with its router's ID and a colon.
@@ -62,16 +64,18 @@ def _find_blockers(
         for blocker in found
         if own_ids.intersection(blocker.goes_with or [blocker.id])
     ]
-    return [*survey.outside(found, own_ids | {object_id}), *own_blockers]
+    outside = survey.outside(found, own_ids | {object_id})
+    return [*sorted(outside, key=lambda each: each.remedy.harm), *own_blockers]
 
 
-def explain(find: Callable[[], Iterable[Blocker]], see: str) -> str:
+def explain(find: Callable[[], Iterable[Blocker]], see: str, said: str) -> str:
     """Return sentences that name the blockers which ``find`` yields.
 
-    ``see`` is a command with which the user can see the blockers. An error in
-    ``find`` is logged, and the sentences then say that the search failed.
+    ``see`` is a command with which the user can see the blockers. ``said`` is
+    the rest of the message. An error in ``find`` is logged, and the sentences
+    then say that the search failed.
     """
-    return _search_once(find, see).reason()
+    return _search_once(find, see).reason(said)
 
 
 def _search_once(find: Callable[[], Iterable[Blocker]], see: str) -> Diagnosis:
@@ -135,8 +139,8 @@ def _is_being_deleted(leftover: Record) -> bool:
 
 def _advice_on(leftover: Record) -> str:
     return (
-        f'{notices.subject(leftover.leftover)} is in the way. It is the '
-        f"stack's own leftover, assumed gone: {notices.next_step(leftover)}. "
+        f"The {leftover.leftover.type} in the way is the stack's own "
+        f'leftover, assumed gone: {notices.next_step(leftover)}. '
         'Then delete the stack again. '
     )
 
@@ -160,7 +164,7 @@ def _describe_other_blockers(resource: Resource, error: Exception) -> str:
     ]
     if not others:
         return ''
-    return f' Also in the way of this stack: {listed(others)}.'
+    return f' Also in the way of this stack: {listed(others, said=message)}.'
 
 
 @cachetools.cached(
@@ -187,16 +191,19 @@ def _survey_stack(resource: Resource) -> list[survey.Blocked]:
     members = [
         survey.StackResource(
             member.name,
-            member.type(),
+            _mapped_type(member),
             member.resource_id,
             ownership.is_kept(member),
         )
         for member in root.iter_resources(cfg.CONF.max_nested_stack_depth)
         if member.resource_id
     ]
+    return survey.Survey(cloud.of(resource), root.tenant_id).blocked(members)
 
-    def ignore_failure(kind: Kind, error: Exception) -> None:
-        pass
 
-    api = cloud.of(resource)
-    return survey.survey(api, root.tenant_id, members, ignore_failure)
+def _mapped_type(resource: Resource) -> str:
+    """Return a resource's type after any mapping in its environment."""
+    with contextlib.suppress(exception.EntityNotFound):
+        env = resource.stack.env
+        return env.get_resource_info(resource.type(), resource.name).name
+    return resource.type()

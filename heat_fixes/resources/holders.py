@@ -13,6 +13,7 @@ from heat.objects.resource import Resource as ResourceRow
 from neutronclient.common import exceptions as neutron_errors
 
 from heat_fixes import action_context, errors, features, waits
+from heat_fixes.kinds.blockers import quoted
 from heat_fixes.resources import ownership
 from heat_fixes.resources.base import Retry
 from heat_fixes.resources.recovery import journaled
@@ -48,14 +49,15 @@ class NamesHolder(journaled.JournaledResource):
         if not rows:  # Heat's own tries go on, since it may be freed meanwhile
             holder = f'{kind} {sanitize(holder_ids[0])}'
             raise type(error)(
-                f'It conflicts with {holder}. {error}'
+                f'It conflicts with {holder}. Neutron said '
+                f'{quoted(error, said=holder)}'
             ) from error
         holder = _describe(kind, rows[0])
         if self._holder_idleness.has_lasted():
             raise errors.Blocked(
                 f'It conflicts with {holder}. Remove that in one update and '
                 'add this in the next, or keep the old name. Neutron said '
-                f'"{sanitize(error)}"'
+                f'{quoted(error, said=holder)}'
             ) from error
         action_context.current().report_wait(f'for the delete of {holder}')
         yield from waits.pause(_PAUSE_SECONDS)

@@ -37,7 +37,6 @@ from heat_fixes.kinds.kind import UUID
 from heat_fixes.resources import blockers, holders, ownership, siblings
 from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
-from heat_fixes.text import sanitize
 
 # For how long the lost removal of a router's interface is first given to take
 # effect, before it is sent again.
@@ -67,9 +66,9 @@ class NamesBlockers(siblings.AwaitsSiblings, journaled.JournaledResource):
             if is_forbidden_port and not diagnosis.blockers:
                 raise
             raise errors.InUse(
-                f'{diagnosis.lead()}. Neutron cannot delete '
-                f'{kind.name} {sanitize(self.resource_id)}. '
-                f'{diagnosis.reason()} Neutron said "{sanitize(error)}"',
+                diagnosis.refusal(
+                    'Neutron', kind.name, self.resource_id, error
+                ),
                 diagnosis.blockers or (),
             ) from error
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from heat_fixes import action_context, clock, errors
+from heat_fixes import action_context, clock, errors, rescues
 from heat_fixes.clients.answers import Answer, History, Outcome
 from heat_fixes.clients.recovery import resend
 from heat_fixes.resources.poll_interval import PollInterval
@@ -51,6 +51,8 @@ class Reconciler:
     def __init__(self, now: Callable[[], float] = clock.now) -> None:
         self.now = now
         self.history = History()
+        # The cause of the rescue that the complete change will count as.
+        self.rescue: str | None = None
         self._started: float | None = None
         self._interval = PollInterval(now)
         self._reason: str | None = None
@@ -85,6 +87,9 @@ class Reconciler:
             if advice := self.if_stuck(reason):
                 message += f'. {advice}'
             action_context.current().report_wait(message, self.elapsed)
+        if reason is None and self.rescue:
+            rescues.record(self.rescue, self.task)
+            self.rescue = None
         return reason is None
 
     def run(self) -> Task:
@@ -117,6 +122,8 @@ class Reconciler:
         """Record what became of a request, and raise if it failed for good."""
         if answer.outcome is Outcome.FAILED:
             raise self.failure(answer.detail)
+        if answer.outcome is Outcome.UNKNOWN:
+            self.rescue = rescues.LOST_REPLY
         self.history = self.history.after(answer, self.now())
         self._timers_used.discard(UNCHANGED)  # each request has its own timer
 

@@ -12,6 +12,8 @@ import sys
 import time
 from pathlib import Path
 
+import sqlalchemy
+
 from tests.cloud import config, services
 from tests.cloud.processes import HOST, free_port, wait_for
 
@@ -190,6 +192,30 @@ class Heat:
         with contextlib.closing(database), database:
             database.execute('BEGIN IMMEDIATE')
             yield database
+
+    def command(self, *words):
+        """Run ``heat-fixes`` on this Heat's configuration."""
+        return subprocess.run(
+            [VENV / 'bin/heat-fixes', *words, '--config-file=heat.conf'],
+            cwd=self.service.home,
+            capture_output=True,
+            text=True,
+        )
+
+    def add_dead_engines(self, count):
+        """Add the rows of engines that crashed up to some minutes ago."""
+        database = sqlalchemy.create_engine(
+            self._settings['database.connection']
+        )
+        insert = sqlalchemy.text(
+            'INSERT INTO service (id, engine_id, host, hostname, `binary`, '
+            "topic, report_interval, created_at) VALUES (uuid(), uuid(), 'gone'"
+            ", 'gone', 'heat-engine', 'engine', 60, "
+            'utc_timestamp() - INTERVAL :age SECOND)'
+        )
+        with database.begin() as connection:
+            connection.execute(insert, [{'age': 3 * n} for n in range(count)])
+        database.dispose()
 
     def log(self):
         return self.service.process.log.read_text(errors='replace')

@@ -25,12 +25,12 @@ class Stack:
             for name, content in (files or {}).items()
         }
         body = self._body(resources, arguments)
-        self._identity = self._call(
+        self._identity = self.call(
             'create_stack', stack_name=self.name, **body
         )
         self.id = self._identity['stack_id']
 
-    def _call(self, method, api=None, **arguments):
+    def call(self, method, api=None, **arguments):
         api = api or self.api
         context = contexts.RequestContext(
             auth_token=api.token,
@@ -54,27 +54,27 @@ class Stack:
 
     def update(self, resources, **arguments):
         body = self._body(resources, arguments)
-        self._call('update_stack', stack_identity=self._identity, **body)
+        self.call('update_stack', stack_identity=self._identity, **body)
         return self
 
     def cancel(self):
-        self._call('stack_cancel_update', stack_identity=self._identity)
+        self.call('stack_cancel_update', stack_identity=self._identity)
         return self
 
     def delete(self, api=None):
-        self._call('delete_stack', api, stack_identity=self._identity)
+        self.call('delete_stack', api, stack_identity=self._identity)
         return self
 
     def snapshot(self):
-        self._call('stack_snapshot', stack_identity=self._identity, name='s')
+        self.call('stack_snapshot', stack_identity=self._identity, name='s')
         return self
 
     def abandon(self):
-        self._call('abandon_stack', stack_identity=self._identity)
+        self.call('abandon_stack', stack_identity=self._identity)
         return self
 
     def mark_unhealthy(self, name):
-        self._call(
+        self.call(
             'resource_mark_unhealthy',
             stack_identity=self._identity,
             resource_name=name,
@@ -107,14 +107,14 @@ class Stack:
         return self.row(name).physical_resource_id
 
     def resources(self):
-        return self._call(
+        return self.call(
             'list_stack_resources',
             stack_identity=self._identity,
             nested_depth=3,
         )
 
     def attribute(self, name, attribute):
-        shown = self._call(
+        shown = self.call(
             'describe_stack_resource',
             stack_identity=self._identity,
             resource_name=name,
@@ -124,7 +124,7 @@ class Stack:
 
     def signal(self, name, api=None, **details):
         parent = stacks.Stack.get_by_id(_admin(), self.row(name).stack_id)
-        self._call(
+        self.call(
             'resource_signal',
             api,
             stack_identity=dict(parent.identifier()),

@@ -3,12 +3,11 @@
 import functools
 import json
 import os
-import subprocess
 import threading
 import unittest
 
 from tests.cloud.cloud import Cloud
-from tests.cloud.heat import VENV, Heat
+from tests.cloud.heat import Heat
 from tests.cloud.proxy import Lasting
 from tests.cloud.stacks import Stack
 from tests.cloud.tenant import Tenant
@@ -100,12 +99,7 @@ class Scenario(unittest.TestCase):
 
     def report(self, *words):
         """The rows of a ``heat-fixes`` command, for this project."""
-        words = *words, '--json', '--project', self.me.id
-        done = subprocess.run(
-            [VENV / 'bin/heat-fixes', *words, '--config-file=heat.conf'],
-            cwd=self.heat.service.home,
-            capture_output=True,
-        )
+        done = self.heat.command(*words, '--json', '--project', self.me.id)
         rows = json.loads(done.stdout)
         is_any_open = any(row.get('state') != 'closed' for row in rows)
         self.assertEqual(is_any_open, done.returncode)

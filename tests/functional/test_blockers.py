@@ -89,7 +89,7 @@ class Neutron(WithPorts):
         address = self.me.api.post(
             'neutron', '/floatingips', floatingip=wanted
         )
-        self.fails(stack.delete(), f'floating IP {address["id"]}')
+        self.fails(stack.delete(), f'floating ip unset --port {address["id"]}')
 
     def test_a_security_group_in_use_keeps_its_rules(self):
         stack = self.create({'group': group({'protocol': 'tcp'})})
@@ -241,18 +241,18 @@ class Octavia(base.Scenario):
         self.assertEqual([], self.me.api.get('octavia', f'{path}/rules'))
         self.settle()
         self.set_status('load_balancer', self.balancer, 'ERROR')
-        self.fails(parents.delete(), f'{self.balancer} is in ERROR')
+        self.fails(parents.delete(), self.balancer, 'is in ERROR')
         self.set_status('load_balancer', self.balancer, 'ACTIVE')
         self.completes(parents.delete())
 
     def test_a_balancer_in_error_fails_soon_with_advice_that_works(self):
         stack = self.member()
         self.set_status('load_balancer', self.balancer, 'ERROR')
-        way_out = f'loadbalancer delete --cascade {self.balancer}'
-        self.fails(stack.delete(), way_out, seconds=60)
+        way_out = f'failover {self.balancer}', 'loadbalancer delete --cascade'
+        self.fails(stack.delete(), *way_out, seconds=60)
         late = self.start({'member': t.member(self.owner['pool'], 81)})
-        self.completes(self.fails(late, way_out, seconds=60).delete())
-        self.fails(self.owner.delete(), way_out, seconds=60)
+        self.completes(self.fails(late, *way_out, seconds=60).delete())
+        self.fails(self.owner.delete(), *way_out, seconds=60)
         self.me.api.delete(
             'octavia', f'/loadbalancers/{self.balancer}?cascade=1'
         )
@@ -290,7 +290,7 @@ class Octavia(base.Scenario):
             'protocol_port': 22,
         }
         listener = self.me.api.post('octavia', '/listeners', listener=wanted)
-        self.fails(self.owner.delete(), f'listener {listener["id"]}')
+        self.fails(self.owner.delete(), f'listener delete {listener["id"]}')
 
 
 class Lookups(base.Scenario):

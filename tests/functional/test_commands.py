@@ -1,10 +1,12 @@
 """The commands, as processes."""
 
 import json
+import shlex
 
-from tests.cloud import proxy
+from tests.cloud import proxy, seed
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
+from tests.cloud.tenant import Tenant
 from tests.functional import base
 
 HOSTILE = '$(id)\x1b[2J'
@@ -77,3 +79,83 @@ class Commands(base.Scenario):
         done = self.openstack('blockers', 'list', stack.name)
         self.assertEqual(1, done.returncode)
         self.assertIn('incomplete: the network service', done.stderr)
+
+    def rows(self, *words, tenant=None):
+        done = (tenant or self.me).openstack('stack', *words, '-f', 'json')
+        self.assertEqual(0, done.returncode, done.stderr)
+        return json.loads(done.stdout)
+
+    @base.extra
+    def test_an_administrator_clears_a_mapped_stack_in_two_commands(self):
+        mapped = t.routed()
+        mapped['subnet']['type'] = 'Optional::Subnet'
+        server = t.server(networks=[{'subnet': t.ref('subnet')}])
+        registry = {'Optional::Subnet': 'OS::Neutron::Subnet'}
+        stack = self.create(
+            {'inner': t.resource('inner.yaml')},
+            files={'inner.yaml': t.template(mapped | {'server': server})},
+            environment={'resource_registry': registry},
+        )
+        subnet = stack['subnet']
+        self.me.api.post(
+            'neutron', '/ports', port={'network_id': stack['net']}
+        )
+        self.fails(stack.delete(), seconds=180)
+
+        operator = Tenant(self.cloud)
+        role = seed.grant(
+            self.cloud.admin,
+            f'/projects/{operator.id}',
+            operator.api.user,
+            'admin',
+        )
+        self.cloud.admin.put('keystone', role)
+        (row,) = self.rows('blockers', 'list', stack.id, tenant=operator)
+        self.assertEqual('inner/net, inner/subnet', row['Blocks'])
+        marked = self.rows(
+            'resource', 'retain', '--failed', stack.id, tenant=operator
+        )
+        self.assertEqual(
+            ['inner/subnet', 'inner/net'], [x['Resource'] for x in marked]
+        )
+        done = operator.openstack('stack', 'delete', '--yes', stack.id)
+        self.assertEqual(0, done.returncode, done.stderr)
+        self.completes(stack)
+        self.leaves({'networks': 1, 'ports': 1}, trusts=False)
+        self.assertTrue(self.me.api.get('neutron', f'/subnets/{subnet}'))
+        self.assertEqual(2, len(self.report('leftovers')))
+
+    @base.extra
+    def test_the_next_steps_clear_a_stack_and_spare_what_they_can(self):
+        outside = self.create(t.network())
+        subnet = t.resource(
+            'OS::Neutron::Subnet', network=outside['net'], cidr='10.0.0.0/24'
+        )
+        group = t.resource('OS::Neutron::SecurityGroup')
+        stack = self.create(t.network() | {'second': subnet, 'group': group})
+        addresses = [
+            {'subnet_id': outside['subnet']},
+            {'subnet_id': stack['second']},
+        ]
+        port = {
+            'network_id': outside['net'],
+            'fixed_ips': addresses,
+            'security_groups': [stack['group']],
+        }
+        port = self.me.api.post('neutron', '/ports', port=port)['id']
+        networks = [{'network': stack['net']}, {'port': port}]
+        server = self.create({'s': t.server(name='db', networks=networks)})[
+            's'
+        ]
+        (row,) = self.rows('blockers', 'list', stack.name)
+        self.assertEqual(
+            (server, 'db', 'group, net, second, subnet'),
+            (row['ID'], row['Name'], row['Blocks']),
+        )
+        for step in row['Next step'].split(' && '):
+            done = self.me.openstack(*shlex.split(step)[1:])
+            self.assertEqual(0, done.returncode, step + done.stderr)
+        self.completes(stack.delete())
+        (kept,) = self.me.api.get('neutron', f'/ports?device_id={server}')
+        self.assertEqual(port, kept['id'])
+        self.assertEqual('ACTIVE', self.me.server(server)['status'])

@@ -1,10 +1,13 @@
 """Two heat-engine workers on RabbitMQ and MariaDB."""
 
+import json
 import os
+import re
 import signal
+import subprocess
 import time
 
-from tests.cloud import audit, heat, tenant
+from tests.cloud import audit, heat, proxy, services, tenant
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.functional import base, guests
@@ -17,6 +20,41 @@ def paused_storage(size=1):
         | t.attached()
         | {'volume': t.volume(depends_on=['pause'], size=size)}
     )
+
+
+@base.alone
+class AFleet(base.Scenario):
+    """Before Production, whose Heat would take this one's messages."""
+
+    def status(self):
+        done = self.heat.command('status', '--json')
+        rows = json.loads(done.stdout)
+        up = [row for row in rows if row['state'] == 'up']
+        return done.returncode, len(rows), up
+
+    def test_status_and_metrics_tell_what_the_engines_run_and_have_done(self):
+        self.use_own_heat(production=True)
+        self.fault('neutron POST', proxy.LOST_REPLY)
+        stack = self.create({'net': t.network()['net']})
+        rescue = f'INFO .* cause=lost_reply stack={stack.id} request_id=req-'
+        self.assertEqual(1, len(re.findall(rescue, self.heat.log())))
+        self.heat.add_dead_engines(198)
+        code, count, up = self.status()
+        self.assertEqual((0, 200), (code, count))
+        self.assertCountEqual(self.heat.workers(), [e['process'] for e in up])
+
+        first = self.heat.add_engine(plugin=False)
+        self.addCleanup(self.cloud.supervisor.kill, first)
+        wait_for(lambda: len(self.status()[2]) == 4, 'the new engines')
+        code, _, up = self.status()
+        self.assertEqual((1, 2), (code, sum(not e['version'] for e in up)))
+        metrics = self.heat.command('metrics').stdout
+        for line in '{plugin="yes"} 2.0', '{plugin="no"} 2.0':
+            self.assertIn(f'heat_fixes_engines{line}', metrics)
+        counts = re.findall(r'cause="lost_reply".* (.*)', metrics)
+        self.assertCountEqual(['0.0', '1.0'], counts)
+        lint = [services.ROOT / 'tools/promtool', 'check', 'metrics']
+        subprocess.run(lint, input=metrics, text=True, check=True)
 
 
 @base.alone

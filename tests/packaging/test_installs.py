@@ -46,13 +46,19 @@ class Installs(base.Case):
         done = self.sh(self.venv / 'bin/stestr', 'run', some, cwd=source)
         self.assertRegex(done.stdout, r'Passed: \d\d')
 
-    def test_the_client_plugin_needs_no_heat(self):
+    def test_the_client_plugin_adds_no_package_and_needs_no_heat(self):
         pins = '-c', ROOT / 'tests/requirements/heat27.txt'
-        venv = self.new_venv(*pins, 'python-openstackclient', self.archive())
+        clients = 'python-openstackclient', 'python-heatclient'
+        venv = self.venv = self.new_venv(*pins, *clients)
+        before = self.pip('freeze').stdout.splitlines()
+        self.pip('install', self.archive())
+        after = self.pip('freeze').stdout.splitlines()
+        self.assertEqual(before, [p for p in after if 'fixes' not in p])
         for words in ('blockers', 'list'), ('resource', 'retain'):
             shown = self.sh(venv / 'bin/openstack', 'help', 'stack', *words)
             self.assertIn('<stack>', shown.stdout)
-        self.sh(venv / 'bin/python', '-c', 'import heat_fixes.kinds.survey')
+        modules = 'from heat_fixes.commands import osc_blockers, osc_retain'
+        self.sh(venv / 'bin/python', '-c', modules)
         version = self.sh(venv / 'bin/heat-fixes', '--version').stdout
         self.assertRegex(version, r'^heat-fixes \d')
 

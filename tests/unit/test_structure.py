@@ -8,8 +8,8 @@ import sys
 import unittest
 
 import heat_fixes
-from heat_fixes import features, opts, resource_data
-from heat_fixes.engine import db
+from heat_fixes import features, opts, rescues, resource_data
+from heat_fixes.engine import db, notifications
 from heat_fixes.follow_ups import record, store, trust
 from heat_fixes.kinds import blockers, markers, neutron
 from tests.upstream import differences
@@ -338,6 +338,14 @@ class ReleasedSurface(unittest.TestCase):
             FOLLOWED='heat_fixes_follow_up_1',
             OF_1_1_0='heat_fixes_leftover_1',
         )
+        self.has_values(notifications, NOTIFIED='heat_fixes_notified_1')
+
+    def test_the_causes_of_rescues_keep_their_names(self):
+        causes = (
+            'lost_reply outage retry token_renewed second_detach_avoided '
+            'resume follow_up'
+        )
+        self.assertEqual(tuple(causes.split()), rescues.CAUSES)
 
     def test_a_kept_trust_is_stored_under_the_same_prefix(self):
         self.has_values(trust, KEPT='heat_fixes_kept_1:')

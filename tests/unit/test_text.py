@@ -9,7 +9,9 @@ from heat_fixes.text import command
 class OutsideText(unittest.TestCase):
     def test_hostile_text_is_shortened_and_loses_its_special_characters(self):
         hostile = 'a"; $(x) `y`\n\x1b[2J<b>' + 'z' * 999
-        text = str(blockers.Blocker('port', hostile, hostile))
+        text = blockers.listed(
+            [blockers.Blocker('port', hostile, hostile)], ''
+        )
         text += command('port', 'show', hostile)[1:-1]
         self.assertNotRegex(text, '[$`\n\x1b<";]')
         self.assertLess(len(text), 400)

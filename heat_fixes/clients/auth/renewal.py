@@ -27,7 +27,7 @@ from keystoneauth1.identity.access import AccessInfoPlugin
 from keystoneauth1.session import Session
 from oslo_log import log as logging
 
-from heat_fixes import action_context, database, errors, opts
+from heat_fixes import action_context, database, errors, opts, rescues
 from heat_fixes.clients.auth import trusts
 from heat_fixes.clients.http import services
 from heat_fixes.text import sanitize
@@ -94,6 +94,14 @@ def link(context: RequestContext, stack: Stack) -> None:
     """
     if not getattr(context, _STACK_ID_ATTRIBUTE, None):
         setattr(context, _STACK_ID_ATTRIBUTE, stack.id or stack.owner_id)
+
+
+def operation_of(context: RequestContext | None) -> rescues.Operation:
+    """Return the stack to which a context is linked, and its request's ID."""
+    return rescues.Operation(
+        getattr(context, _STACK_ID_ATTRIBUTE, None),
+        getattr(context, 'request_id', None),
+    )
 
 
 def refusal(caller: access.AccessInfo, stored: UserCreds | None) -> str | None:
@@ -199,6 +207,7 @@ class RenewingAuth(AccessInfoPlugin):
             token = self._try_renewal(session)
             if token is not None:
                 self._renewing = True
+                self._record_rescue()
                 return token.auth_token
         return self.auth_ref.auth_token
 
@@ -237,6 +246,15 @@ class RenewingAuth(AccessInfoPlugin):
         True. The caller's token cannot be fetched again, so it is kept.
         """
         return bool(self._trust and self._trust.invalidate())
+
+    def _record_rescue(self) -> None:
+        """Record the renewal, once for all of an operation's resources."""
+        assert self._trust
+        if self._trust.first_use.acquire(blocking=False):
+            expiry = f'{self.auth_ref.expires:%Y-%m-%dT%H:%M:%SZ}'
+            details = f'the token of the caller lasted until {expiry}'
+            with rescues.attributed_to(operation_of(self._context())):
+                rescues.record(rescues.TOKEN_RENEWED, details)
 
     def _renewal_margin(self) -> int:
         """Return how many seconds before expiry this request should renew."""

@@ -46,6 +46,9 @@ class TrustAuth(BaseIdentityPlugin):
         # The callers' tokens that renewal.py has found not to be revoked. Each
         # item is a token's audit ID, and whether the token had expired then.
         self.revocation_checked: set[tuple[str | None, bool]] = set()
+        # The first thread to use the trust in place of a caller's token takes
+        # this lock, and never releases it.
+        self.first_use = threading.Lock()
 
     def get_auth_ref(
         self, session: Session, **kwargs: object

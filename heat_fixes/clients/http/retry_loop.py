@@ -17,7 +17,7 @@ import urllib3
 from keystoneauth1 import exceptions
 from oslo_log import log as logging
 
-from heat_fixes import action_context, clock, errors, opts, waits
+from heat_fixes import action_context, clock, errors, opts, rescues, waits
 from heat_fixes.clients.http import (
     classify,
     outages,
@@ -75,6 +75,8 @@ class RetryLoop:
         self._response: requests.Response | None = None
         # How the latest try ended, as a phrase such as "a timeout".
         self._ending = ''
+        # The cause and the details of the rescue that an answer would be.
+        self._rescue: tuple[str, str] | None = None
 
     def complete(self) -> requests.Response:
         """Try the request until it is answered or given up.
@@ -94,6 +96,7 @@ class RetryLoop:
             else:
                 self._endpoint.failed()
             if verdict is Verdict.ANSWER:
+                self._record_rescue()
                 return self._answer()
             if verdict in (Verdict.LOST, Verdict.FAULT, Verdict.UNREADABLE):
                 self._may_have_acted = True
@@ -165,6 +168,7 @@ class RetryLoop:
             if self._endpoint.take_turn(outage) and self._may_try(outage):
                 return
             waited = clock.now() - self._started
+            self._rescue = rescues.OUTAGE, outage.problem
             self._action.report_wait(f'{self._service_label} is down', waited)
             waits.sleep(1)
 
@@ -231,13 +235,32 @@ class RetryLoop:
         if verdict in (Verdict.LOST, Verdict.NOT_DELIVERED, Verdict.FAULT):
             pause = min(pause, limits.outage_ends - now)
         pause = max(_SHORTEST_PAUSE, min(pause, limits.deadline - now))
-        LOG.warning('%s; trying again in %.1f s', self._problem, pause)
+        self._note_retry()
         if self._tries.down:
             reason = f'{self._service_label} is down'
         else:
             reason = self._problem
         self._action.report_wait(reason, now - self._started)
         waits.sleep(pause)
+
+    def _note_retry(self) -> None:
+        """Log the start of a wait, and note what an answer would overcome."""
+        logged = self._action.wait_log.retried_urls
+        if self._request.url not in logged:
+            logged.add(self._request.url)
+            LOG.warning('%s; trying again', self._problem)
+        if self._tries.down:
+            self._rescue = rescues.OUTAGE, self._problem
+        elif self._rescue is None:
+            is_lost = self._may_have_acted and self._request.method != 'GET'
+            cause = rescues.LOST_REPLY if is_lost else rescues.RETRY
+            self._rescue = cause, self._problem
+
+    def _record_rescue(self) -> None:
+        """Record an answer as a rescue, if the request has had to wait."""
+        self._action.wait_log.retried_urls.discard(self._request.url)
+        if self._rescue:
+            rescues.record(*self._rescue)
 
     def _outcome_unknown(self, verdict: Verdict) -> errors.OutcomeUnknown:
         """Return the error for an unsafe request that may have had effect."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import weakref
 from typing import Any
 
 import cachetools
@@ -14,7 +15,15 @@ from heat.common.context import RequestContext
 from keystoneauth1 import exceptions, session
 from keystoneauth1.plugin import BaseAuthPlugin
 
-from heat_fixes import action_context, clock, errors, features, opts, waits
+from heat_fixes import (
+    action_context,
+    clock,
+    errors,
+    features,
+    opts,
+    rescues,
+    waits,
+)
 from heat_fixes.clients.auth import renewal
 from heat_fixes.clients.http import (
     batching,
@@ -55,6 +64,8 @@ _versions_lock = threading.Lock()
 class Session(session.Session):
     """The session of one request context. ``install`` makes each instance."""
 
+    # The context holds this object, so a strong reference would be a loop.
+    _context: weakref.ref[RequestContext]
     # The ID of the context's project.
     _project: str
     # The service type of each endpoint that has been looked up. Some clients
@@ -73,7 +84,11 @@ class Session(session.Session):
         # Heat's admin context lacks.
         existing = getattr(context, '_keystone_session', None)
         if type(existing) is session.Session:
-            vars(existing).update(_project=context.project_id, _services={})
+            vars(existing).update(
+                _context=weakref.ref(context),
+                _project=context.project_id,
+                _services={},
+            )
             existing.__class__ = cls
         return isinstance(existing, cls)
 
@@ -109,7 +124,8 @@ class Session(session.Session):
         action = action_context.current()
         if request.method == 'DELETE':
             action.deletes[request.url] = request.service
-        response = self._dispatch(request, url, kwargs)
+        with rescues.attributed_to(renewal.operation_of(self._context())):
+            response = self._dispatch(request, url, kwargs)
         if action.observer:
             # A query can ask for more than the object, as a cascade does.
             is_plain = not ('?' in url or kwargs.get('params'))

@@ -26,7 +26,7 @@ import requests
 from heat.engine.resource import Resource
 from keystoneauth1 import exceptions
 
-from heat_fixes import action_context, errors, waits
+from heat_fixes import action_context, errors, rescues, waits
 from heat_fixes.clients import cloud
 from heat_fixes.clients.auth import trusts
 from heat_fixes.clients.http import synthetic
@@ -144,6 +144,8 @@ class _Create:
         if self._entry.sent:
             with action_context.assuming_nothing():
                 if (found := self._look()) is not None:
+                    details = f'an earlier request has worked: {self._request}'
+                    rescues.record(rescues.LOST_REPLY, details)
                     return found
         is_slow = self._kind.service == 'block-storage'
         settle = resend.SETTLE_SECONDS if is_slow else _SETTLE_SECONDS
@@ -432,14 +434,19 @@ def _add_rules(
     def already_exists(response: requests.Response) -> bool:
         return not response.ok and 'SecurityGroupRuleExists' in response.text
 
-    with contextlib.suppress(errors.OutcomeUnknown):
+    loss = None
+    try:
         response = post(body)
         if not already_exists(response):
             return response
+    except errors.OutcomeUnknown as error:
+        loss = error
     key = neutron.SECURITY_GROUP_RULE.key
     for rule in body.get(f'{key}s') or [body[key]]:  # a list, or a single rule
         send = functools.partial(post, {key: rule})
         response = resend.until_settled(send, look=lambda: None, settle=1)
         if not (response.ok or already_exists(response)):
             return response
+    if loss:
+        rescues.record(rescues.LOST_REPLY, f'each rule exists. {loss}')
     return synthetic.response(request, 201, body)

@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 import requests
 from oslo_config import cfg
 
-from heat_fixes import action_context, clock, errors, waits
+from heat_fixes import action_context, clock, errors, rescues, waits
 from heat_fixes.clients.http import retry
 from heat_fixes.clients.http.request import Request
 
@@ -84,13 +84,21 @@ def until_settled(
     """
     action = action_context.current()
     losses = Losses()
+    loss: errors.OutcomeUnknown | None = None
     began = clock.now()
     while True:
         try:
             with action_context.without_blind_resend():
-                return send()
+                result = send()
         except errors.OutcomeUnknown as error:
             loss = error
+        else:
+            is_refusal = (
+                isinstance(result, requests.Response) and not result.ok
+            )
+            if loss and not is_refusal:
+                rescues.record(rescues.LOST_REPLY, f'sent again. {loss}')
+            return result
         is_fault = isinstance(loss, errors.ServiceFault)
         losses = losses.after(is_fault, clock.now())
         if is_fault:
@@ -106,6 +114,7 @@ def until_settled(
             waits.sleep(min(pause, longest_pause, resend_at - now))
             with action_context.assuming_nothing():
                 if (found := look()) is not None:
+                    rescues.record(rescues.LOST_REPLY, f'it worked. {loss}')
                     return found
             now = clock.now()
             if losses.are_exhausted(now) or action.retries_exhausted:
@@ -130,6 +139,7 @@ def after_resets(
     """
     while True:
         if resets and (found := look()) is not None:
+            rescues.record(rescues.LOST_REPLY, 'it worked despite a reset')
             return found
         try:
             return send()

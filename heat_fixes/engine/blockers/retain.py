@@ -1,4 +1,4 @@
-"""Guard: lets a user retain one resource of a stack whose delete has failed.
+"""Guard: lets a user retain resources of a stack whose delete has failed.
 
 Heat 18 to 27 cannot change a deletion policy once the delete has begun. The
 user's request is a resource signal, which is the only write that Heat's API
@@ -72,10 +72,12 @@ def _check_allowed(stack: Stack) -> None:
     is_owner = context.project_id == root.tenant_id
     if is_stack_user or not (context.is_admin or is_owner):
         raise exception.Forbidden(action='retain')
+    # Heat's API judges a delete by the caller's project too, which is how an
+    # administrator comes to be allowed in every project.
     policy.Enforcer('stacks').enforce(
         context,
         'delete',
-        target={'project_id': root.tenant_id},
+        target={'project_id': context.project_id},
         is_registered_policy=True,
     )
     if root.state != (root.DELETE, root.FAILED):

@@ -13,19 +13,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heat.common.context import RequestContext
 from heat.engine.stack import Stack
-from oslo_log import log as logging
 
-from heat_fixes import action_context, errors
+from heat_fixes import action_context, errors, rescues
 from heat_fixes.clients.auth import renewal
-from heat_fixes.engine import db, failure
+from heat_fixes.engine import db, notifications
 from heat_fixes.engine.resume import continuation, saved_context
 from heat_fixes.engine.traversal import Node, Progress
 from heat_fixes.follow_ups import notices
+from heat_fixes.resources import leftovers
 
 if TYPE_CHECKING:
     from heat.engine.service import EngineService
-
-LOG = logging.getLogger(__name__)
 
 # The most times that one traversal is resumed. There is a limit because the
 # operation itself may be what kills the engines.
@@ -150,11 +148,7 @@ def _claim(
 
 def _why_not_resume(stack: Stack, resumes: int) -> str | None:
     """Return why a stack's operation may not go on, or None if it may."""
-    root = stack
-    if stack.owner_id:
-        root = Stack.load(
-            stack.context, stack.root_stack_id(), load_template=False
-        )
+    root = leftovers.root_of(stack)
     if stack.status == stack.FAILED:
         # A rollback is due, which may take a whole timeout of its own.
         if stack.time_elapsed() > 2 * stack.timeout_secs():
@@ -174,9 +168,12 @@ def _announce(stack: Stack, action: str, cause: str, resumes: int) -> None:
         f'Resumed: stack {action} goes on after {cause} '
         f'({resumes + 1} of at most {MOST_RESUMES} times)'
     )
-    LOG.warning('%s (stack %s)', event, stack.id)
+    root = leftovers.root_of(stack)
+    operation = rescues.Operation(root.id, stack.context.request_id)
+    rescues.record(rescues.RESUME, event, operation)
     stack._add_event(action, stack.IN_PROGRESS, event)
-    notices.notify(stack.context, 'resume', failure.payload(stack, event))
+    payload = notifications.payload(root, stack, event)
+    notices.notify(stack.context, 'resume', payload)
 
 
 def _begin_again(engine: EngineService, stack: Stack) -> None:

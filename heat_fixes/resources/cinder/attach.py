@@ -67,6 +67,7 @@ class Attach(VolumeReconciler):
     def mark_resumed(self) -> None:
         """Assume that an engine which has died may have sent the request."""
         self.note(Answer(Outcome.UNKNOWN))
+        self.rescue = None  # the resume has been recorded as one
         self._may_be_ours = True
         self._inherits = lambda: True
 

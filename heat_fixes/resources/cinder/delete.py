@@ -135,10 +135,10 @@ class VolumeDelete(VolumeReconciler):
             return f'the volume is {volume.status}'
         if reason := self._remove_orphans(volume.attachments):
             return reason
-        why = (
-            f'Volume in use ({volume.status}). {self.describe_servers(volume)}'
-        )
-        raise self.failure(why, self._how_to_free(volume))
+        next_step = self._how_to_free(volume)
+        servers = self.describe_servers(volume, said=next_step)
+        why = f'Volume in use ({volume.status}). {servers}'
+        raise self.failure(why, next_step)
 
     def _wait_for_nova(self, status: str) -> str:
         """Return why an attach or a detach may end, or raise Blocked."""
@@ -218,7 +218,9 @@ class VolumeDelete(VolumeReconciler):
         ]
         if lasting:
             words = 'volume', 'snapshot', 'list', '--volume', self.volume_id
-            held_by = blockers.explain(lambda: lasting, command(*words))
-            next_step = f'run "{lasting[0].next_step}"'
+            next_step = f'run "{lasting[0].remedy.commands[0]}"'
+            held_by = blockers.explain(
+                lambda: lasting, command(*words), said=self.task + next_step
+            )
             raise self.failure(f'it has snapshots. {held_by}', next_step)
         return 'its snapshots are being deleted' if snapshots else None

@@ -13,7 +13,7 @@ import math
 
 from heat.common import exception
 
-from heat_fixes import action_context, opts
+from heat_fixes import action_context, opts, rescues
 from heat_fixes.clients import volumes
 from heat_fixes.clients.answers import Answer, Outcome
 from heat_fixes.clients.recovery import resend
@@ -162,6 +162,8 @@ class Detach(VolumeReconciler):
 
     def _check_detach_in_progress(self) -> None:
         """Raise if Nova gave our detach up and left the volume detaching."""
+        if not self.history.sent:  # as when a delete is repeated
+            self.rescue = rescues.SECOND_DETACH_AVOIDED
         if self.history.ended(Outcome.UNKNOWN):
             # The volume's status shows that the request did arrive.
             self.note(Answer(Outcome.ACCEPTED))
@@ -185,6 +187,7 @@ class Detach(VolumeReconciler):
         status back to in-use, even during a detach from another server.
         """
         if self._volume.multiattach and self.api.is_detaching(self.server_id):
+            self.rescue = rescues.SECOND_DETACH_AVOIDED
             return 'an earlier detach from this server has not ended'
         return None
 
@@ -225,7 +228,13 @@ class Detach(VolumeReconciler):
         answer = self.api.detach(self.server_id, self.volume_id)
         if answer.outcome is Outcome.GIVEN_UP:
             return None  # the session has assumed the attachment gone
+        is_first = not self.history.sent
         self.note(answer)
+        if is_first:
+            is_lost = answer.outcome is Outcome.UNKNOWN
+            self.rescue = rescues.SECOND_DETACH_AVOIDED if is_lost else None
+        elif self.rescue:  # a second request was needed after all
+            self.rescue = rescues.LOST_REPLY
         return answer.detail or 'the volume is detaching'
 
     def _remove_orphan(self) -> str:

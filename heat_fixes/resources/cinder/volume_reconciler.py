@@ -149,8 +149,11 @@ class VolumeReconciler(reconciler.Reconciler):
         """Return the user's next step after a lasting refusal."""
         return f'see {command("volume", "show", self.volume_id)}'
 
-    def describe_servers(self, volume: volumes.Volume) -> str:
-        """Return sentences that name a volume's servers and their projects."""
+    def describe_servers(self, volume: volumes.Volume, said: str = '') -> str:
+        """Return sentences that name a volume's servers and their projects.
+
+        ``said`` is what the message has besides the task.
+        """
 
         def as_blocker(server_id: str) -> Blocker:
             try:
@@ -163,4 +166,5 @@ class VolumeReconciler(reconciler.Reconciler):
         return blockers.explain(
             lambda: map(as_blocker, volume.attachments),
             command('volume', 'show', self.volume_id),
+            said=self.task + said,
         )

@@ -130,23 +130,22 @@ def error_for_parent(
     ``kept`` are the objects under that parent which the stack must not delete.
     The remedy that destroys least comes first, since an event may be cut off.
     """
-    why = f'{broken.name} {broken.id} is in ERROR.'
-    must_stay = ''
-    if kept:
-        why += f' It is held by {listed(kept)}.'
-        must_stay = f'{kept[0].kind} {kept[0].id} must stay'
-    if broken.kind != 'load_balancer':
+    lead = f'{kept[0].kind} {kept[0].id} must stay' if kept else ''
+    if broken.kind == 'load_balancer':
+        failover = command('loadbalancer', 'failover', broken.id)
+        step = f'have an admin run {failover}'
+        lead = f'{lead}: {step}' if kept else step
+        cascade = command('loadbalancer', 'delete', '--cascade')
+        alternative = f' Or delete all that it has with {cascade}.'
+    else:
         delete = command('loadbalancer', broken.kind, 'delete', broken.id)
-        lead = f'{must_stay}, or else ' if kept else ''
-        return reconciler.failure(task, why, f'{lead}run {delete}')
-    cascade = command('loadbalancer', 'delete', '--cascade', broken.id)
-    failover = command('loadbalancer', 'failover', broken.id)
-    lead = f'{must_stay}: ' if kept else ''
-    return reconciler.failure(
-        task,
-        f'{why} Or delete all that it has with {cascade}.',
-        f'{lead}have an admin run {failover}',
-    )
+        lead = f'{lead}, or else run {delete}' if kept else f'run {delete}'
+        alternative = ''
+    why = f'that {broken.name} is in ERROR.'
+    if kept:
+        why += f' It is held by {listed(kept, said=lead)}.'
+    task = task.replace(broken.id, f'the {broken.name}')
+    return reconciler.failure(task, why + alternative, lead)
 
 
 def conflict(error: Exception) -> Answer:

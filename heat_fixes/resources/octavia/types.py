@@ -30,7 +30,6 @@ from heat_fixes.resources import blockers, left_to_parent
 from heat_fixes.resources.octavia import delete, refusals
 from heat_fixes.resources.overrides import overrides
 from heat_fixes.resources.recovery import journaled
-from heat_fixes.text import sanitize
 
 # The seconds between reads of the parents, while a create or an update is
 # being refused. Most refusals end before the first read.
@@ -236,9 +235,9 @@ class LoadBalancer(OctaviaMixin, loadbalancer.LoadBalancer):
                 raise
             diagnosis = blockers.diagnose(self, kinds.BALANCER)
             raise errors.Blocked(
-                f'Octavia cannot delete load balancer {self.resource_id} - '
-                f'{diagnosis.lead()}. {diagnosis.reason()} Octavia said '
-                f'"{sanitize(error)}"'
+                diagnosis.refusal(
+                    'Octavia', kinds.BALANCER.name, self.resource_id, error
+                )
             ) from error
 
     def parent_link(self, found: ApiObject) -> refusals.Link | None:

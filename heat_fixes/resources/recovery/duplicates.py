@@ -13,7 +13,7 @@ from typing import Any
 
 import requests
 
-from heat_fixes import action_context, clock, errors, waits
+from heat_fixes import action_context, clock, errors, rescues, waits
 from heat_fixes.clients import answers
 from heat_fixes.clients.recovery import creates, proof
 from heat_fixes.clients.recovery.journal import Entry, Journal
@@ -111,6 +111,8 @@ def remove(journal: Journal, entry: Entry, creating: bool) -> Task:
             continue
         if resource.resource_id is None and is_own_kind:
             resource.resource_id_set(object_id)  # for Heat's own delete
+            details = f'a lost request has made {kind.name} {object_id}'
+            rescues.record(rescues.LOST_REPLY, details)
         if object_id in resource.objects_in_use():
             entry = entry._replace(id=object_id)
         elif object_id != entry.id:

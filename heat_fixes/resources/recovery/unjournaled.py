@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import sqlalchemy as sql
 from heat.engine.resource import Resource
 
-from heat_fixes import action_context, compat, database
+from heat_fixes import action_context, compat, database, rescues
 from heat_fixes.clients import cloud
 from heat_fixes.clients.auth import trusts
 from heat_fixes.clients.recovery import proof
@@ -65,6 +65,8 @@ def take_object(resource: JournaledResource) -> None:
             for found in proven:
                 if not unanswered.keep_if_used(resource, kind, found):
                     resource.resource_id_set(found['id'])
+                    details = f'a lost request has made {found["id"]}'
+                    rescues.record(rescues.LOST_REPLY, details)
     except (*proof.SEARCH_ERRORS, ValueError) as error:
         why = (
             'Its create ended without an ID, and the search for what that '

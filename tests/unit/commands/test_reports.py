@@ -1,5 +1,7 @@
 """``heat-fixes stacks``, ``heat-fixes leftovers`` and the notifications."""
 
+import fixtures
+
 from heat_fixes import database
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -17,7 +19,11 @@ class StacksAndLeftoversCommands(BlockedStackCase):
             ('all/0', self.volume, 1),
             (row['resource'], row['physical_id'], self.status),
         )
-        self.assertIn('it has snapshots', self.report('stacks'))
+        self.assertIn('it has snapshots', row['reason'])
+        self.useFixture(fixtures.EnvironmentVariable('COLUMNS', '80'))
+        table = self.report('stacks')
+        self.assertIn(self.volume, table)
+        self.assertLessEqual(max(map(len, table.splitlines())), 80)
         self.assertEqual('', self.report('stacks', '--older-than', '5'))
 
     def test_stacks_lists_a_slow_stack_and_its_resume_is_notified(self):

@@ -71,8 +71,10 @@ class BlockedNeutronDeletes(NeutronCase):
             )
             for role in ('gateway', 'interface')
         )
-        self.fails(stack.delete(), f'{interface} (device network:router_')
-        self.assertIn('port list --router', stack.reason)
+        remove = f'router remove port {stack["router"]} {interface}'
+        self.fails(
+            stack.delete(), f'a port is in the way: run "openstack {remove}"'
+        )
         self.assertNotIn(gateway, stack.reason)
 
     def test_an_interface_names_the_floating_ip_and_route_that_use_it(self):

@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import types
+from unittest import mock
 
 import fixtures
 import requests
@@ -94,8 +95,8 @@ class SessionCase(testtools.TestCase):
         if not self.remember_outages:
             memory.forget(outages)
         plain.session.mount('http://', self.script)
-        context = types.SimpleNamespace(
-            _keystone_session=plain, project_id=project
+        context = mock.Mock(
+            spec=[], _keystone_session=plain, project_id=project
         )
         session.Session.install(context)
         method, path = line.split()

@@ -3,6 +3,7 @@
 from heat.common import exception
 from oslo_config import cfg
 
+from tests.fake import cloud
 from tests.unit.commands.blocked import BlockedStackCase
 
 
@@ -48,3 +49,11 @@ class RetainAfterAFailedDelete(BlockedStackCase):
         for role in ('reader', 'heat_stack_user'):
             api = self.me.add_user(role, roles=[role])
             self.assertRaises(exception.Forbidden, self.mark, api=api)
+
+    def test_an_administrator_of_another_project_may_retain(self):
+        self.fails(self.stack.delete())
+        cfg.CONF.set_override('enforce_new_defaults', True, 'oslo_policy')
+        admin = cloud.Tenant(self.cloud).add_admin()
+        self.mark(api=admin)
+        self.completes(self.stack.delete())
+        self.assertTrue(self.me.volume(self.volume))

@@ -90,7 +90,7 @@ class OctaviaDeletes(OctaviaCase):
     def test_a_blocked_balancer_names_its_children_from_outside(self):
         stack = self.create({'balancer': t.balancer()['balancer']})
         pool = self.add('pool', loadbalancer_id=stack['balancer'])
-        self.fails(stack.delete(), f'pool {pool["id"]}', 'status show')
+        self.fails(stack.delete(), f'pool delete {pool["id"]}', 'status show')
         self.cloud.octavia.remove('pool', pool)
         self.fault('octavia DELETE', proxy.refusal(403))
         self.fails(stack.delete(), '403')

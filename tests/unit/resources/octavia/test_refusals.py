@@ -35,7 +35,8 @@ class OctaviaRefusals(OctaviaCase):
     def test_a_create_under_a_balancer_in_error_fails_and_says_why(self):
         self.balancer[STATUS] = 'ERROR'
         stack = self.start(self.member())
-        self.fails(stack, f'--cascade {self.balancer["id"]}', 'is in ERROR')
+        failover = f'failover {self.balancer["id"]}'
+        self.fails(stack, failover, 'is in ERROR', 'delete --cascade')
         self.deletes_cleanly(stack, OUTSIDE)
 
     def test_a_pool_in_error_is_named_once_its_balancer_is_at_rest(self):

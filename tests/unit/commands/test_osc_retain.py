@@ -1,0 +1,208 @@
+"""``openstack stack resource retain`` ends a failed delete in one round."""
+
+from heatclient import exc
+
+from tests.cloud import proxy
+from tests.cloud import templates as t
+from tests.fake import case
+from tests.fake.octavia import STATUS
+from tests.unit.commands.tenant import HeatClient, TenantCase
+
+
+class ByName(TenantCase):
+    def setUp(self):
+        super().setUp()
+        self.stack = self.create(t.network())
+        self.add_port(self.stack['net'])
+
+    def test_several_resources_are_retained_and_printed(self):
+        self.fails(self.stack.delete())
+        self.assertEqual(
+            ['net', 'subnet'], self.retain(self.stack, 'subnet', 'net')
+        )
+        self.deletes_cleanly(
+            self.stack, {'networks': 1, 'subnets': 1, 'ports': 1}
+        )
+
+    def test_undo_may_come_between_the_stack_and_the_resources(self):
+        self.retain(self.fails(self.stack.delete()), 'subnet', 'net')
+        self.assertEqual(
+            ['subnet'], self.retain(self.stack, '--undo', 'subnet')
+        )
+        self.fails(self.stack.delete(), 'resources.subnet')
+
+    def test_each_refusal_is_explained_and_nothing_is_marked(self):
+        def error(*words):
+            self.assertEqual([], self.retain(self.stack, *words))
+            return self.error
+
+        self.assertIn('not DELETE_FAILED', error('net'))
+        self.fails(self.stack.delete())
+        self.assertIn('or give --failed', error())
+        self.assertIn('other: No such resource', error('subnet', 'other'))
+        self.assertEqual([], self.stack.events('The next delete'))
+        refusal = exc.HTTPBadRequest('Signal resource during DELETE')
+        self.patchobject(HeatClient, 'signal', side_effect=refusal)
+        self.assertIn('no effect', error('--failed'))
+
+
+class Failed(TenantCase):
+    def goes(self, stack, *retained):
+        """Check the marks, and that just their objects stay and are listed."""
+        self.fails(stack.delete())
+        ids = {stack[path.split('/')[-1]] for path in retained}
+        self.assertEqual(sorted(retained), self.retain(stack, '--failed'))
+        self.assertEqual('', self.error)
+        self.completes(stack.delete())
+        recorded = self.report('leftovers', '--json')
+        self.assertEqual(
+            ids,
+            {
+                row['physical_id']
+                for row in recorded
+                if row['cause'] == 'Retained'
+            },
+        )
+        return self.holdings()
+
+    def refuse(self, pattern):
+        self.fault(pattern, proxy.refusal(403), case.ALWAYS)
+
+    def test_a_subnet_keeps_its_network_and_nothing_else(self):
+        stack = self.create(t.cluster())
+        self.add_port(stack['net'])
+        self.assertEqual(
+            {'networks': 1, 'subnets': 1, 'ports': 1},
+            self.goes(stack, 'net', 'subnet'),
+        )
+
+    def test_a_subnet_with_no_port_keeps_the_network_that_would_take_it(self):
+        stack = self.create(t.network())
+        self.refuse('neutron DELETE .*/subnets/')
+        self.assertEqual(
+            {'networks': 1, 'subnets': 1}, self.goes(stack, 'net', 'subnet')
+        )
+
+    def test_a_group_is_not_retained_for_one_of_its_members(self):
+        inner = t.template({'volume': t.volume(), 'net': t.network()['net']})
+        stack = self.create(
+            {'all': t.group(1, 'inner.yaml')}, files={'inner.yaml': inner}
+        )
+        self.add_snapshot(stack['volume'])
+        self.assertEqual(
+            {'volumes': 1, 'snapshots': 1}, self.goes(stack, 'all/0/volume')
+        )
+
+    def test_a_blocked_resource_that_the_delete_has_not_reached_is_taken(self):
+        volume = t.volume(depends_on=['subnet'])
+        stack = self.create(t.network() | {'volume': volume})
+        self.add_snapshot(stack['volume'])
+        self.add_port(stack['net'])
+        self.goes(stack, 'net', 'subnet', 'volume')
+
+    def test_a_server_keeps_its_port_group_network_and_root_volume(self):
+        resources = t.only(t.cluster(), 'server0', 'interface', 'volume0')
+        root = {
+            'volume_id': t.ref('volume0'),
+            'boot_index': 0,
+            'device_name': 'vda',
+        }
+        del resources['server0']['properties']['image']
+        resources['volume0']['properties']['image'] = 'tiny'
+        resources['server0']['properties'].update(
+            block_device_mapping_v2=[root]
+        )
+        stack = self.create(resources)
+        self.refuse('nova DELETE .*/servers/[^/]+$')
+        left = self.goes(
+            stack, 'server0', 'port0', 'group', 'subnet', 'net', 'volume0'
+        )
+        self.assertNotIn('routers', left)
+
+    def test_a_floating_ip_from_outside_keeps_the_path_to_its_router(self):
+        stack = self.create(t.routed())
+        (public,) = self.cloud.neutron.find('network', name='public')
+        address = {
+            'floating_network_id': public['id'],
+            'port_id': self.add_port(stack['net']),
+        }
+        self.me.api.post('neutron', '/floatingips', floatingip=address)
+        self.goes(stack, 'interface', 'router', 'subnet', 'net')
+
+    def test_a_rule_keeps_its_group(self):
+        stack = self.create(t.only(t.cluster(), 'rule', 'net'))
+        self.refuse('neutron DELETE .*/security-group-rules/')
+        self.goes(stack, 'rule', 'group')
+
+    def test_an_attachment_keeps_its_server_and_its_volume(self):
+        self.restart(enabled_features='blockers')  # which leaves it no way out
+        stack = self.create(t.attached())
+        self.refuse('nova DELETE .*/os-volume_attachments/')
+        self.goes(stack, 'attachment', 'server', 'volume')
+
+    def test_a_member_keeps_its_pool_and_its_balancer_but_no_listener(self):
+        stack = self.create(t.only(t.cluster(), 'member'))
+        self.refuse('octavia DELETE .*/members/')
+        left = self.goes(
+            stack, 'member', 'pool', 'balancer', *self.network_of(stack)
+        )
+        self.assertEqual(1, left['members'])
+
+    def network_of(self, stack):
+        """The fake's load balancers have no port, so give this one its own."""
+        device = f'lb-{stack["balancer"]}'
+        self.add_port(stack['net'], device_owner='Octavia', device_id=device)
+        return 'net', 'subnet'
+
+    def test_all_under_a_balancer_that_is_stuck_is_taken(self):
+        stack = self.create(t.only(t.cluster(), 'member'))
+        self.cloud.octavia.objects['loadbalancer'][stack['balancer']][
+            STATUS
+        ] = 'PENDING_UPDATE'
+        self.goes(stack, 'member', 'pool', 'listener', 'balancer')
+
+    def test_a_service_that_is_down_keeps_all_its_objects_and_no_other(self):
+        stack = self.create(t.network() | {'volume': t.volume()})
+        self.fault('neutron', proxy.page(503), case.ALWAYS)
+        self.assertEqual(
+            {'networks': 1, 'subnets': 1}, self.goes(stack, 'net', 'subnet')
+        )
+
+    def test_a_type_that_cannot_be_judged_stays_with_its_service(self):
+        scope = t.resource('OS::Neutron::AddressScope', name='a')
+        resources = t.network() | {'scope': scope}
+        resources['net']['depends_on'] = ['scope']
+        stack = self.create(resources)
+        self.add_port(stack['net'])
+        self.goes(stack, 'net', 'subnet', 'scope')
+
+    def test_a_command_that_is_cut_short_loses_no_subnet(self):
+        stack = self.create(t.network())
+        self.fault(
+            'neutron DELETE .*/subnets/', proxy.refusal(403), case.ALWAYS
+        )
+        self.fails(stack.delete())
+        signal, sent = HeatClient.signal, []
+
+        def only_once(*arguments):
+            sent.append(arguments)
+            if len(sent) > 1:
+                raise exc.HTTPServiceUnavailable('it is down')
+            signal(*arguments)
+
+        self.patchobject(HeatClient, 'signal', new=only_once)
+        self.assertEqual(['net'], self.retain(stack, '--failed'))
+        self.assertIn('it is down', self.error)
+        self.fails(stack.delete())
+        self.assertEqual(1, self.holdings()['subnets'])
+
+
+class FailedInALegacyStack(Failed):
+    convergence = False
+
+    def test_a_delete_that_was_only_aborted_is_not_retained(self):
+        stack = self.create({'volume': t.volume(), 'net': t.network()['net']})
+        self.add_snapshot(stack['volume'])
+        self.fault('neutron DELETE', proxy.refusal(409), 2)
+        self.goes(stack, 'volume')
+        self.assertEqual(['DELETE aborted'], stack.events('aborted'))

@@ -209,8 +209,8 @@ class Heat:
         )
         insert = sqlalchemy.text(
             'INSERT INTO service (id, engine_id, host, hostname, `binary`, '
-            "topic, report_interval, created_at) VALUES (uuid(), uuid(), 'gone'"
-            ", 'gone', 'heat-engine', 'engine', 60, "
+            'topic, report_interval, created_at) VALUES (uuid(), uuid(), '
+            "'gone', 'gone', 'heat-engine', 'engine', 60, "
             'utc_timestamp() - INTERVAL :age SECOND)'
         )
         with database.begin() as connection:

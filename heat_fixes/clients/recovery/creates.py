@@ -448,5 +448,5 @@ def _add_rules(
         if not (response.ok or already_exists(response)):
             return response
     if loss:
-        rescues.record(rescues.LOST_REPLY, f'each rule exists. {loss}')
+        rescues.record(rescues.LOST_REPLY, f'{loss}. Each rule exists')
     return synthetic.response(request, 201, body)

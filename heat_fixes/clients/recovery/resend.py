@@ -97,7 +97,9 @@ def until_settled(
                 isinstance(result, requests.Response) and not result.ok
             )
             if loss and not is_refusal:
-                rescues.record(rescues.LOST_REPLY, f'sent again. {loss}')
+                rescues.record(
+                    rescues.LOST_REPLY, f'{loss}. It was sent again'
+                )
             return result
         is_fault = isinstance(loss, errors.ServiceFault)
         losses = losses.after(is_fault, clock.now())
@@ -114,7 +116,9 @@ def until_settled(
             waits.sleep(min(pause, longest_pause, resend_at - now))
             with action_context.assuming_nothing():
                 if (found := look()) is not None:
-                    rescues.record(rescues.LOST_REPLY, f'it worked. {loss}')
+                    rescues.record(
+                        rescues.LOST_REPLY, f'{loss}. Its effect was found'
+                    )
                     return found
             now = clock.now()
             if losses.are_exhausted(now) or action.retries_exhausted:
@@ -139,7 +143,9 @@ def after_resets(
     """
     while True:
         if resets and (found := look()) is not None:
-            rescues.record(rescues.LOST_REPLY, 'it worked despite a reset')
+            rescues.record(
+                rescues.LOST_REPLY, 'a request had worked before its reset'
+            )
             return found
         try:
             return send()

@@ -56,6 +56,13 @@ class Assumption(NamedTuple):
     why: str  # what happened instead of an answer, as a sentence for the user
 
 
+class Operation(NamedTuple):
+    """The stack and the API request for which some work is done."""
+
+    stack_id: str | None = None  # None until a new stack has been stored
+    request_id: str | None = None
+
+
 class WaitLog:
     """The long waits that one action has reported."""
 
@@ -206,6 +213,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.context: ActionContext | None = None
         self.enclosing: ActionContext | None = None
+        self.operation = Operation()
         self.cancel_checks: tuple[Callable[[], None], ...] = ()
         self.fence: Fence | None = None
         self.release_worker: ReleaseWorker = contextlib.nullcontext
@@ -238,6 +246,16 @@ def entered(context: ActionContext) -> AbstractContextManager[None]:
 def reporting_to(context: ActionContext) -> AbstractContextManager[None]:
     """Report in a context the waits that a block meets outside any handler."""
     return replaced(_thread, enclosing=context)
+
+
+def working_for(operation: Operation) -> AbstractContextManager[None]:
+    """Name a block's operation, for the rescues that are for no resource."""
+    return replaced(_thread, operation=operation)
+
+
+def operation() -> Operation:
+    """Return the operation that ``working_for`` has named, or an empty one."""
+    return _thread.operation
 
 
 @contextlib.contextmanager

@@ -12,12 +12,11 @@ from __future__ import annotations
 
 import collections
 import threading
-from contextlib import AbstractContextManager
-from typing import NamedTuple
 
 from oslo_log import log as logging
 
 from heat_fixes import action_context
+from heat_fixes.action_context import Operation
 from heat_fixes.text import sanitize
 
 LOG = logging.getLogger(__name__)
@@ -48,25 +47,8 @@ CAUSES = (
 )
 
 
-class Operation(NamedTuple):
-    """The stack and the API request for which some work is done."""
-
-    stack_id: str | None = None  # None until a new stack has been stored
-    request_id: str | None = None
-
-
-class _Thread(threading.local):
-    operation = Operation()
-
-
-_thread = _Thread()
 _counts: collections.Counter[str] = collections.Counter()
 _lock = threading.Lock()
-
-
-def attributed_to(operation: Operation) -> AbstractContextManager[None]:
-    """Name the operation of a block's rescues that are for no resource."""
-    return action_context.replaced(_thread, operation=operation)
 
 
 def record(
@@ -81,7 +63,7 @@ def record(
         stack_id = resource.root_stack_id or resource.stack.id
         operation = Operation(stack_id, resource.context.request_id)
         details = f'resource {resource.name}: {details}'
-    stack_id, request_id = operation or _thread.operation
+    stack_id, request_id = operation or action_context.operation()
     with _lock:
         _counts[cause] += 1
     LOG.info(

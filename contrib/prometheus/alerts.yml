@@ -1,13 +1,13 @@
 # Prometheus alert rules for the output of "heat-fixes metrics".
 # docs/admin/monitoring.rst says how to collect the metrics.
 #
-# Each rule takes the maximum, so the command may run on several hosts.
+# The command may run on several hosts: no rule adds their values up.
 groups:
   - name: heat-fixes
     rules:
       - alert: HeatFixesMetricsStale
         expr: >-
-          time() - max(heat_fixes_last_run_timestamp_seconds) > 900
+          time() - heat_fixes_last_run_timestamp_seconds > 900
           or absent(heat_fixes_last_run_timestamp_seconds)
         for: 5m
         labels:
@@ -24,6 +24,16 @@ groups:
         annotations:
           summary: No Heat engine answers on the message bus
           description: Check heat-engine and the message bus.
+
+      # An engine that has died counts as silent for about three minutes.
+      - alert: HeatEnginesSilent
+        expr: max(heat_fixes_silent_engines) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some Heat engines are alive, and do not answer
+          description: Run "heat-fixes status" to find their hosts.
 
       - alert: HeatEngineWithoutPlugin
         expr: max(heat_fixes_engines{plugin="no"}) > 0

@@ -10,6 +10,7 @@ import contextlib
 import datetime
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import oslo_messaging
@@ -102,9 +103,10 @@ def _answers(engine_ids: list[str]) -> dict[str, _Answer]:
     answers: dict[str, _Answer] = {}
 
     def ask(engine_id: str) -> None:
-        # The drivers have errors of their own. Each means no answer.
+        # The drivers have errors of their own. Each means no more answers.
         with contextlib.suppress(Exception):
-            answers[engine_id] = _ask(engine_id)
+            for answer in _ask(engine_id):
+                answers[engine_id] = answer
 
     # A thread may never end, since oslo.messaging waits without limit for a
     # broker that is down. A pool's threads would hold up the command's exit.
@@ -131,21 +133,27 @@ def _set_up_messaging() -> None:
             if option.name == 'use_queue_manager':
                 cfg.CONF.register_opt(option, group)
                 cfg.CONF.set_override(option.name, False, group)
-    messaging.setup()
+    try:
+        messaging.setup()
+    except ValueError:
+        # The text of this error can show the password.
+        raise cfg.Error('transport_url is not a valid URL') from None
 
 
-def _ask(engine_id: str) -> _Answer:
-    """Return an engine's answer, which is empty if it lacks the plugin."""
+def _ask(engine_id: str) -> Iterator[_Answer]:
+    """Yield an engine's answer, and then a better one if there is time.
+
+    The answer of an engine without the plugin is empty.
+    """
     listener = listener_client.EngineListenerClient(engine_id)
     client = listener._client.prepare(timeout=_WAIT_SECONDS)
     context = contexts.get_admin_context()
-    # An engine refuses a method that it lacks.
-    with contextlib.suppress(oslo_messaging.RemoteError):
-        return client.call(context, 'heat_fixes_status')
-    with contextlib.suppress(oslo_messaging.RemoteError):
-        # The watchdog of every release answers this.
+    try:
+        yield client.call(context, 'heat_fixes_status')
+    except oslo_messaging.RemoteError:  # It lacks the method.
+        yield {}
+        # The watchdog of every release answers this, and stock Heat raises.
         client.call(
             context, 'heat_fixes_may_have', traversal='', resource_ids=[]
         )
-        return {'version': UNKNOWN_VERSION}
-    return {}
+        yield {'version': UNKNOWN_VERSION}

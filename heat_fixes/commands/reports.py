@@ -63,6 +63,7 @@ def run(args: argparse.Namespace, config_arguments: Sequence[str]) -> int:
     arguments for oslo.config.
     """
     logging.disable(logging.CRITICAL)
+    logging.captureWarnings(True)  # cron would mail the libraries' warnings
     compat.database('api')  # This import registers the [database] options.
     try:
         _connect(config_arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import textwrap
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import prettytable
@@ -47,11 +48,17 @@ def _fitted(
     last_column = unwrapped.partition('\n')[0].split('+')[-2]
     # The column has a space on each side of its text.
     room = width - (_width_of(unwrapped) - len(last_column)) - 2
-    wrapper = textwrap.TextWrapper(
-        max(room, _NARROWEST), break_on_hyphens=False
-    )
-    wrapped = [[*others, wrapper.fill(last)] for *others, last in cells]
+    room = max(room, _NARROWEST)
+    wrapped = [[*others, _wrapped(last, room)] for *others, last in cells]
     return _table(columns, wrapped, header)
+
+
+def _wrapped(text: str, width: int) -> str:
+    # textwrap counts characters, and a wide character takes two columns.
+    is_wide = any(unicodedata.east_asian_width(char) in 'WF' for char in text)
+    return textwrap.fill(
+        text, width // 2 if is_wide else width, break_on_hyphens=False
+    )
 
 
 def _table(

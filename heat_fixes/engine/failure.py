@@ -99,8 +99,8 @@ def fail_legacy(service: EngineService, stack_id: str, reason: str) -> None:
     try:
         stack = Stack.load(admin, stack_id)
         if stack.status == stack.IN_PROGRESS:
-            stack.reset_stack_and_resources_in_progress(reason)
             notifications.announce_failure(stack, reason)
+            stack.reset_stack_and_resources_in_progress(reason)
             if stack.defer_state_persist():
                 stack.persist_state_and_release_lock(service.engine_id)
     finally:

@@ -27,6 +27,7 @@ NOTIFIED = 'heat_fixes_notified_1'
 
 _models = compat.database('models')
 _Event, _Stack, _SyncPoint = _models.Event, _models.Stack, _models.SyncPoint
+_IS_START = _Event.resource_status == 'IN_PROGRESS'
 
 
 def payload(root: Stack, stack: Stack, reason: str) -> dict[str, str]:
@@ -35,7 +36,8 @@ def payload(root: Stack, stack: Stack, reason: str) -> dict[str, str]:
         'stack_id': root.id,
         'stack_name': root.name,
         'project': root.tenant_id,
-        'action': stack.action,
+        # A signal can scale a nested stack while its root is at rest.
+        'action': (stack if root.status == root.COMPLETE else root).action,
         'reason': reason,
         'nested_stack_id': stack.id if stack.owner_id else '',
     }
@@ -44,31 +46,37 @@ def payload(root: Stack, stack: Stack, reason: str) -> dict[str, str]:
 def announce_failure(stack: Stack, reason: str) -> None:
     """Send the watchdog's notification, unless an earlier one covers this.
 
-    An error is only logged, since the stack's failure must still be completed.
+    Call this before the failure's event is stored. A second notification is
+    better than none, so one is sent after an error too.
     """
+    root = stack
     try:
         root = leftovers.root_of(stack)
-        if _is_flat(root.id) or _claim(
-            root.id, _start_event_id(stack.id, root.id)
-        ):
-            about = payload(root, stack, reason)
-            notices.notify(stack.context, 'watchdog', about)
+        if _is_covered(root.id, stack.id):
+            return
     except Exception:
-        LOG.exception('Could not send a notification')
+        LOG.exception('Could not look for an earlier notification')
+    notices.notify(stack.context, 'watchdog', payload(root, stack, reason))
 
 
-def _is_flat(root_id: str) -> bool:
-    """Return whether a stack has no nested stack, and so needs no row."""
+@database.retried
+def _is_covered(root_id: str, stack_id: str) -> bool:
+    """Return whether a notification covers a stack's failure, or claim it."""
     nested = sql.select(_Stack.id).where(_Stack.owner_id == root_id)
-    return not database.rows(nested.limit(1))
+    if not database.rows(nested.limit(1)):
+        return False
+    start = _newest_event_id(_is_about(stack_id), _IS_START)
+    if start != _newest_event_id(_is_about(stack_id)):
+        start = None  # the engine died before this operation's first event
+    if start is None and stack_id != root_id:
+        start = _newest_event_id(_is_about(root_id), _IS_START)
+    return start is not None and not _claim(root_id, start)
 
 
-def _start_event_id(*stack_ids: str) -> int | None:
-    """Return the ID of the newest event that began some stack's operation."""
-    return _newest_event_id(
-        _Event.stack_id.in_(stack_ids),
-        _Event.physical_resource_id == _Event.stack_id,
-        _Event.resource_status == 'IN_PROGRESS',
+def _is_about(stack_id: str) -> sql.ColumnElement[bool]:
+    """Return the condition for the events of a stack, not of its resources."""
+    return (_Event.stack_id == stack_id) & (
+        _Event.physical_resource_id == stack_id
     )
 
 
@@ -78,14 +86,8 @@ def _newest_event_id(*conditions: sql.ColumnElement[bool]) -> int | None:
     return event_id
 
 
-@database.retried
-def _claim(root_id: str, start_event_id: int | None) -> bool:
-    """Return whether this engine is the one to notify of a failure.
-
-    Without an event to go by, a second notification is better than none.
-    """
-    if start_event_id is None:
-        return True
+def _claim(root_id: str, start_event_id: int) -> bool:
+    """Return whether this engine is the first to notify since an event."""
     key = {'entity_id': NOTIFIED, 'traversal_id': root_id, 'is_update': False}
     newest = _newest_event_id()
     insert = sql.insert(_SyncPoint.__table__).values(

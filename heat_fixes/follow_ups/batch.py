@@ -146,7 +146,9 @@ class Batch:
             rescues.record(
                 rescues.FOLLOW_UP,
                 f'{notices.subject(stored.leftover)}. {stored.outcome}',
-                rescues.Operation(self.root_id, self.context.request_id),
+                action_context.Operation(
+                    self.root_id, self.context.request_id
+                ),
             )
 
     def update(self, record_id: str, **changes: object) -> None:

@@ -8,6 +8,7 @@ tests:
       - {series: 'heat_fixes_engines{plugin="yes"}', values: 2x120}
       - {series: 'heat_fixes_engines{plugin="no"}', values: 0x120}
       - {series: heat_fixes_differing_settings, values: 0x120}
+      - {series: heat_fixes_silent_engines, values: 0x80 1x3 0x35}
       - {series: 'heat_fixes_stuck_stacks{action="CREATE"}', values: 0x120}
       - {series: 'heat_fixes_failed_stacks{action="CREATE"}', values: 4x120}
       - {series: 'heat_fixes_open_leftovers{cause="retained"}', values: 3x120}
@@ -27,6 +28,7 @@ tests:
       - {series: 'heat_fixes_engines{plugin="yes"}', values: 2x120}
       - {series: 'heat_fixes_engines{plugin="no"}', values: 1x120}
       - {series: heat_fixes_differing_settings, values: 1x120}
+      - {series: heat_fixes_silent_engines, values: 1x120}
       - {series: 'heat_fixes_stuck_stacks{action="CREATE"}', values: 1x120}
       - {series: 'heat_fixes_failed_stacks{action="DELETE"}', values: 1x120}
       - series: 'heat_fixes_open_leftovers{cause="assumed_gone"}'
@@ -38,16 +40,20 @@ tests:
         eval_time: 2h
         exp_samples:
           - {labels: '{alertname="HeatEngineWithoutPlugin"}', value: 1}
+          - {labels: '{alertname="HeatEnginesSilent"}', value: 1}
           - {labels: '{alertname="HeatEnginesDiffer"}', value: 1}
           - {labels: '{alertname="HeatStackStuck"}', value: 1}
           - {labels: '{alertname="HeatStackDeleteFailed"}', value: 1}
           - {labels: '{alertname="HeatLeftoversOpen"}', value: 1}
           - {labels: '{alertname="HeatRescuesFrequent"}', value: 1}
 
-  - name: no engine answered, and then the command stopped running
+  - name: no engine answered, and the command stopped running on one host
     interval: 1m
     input_series:
-      - {series: heat_fixes_last_run_timestamp_seconds, values: 0x120}
+      - series: heat_fixes_last_run_timestamp_seconds{instance="a"}
+        values: 0x120
+      - series: heat_fixes_last_run_timestamp_seconds{instance="b"}
+        values: 0+60x120
       - {series: 'heat_fixes_engines{plugin="yes"}', values: 0x120}
       - {series: 'heat_fixes_engines{plugin="no"}', values: 0x120}
     promql_expr_test:

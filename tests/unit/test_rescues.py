@@ -109,6 +109,12 @@ class Rescues(watched.WatchedCase):
         self.fault('cinder', proxy.page(503), case.ALWAYS)
         self.has_rescues(self.fails(stack.delete()))
 
+    def test_a_retry_that_is_refused_is_no_rescue(self):
+        stack = self.create({'net': t.network()['net']})
+        replies = iter([proxy.RESET, proxy.refusal(403)])
+        self.fault('neutron DELETE', lambda call: next(replies), 2)
+        self.has_rescues(self.fails(stack.delete()))
+
     def test_a_resume_and_the_create_that_it_finds(self):
         self.die_in('neutron POST')
         stack = self.create({'net': t.resource('OS::Neutron::Net')})

@@ -96,9 +96,9 @@ def link(context: RequestContext, stack: Stack) -> None:
         setattr(context, _STACK_ID_ATTRIBUTE, stack.id or stack.owner_id)
 
 
-def operation_of(context: RequestContext | None) -> rescues.Operation:
+def operation_of(context: RequestContext | None) -> action_context.Operation:
     """Return the stack to which a context is linked, and its request's ID."""
-    return rescues.Operation(
+    return action_context.Operation(
         getattr(context, _STACK_ID_ATTRIBUTE, None),
         getattr(context, 'request_id', None),
     )
@@ -253,7 +253,7 @@ class RenewingAuth(AccessInfoPlugin):
         if self._trust.first_use.acquire(blocking=False):
             expiry = f'{self.auth_ref.expires:%Y-%m-%dT%H:%M:%SZ}'
             details = f'the token of the caller lasted until {expiry}'
-            with rescues.attributed_to(operation_of(self._context())):
+            with action_context.working_for(operation_of(self._context())):
                 rescues.record(rescues.TOKEN_RENEWED, details)
 
     def _renewal_margin(self) -> int:

@@ -259,7 +259,11 @@ class RetryLoop:
     def _record_rescue(self) -> None:
         """Record an answer as a rescue, if the request has had to wait."""
         self._action.wait_log.retried_urls.discard(self._request.url)
-        if self._rescue:
+        assert self._response is not None
+        # A refusal is an answer too, but the request has not worked.
+        if self._rescue and (
+            self._response.ok or self._response.status_code == 404
+        ):
             rescues.record(*self._rescue)
 
     def _outcome_unknown(self, verdict: Verdict) -> errors.OutcomeUnknown:

@@ -21,7 +21,6 @@ from heat_fixes import (
     errors,
     features,
     opts,
-    rescues,
     waits,
 )
 from heat_fixes.clients.auth import renewal
@@ -124,7 +123,7 @@ class Session(session.Session):
         action = action_context.current()
         if request.method == 'DELETE':
             action.deletes[request.url] = request.service
-        with rescues.attributed_to(renewal.operation_of(self._context())):
+        with action_context.working_for(renewal.operation_of(self._context())):
             response = self._dispatch(request, url, kwargs)
         if action.observer:
             # A query can ask for more than the object, as a cascade does.

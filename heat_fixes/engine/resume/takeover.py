@@ -169,7 +169,7 @@ def _announce(stack: Stack, action: str, cause: str, resumes: int) -> None:
         f'({resumes + 1} of at most {MOST_RESUMES} times)'
     )
     root = leftovers.root_of(stack)
-    operation = rescues.Operation(root.id, stack.context.request_id)
+    operation = action_context.Operation(root.id, stack.context.request_id)
     rescues.record(rescues.RESUME, event, operation)
     stack._add_event(action, stack.IN_PROGRESS, event)
     payload = notifications.payload(root, stack, event)

@@ -18,6 +18,7 @@ class OperatorCase(watched.WatchedCase):
     def setUp(self):
         super().setUp()
         self.notify = self.patchobject(notification, 'notify')
+        self.messaging_setup = self.patchobject(messaging, 'setup')
 
     def report(self, *words):
         """Return the output, and set ``status`` and ``errors``."""
@@ -25,7 +26,6 @@ class OperatorCase(watched.WatchedCase):
         self.patchobject(cfg.ConfigOpts, '__call__')
         self.configure('database', connection=f'sqlite:///{os.devnull}')
         self.patchobject(logging, 'disable')
-        self.patchobject(messaging, 'setup')
         with (
             contextlib.redirect_stdout(io.StringIO()) as out,
             contextlib.redirect_stderr(io.StringIO()) as errors,

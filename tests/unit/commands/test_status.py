@@ -2,6 +2,7 @@
 
 import os
 
+import oslo_messaging
 from oslo_config import cfg
 
 import heat_fixes
@@ -40,6 +41,15 @@ class StatusCommand(fleet.FleetCase):
         self.assertRegex(self.report('status'), r'stock +\| +\| up +\| none')
         self.assertEqual(1, self.status)
         self.assertIn('missing from 1 engine on stock.', self.errors)
+
+    def test_one_refusal_is_enough_to_tell_that_the_plugin_is_missing(self):
+        def slow(method):
+            is_first = method == 'heat_fixes_status'
+            return (fleet.stock if is_first else fleet.gone)(method)
+
+        self.add_engine('stock', slow)
+        self.report('status')
+        self.assertEqual(1, self.status)
 
     def test_an_earlier_release_is_not_taken_for_stock_heat(self):
         self.add_engine('old', fleet.release_1_1_0)
@@ -95,6 +105,17 @@ class StatusCommand(fleet.FleetCase):
         self.report('status')
         self.assertEqual(2, self.status)
         self.assertIn('no engine has answered', self.errors)
+
+    def test_a_bad_transport_url_is_named_without_its_password(self):
+        self.messaging_setup.side_effect = lambda: (
+            oslo_messaging.TransportURL.parse(
+                cfg.CONF, 'rabbit://u:secret/x@h'
+            )
+        )
+        self.report('status')
+        self.assertEqual(2, self.status)
+        self.assertIn('transport_url is not a valid URL', self.errors)
+        self.assertNotIn('secret', self.errors)
 
     def test_the_command_takes_no_engines_reply_queue(self):
         self.report('status')

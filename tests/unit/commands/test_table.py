@@ -32,3 +32,7 @@ class Tables(unittest.TestCase):
         shown = lines(80, ROW | {'name': '\x1b' + 'n' * 255})
         self.assertLessEqual(max(map(len, shown)), 80)
         self.assertNotIn('\x1b', ''.join(shown))
+
+    def test_wide_characters_count_twice(self):
+        for line in lines(80, ROW | {'why': '数' * 200}):
+            self.assertLessEqual(len(line) + line.count('数'), 80)

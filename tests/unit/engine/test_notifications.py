@@ -1,6 +1,8 @@
 """A notification is about the top-level stack, and a failure has only one."""
 
-from heat_fixes.engine import db
+from heat.engine import stack as stacks
+
+from heat_fixes.engine import db, notifications
 from heat_fixes.engine.hangs import watchdog
 from tests.cloud import templates as t
 from tests.unit.commands.operator import OperatorCase
@@ -38,6 +40,25 @@ class NoResume(OperatorCase):
         self.fails(stack.update(networks(5)))
         self.patrol_all()
         self.assertEqual([stack.id] * 2, self.notified())
+        actions = [each['action'] for each in self.sent('watchdog')]
+        self.assertEqual(['CREATE', 'UPDATE'], actions)
+
+    def test_an_operation_that_died_before_its_first_event_is_notified(self):
+        self.die_in('neutron POST')
+        stack = self.fails(self.start(networks(1), files=FILES))
+        self.patrol_all()
+        self.die_at(stacks.Stack, '_send_notification_and_add_event')
+        self.engine.spawn(stack.delete).resume()
+        self.patrol_all()
+        self.assertEqual('DELETE_FAILED', stack.status())
+        self.assertEqual([stack.id] * 2, self.notified())
+
+    def test_a_database_error_does_not_lose_the_notification(self):
+        self.die_in('neutron POST')
+        broken = self.patchobject(notifications, 'database')
+        broken.rows.side_effect = RuntimeError
+        stack = self.fails(self.start(t.network()))
+        self.assertEqual([stack.id], self.notified())
 
     def patrol_all(self):
         for _ in range(30):
@@ -51,3 +72,5 @@ class NoResume(OperatorCase):
 
 class LegacyStacks(NoResume):
     convergence = False
+    # A legacy stack stores its status after that event, not before.
+    test_an_operation_that_died_before_its_first_event_is_notified = None

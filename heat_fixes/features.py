@@ -143,7 +143,7 @@ RESUME = Feature(
 BLOCKERS = Feature(
     'blockers',
     'Names what is in the way of a delete, and lets a user retain a resource.',
-    guards=('retain',),
+    guards=('retain', 'inventory'),
     types=(*_VOLUMES, *_BLOCKABLE_NEUTRON, *_OCTAVIA),
 )
 DELETE_CLEANUP = Feature(

@@ -143,7 +143,7 @@ class RetainResource(_StackCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> _Table:
         """Retain or release resources, and return a row for each."""
-        from heat_fixes.commands import osc_retain
+        from heat_fixes.commands import osc_resources, osc_retain
 
         if not (parsed_args.resources or parsed_args.failed):
             raise exceptions.CommandError('Name a resource, or give --failed')
@@ -156,9 +156,11 @@ class RetainResource(_StackCommand):
         marks = osc_retain.by_name(heat, stack, parsed_args.resources)
         problems: list[str] = []
         if parsed_args.failed:
-            finder = self._survey(stack)
             marks, problems = osc_retain.with_failed(
-                heat, stack, finder, marks
+                osc_resources.Inventory(heat, stack),
+                self._survey(stack),
+                marks,
+                parsed_args.undo,
             )
         rows, refusals = osc_retain.send(heat, marks, parsed_args.undo)
         self._error = '; '.join(refusals + problems)

@@ -102,11 +102,14 @@ def gaps(
     if unknown := [
         f'{member.path} ({member.type})'
         for member in inventory.members
-        if member.is_of_unknown_type and not member.is_kept
+        if member.is_of_unknown_type and member.is_to_go
     ]:
         yield f'this command cannot look into {_listed(unknown)}'
     if paths := inventory.unknown_policies:
         yield f'it cannot read the deletion policy of {_listed(paths)}'
+    reason = inventory.stack.stack_status_reason or ''
+    if inventory.lacks_guard and 'deleting backup resources' in reason:
+        yield 'Heat does not show the replaced resource that has failed'
     hidden = [
         leaf.member.path
         for leaf in inventory.leaves

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from heatclient import exc
@@ -16,6 +17,7 @@ from heatclient.v1.client import Client
 from heatclient.v1.resources import Resource
 from heatclient.v1.stacks import Stack
 
+from heat_fixes.kinds.blockers import INVENTORY
 from heat_fixes.kinds.survey import REMOTE_STACK, StackResource
 
 # How many levels of nested stacks to ask for. Heat lowers this to its own
@@ -45,9 +47,16 @@ def with_paths(heat: Client, stack: Stack) -> list[tuple[str, Resource]]:
     A resource that has been replaced, and not yet deleted, shares its path
     with the replacement.
     """
-    resources = heat.resources.list(
-        stack.identifier, nested_depth=_NESTED_DEPTH
-    )
+    # Heat lists one resource of each name. A filter shows the others, unless
+    # they have the same status.
+    distinct = {
+        (stack_of(each), each.resource_name, each.physical_resource_id): each
+        for filters in ({'status': 'COMPLETE'}, {'status': 'FAILED'}, {})
+        for each in heat.resources.list(
+            stack.identifier, nested_depth=_NESTED_DEPTH, filters=filters
+        )
+    }
+    resources = distinct.values()
     # A nested stack's ID is the physical ID of the resource that owns it.
     by_physical_id = {
         resource.physical_resource_id: resource for resource in resources
@@ -90,12 +99,18 @@ class Inventory:
 
     The resources of an ``OS::Heat::Stack`` count as nested, if this Heat has
     that stack. Otherwise the ``OS::Heat::Stack`` itself is a leaf.
+
+    The engine's ``inventory`` guard supplies the leaves. Without that guard,
+    they are pieced together from what stock Heat shows.
     """
 
     def __init__(self, heat: Client, stack: Stack) -> None:
         self.leaves: list[Leaf] = []
         # The paths of the resources whose deletion policy cannot be read.
         self.unknown_policies: list[str] = []
+        # Whether any leaf had to be pieced together.
+        self.lacks_guard = False
+        self.stack = stack
         self._heat = heat
         self._environment = functools.cache(heat.stacks.environment)
         self._template = functools.cache(heat.stacks.template)
@@ -103,40 +118,60 @@ class Inventory:
 
     @property
     def members(self) -> list[StackResource]:
-        """Return the leaves that have an object."""
-        return [leaf.member for leaf in self.leaves if leaf.member.id]
+        """Return the leaves in the form that a survey takes."""
+        return [leaf.member for leaf in self.leaves]
 
     def _add(self, stack: Stack, prefix: str, is_kept: bool) -> None:
         """Add the leaves of a top-level stack, with a prefix to each path."""
+        has_failed = stack.stack_status == 'DELETE_FAILED'
+        for member, shown in self._from_engine(stack) or self._pieced(stack):
+            member = member._replace(
+                path=prefix + member.path, is_kept=is_kept or member.is_kept
+            )
+            if remote := self._remote_stack(member):
+                self._add(remote, f'{member.path}/', not member.is_to_go)
+            else:
+                self.leaves.append(Leaf(member, shown, has_failed))
+
+    def _from_engine(
+        self, stack: Stack
+    ) -> list[tuple[StackResource, Resource]]:
+        rows = self._heat.resources.list(
+            stack.identifier, filters={'type': INVENTORY}
+        )
+        return [
+            (StackResource(**getattr(row, INVENTORY)), row) for row in rows
+        ]
+
+    def _pieced(
+        self, stack: Stack
+    ) -> Iterator[tuple[StackResource, Resource]]:
         resources = [
-            (prefix + path, resource)
+            (path, resource)
             for path, resource in with_paths(self._heat, stack)
             if resource.resource_status != 'DELETE_COMPLETE'
         ]
         kept_prefixes = tuple(
             f'{path}/'
             for path, resource in resources
-            if is_kept or self._is_left_alone(path, resource)
+            if self._is_left_alone(path, resource)
         )
         for path, resource in resources:
             if 'nested' in _links(resource):
                 continue
+            self.lacks_guard = True
             environment = self._environment(stack_of(resource))
-            member = StackResource(
-                path=path,
-                type=_mapped_type(
-                    environment.get('resource_registry') or {},
-                    resource.resource_name,
-                    resource.resource_type,
-                ),
-                id=resource.physical_resource_id,
-                is_kept=f'{path}/'.startswith(kept_prefixes),
+            mapped_type = _mapped_type(
+                environment.get('resource_registry') or {},
+                resource.resource_name,
+                resource.resource_type,
             )
-            if remote := self._remote_stack(member):
-                self._add(remote, f'{path}/', member.is_kept)
-            else:
-                has_failed = stack.stack_status == 'DELETE_FAILED'
-                self.leaves.append(Leaf(member, resource, has_failed))
+            is_kept = f'{path}/'.startswith(kept_prefixes)
+            object_id = resource.physical_resource_id
+            yield (
+                StackResource(path, mapped_type, object_id, is_kept),
+                resource,
+            )
 
     def _remote_stack(self, member: StackResource) -> Stack | None:
         if member.type == REMOTE_STACK and member.id:

@@ -51,23 +51,35 @@ def _choose(paths: list[str], wanted: str) -> str:
 
 
 def with_failed(
-    heat: Client, stack: Stack, finder: survey.Survey, named: list[Mark]
+    inventory: osc_resources.Inventory,
+    finder: survey.Survey,
+    named: list[Mark],
+    undo: bool,
 ) -> tuple[list[Mark], list[str]]:
     """Add the failed leaves, and all that must stay, to the named resources.
 
     Return those marks, and a phrase for each failure that they do not end.
     """
-    leaves = osc_resources.Inventory(heat, stack).leaves
+    if inventory.lacks_guard:
+        # What Heat hides could take a retained object with it.
+        raise exceptions.CommandError(
+            'This has no effect: --failed needs heat_fixes 2.0.0 or later on '
+            'the engines, with its blockers feature'
+        )
+    leaves = inventory.leaves
     marks = {mark.path: mark for mark in named}
     under_named = tuple(f'{path}/' for path in marks)
     members = [
-        leaf.member._replace(is_kept=True)
-        if leaf.member.path.startswith(under_named)
-        else leaf.member
-        for leaf in leaves
-        if leaf.member.id
+        member._replace(is_kept=True)
+        if member.path.startswith(under_named)
+        else member
+        for member in inventory.members
     ]
     first = dict.fromkeys(_failed_paths(leaves), 'its delete has failed')
+    # An undo must not release what a user has retained by name.
+    for member in members:
+        if member.is_marked and not undo:
+            first.setdefault(member.path, 'it is retained already')
     first |= dict.fromkeys(marks, _NAMED)
     problems = []
     for path, why in retention.plan(finder, members, first).items():
@@ -82,7 +94,7 @@ def with_failed(
         problems.append(
             'No resource has failed or is blocked, so nothing is marked. '
             'Delete the stack again. Its status reason is: '
-            f'{sanitize(stack.stack_status_reason)}'
+            f'{sanitize(inventory.stack.stack_status_reason)}'
         )
     return list(marks.values()), problems
 

@@ -23,6 +23,9 @@ NOT_VISIBLE = 'What is in the way is not visible to you'
 # The two hook names that "openstack stack resource retain" sends to the engine
 # in a signal. The first undoes a request to retain, and the second makes one.
 RETAIN_HOOKS = 'heat_fixes_release', 'heat_fixes_retain'
+# The made-up type with which the commands ask the engine for a full list of a
+# stack's resources, and the field of each row that has a ``StackResource``.
+INVENTORY = 'heat_fixes_inventory_1'
 
 
 class Harm(enum.IntEnum):

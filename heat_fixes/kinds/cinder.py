@@ -6,6 +6,9 @@ from heat_fixes.kinds.blockers import Blocker, Harm, Remedy
 from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
 from heat_fixes.text import shell_line
 
+# The devices of a root volume, which Nova does not detach from its server.
+_ROOT_DEVICES = '/dev/vda', '/dev/sda', '/dev/xvda'
+
 
 def _search_volumes(
     cloud: Cloud, kind: Kind, match: ApiObject
@@ -22,11 +25,16 @@ def _volume_blockers(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
     for attachment in volume.get('attachments', ()):
         server_id = attachment.get('server_id') or 'a host'
         detach = shell_line('server', 'remove', 'volume', server_id, volume_id)
+        remedy = Remedy(Harm.DETACHES, (detach,))
+        is_first_disk = attachment.get('device') in _ROOT_DEVICES
+        if is_first_disk and volume.get('bootable') == 'true':
+            delete = shell_line('server', 'delete', server_id)
+            remedy = Remedy(Harm.DELETES, (delete,))
         yield Blocker(
             kind='server',
             id=server_id,
             owner=f'which has volume {volume_id}',
-            remedy=Remedy(Harm.DETACHES, (detach,)),
+            remedy=remedy,
             goes_with=(server_id, f'attachment:{volume_id}'),
         )
     for snapshot in cloud.details(_SNAPSHOT, volume_id=volume_id):

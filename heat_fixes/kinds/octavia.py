@@ -42,14 +42,19 @@ def descendants(
 
 
 def _balancer_blockers(cloud: Cloud, balancer_id: str) -> Iterator[Blocker]:
-    """Return the objects under a load balancer that block its delete.
+    """Yield the objects under a load balancer that block its delete.
 
     Normally those are its listeners and pools. A load balancer in ERROR can
     only be deleted with everything under it, so then every descendant counts.
     """
     balancer = cloud.get(BALANCER, balancer_id) or {}
     is_in_error = balancer.get('provisioning_status') == 'ERROR'
-    return descendants(cloud, BALANCER, balancer_id, deep=is_in_error)
+    failover = shell_line('loadbalancer', 'failover', balancer_id)
+    for child in descendants(cloud, BALANCER, balancer_id, deep=is_in_error):
+        if is_in_error:  # Octavia deletes no child until it is repaired.
+            commands = failover, *child.remedy.commands
+            child = child._replace(remedy=Remedy(Harm.DELETES, commands))
+        yield child
 
 
 BALANCER = Kind(

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from heat_fixes.kinds import cinder, neutron, nova, octavia, survey
-from heat_fixes.kinds.kind import Cloud, Kind
+from heat_fixes.kinds import cinder, neutron, nova, octavia
+from heat_fixes.kinds.kind import ApiObject, Cloud, Kind, ids_in
 from heat_fixes.kinds.survey import StackResource, Survey
 
 _OCTAVIA = octavia.BALANCER.service
@@ -22,99 +22,125 @@ def plan(
 ) -> dict[str, str]:
     """Return why to retain each resource that must stay, by the path.
 
-    ``first`` has the resources to begin with, in the same form. In the result,
-    each resource comes after the one that it is retained for.
+    ``first`` has the resources to begin with, in the same form, and only these
+    count as marked. In the result, each resource comes after the one that it
+    is retained for.
     """
     reasons = dict(first)
-    examined: set[StackResource] = set()
+    examined: set[str] = set()
     while True:
-        marked = [each for each in members if each.path in reasons]
+        new_paths, examined = reasons.keys() - examined, set(reasons)
         after = [
-            each._replace(is_kept=each.is_kept or each.path in reasons)
-            for each in members
+            each._replace(is_marked=each.path in reasons) for each in members
         ]
-        to_go = [
-            each
-            for each in after
-            if not each.is_kept and each.type != survey.REMOTE_STACK
-        ]
-        count = len(reasons)
-        for member in marked:
-            if member not in examined:
-                examined.add(member)
+        to_go = [each for each in after if each.is_to_go]
+        for member in members:
+            if member.path in new_paths and member.id:
                 for other, why in _needed_by(finder, member, to_go):
                     reasons.setdefault(other.path, why)
         for blocker, member in finder.blocked(after):
             why = f'{blocker.kind} {blocker.id} is in its way'
             reasons.setdefault(member.path, why)
         for member in to_go:
-            if member.kind and member.kind.service in finder.failures:
-                why = f'the {member.kind.service} service cannot be asked'
+            if down := _services_of(member) & finder.failures.keys():
+                why = f'the {min(down)} service cannot be asked'
                 reasons.setdefault(member.path, why)
-        if len(reasons) == count:
+        if reasons.keys() == examined:
             return reasons
+
+
+def _services_of(member: StackResource) -> set[str]:
+    """Return the services that a resource's delete is known to need."""
+    if member.type.endswith('::VolumeAttachment'):
+        return {cinder.VOLUME.service, nova.SERVER.service}
+    return {member.kind.service} if member.kind else set()
 
 
 def _needed_by(
     finder: Survey, member: StackResource, others: list[StackResource]
 ) -> Iterator[tuple[StackResource, str]]:
     """Yield the resources that must stay with one, each with the reason."""
-    container_ids: set[str] = set()
+    container_ids = set(member.refers_to if member.is_dependent else ())
     stuck_ids: set[str] = set()
-    kind = cinder.VOLUME if _is_attachment(member) else member.kind
-    if kind and member.id and kind.service not in finder.failures:
+    kind = member.kind
+    if kind and kind.service not in finder.failures:
         with finder.asking(kind):
-            container_ids = _containers(finder.cloud, member, others)
-            stuck_ids = _stuck_with(finder.cloud, member)
-    # Without Cinder, nothing says which server would take a volume with it.
-    may_have_server = kind is cinder.VOLUME and kind.service in finder.failures
-    family = member.type.rpartition('::')[0]  # such as 'OS::Designate'
+            # This read also shows whether the service is what has failed.
+            is_readable = kind.path and '{}' not in kind.path
+            found = finder.cloud.get(kind, member.id) if is_readable else None
+            container_ids = _containers(
+                finder.cloud, member, found or {}, others
+            )
+            if found and kind.service == _OCTAVIA:
+                stuck_ids = _stuck_with(finder.cloud, kind, found)
+    # Without Cinder, any server that names a volume may take it along.
+    is_unread_volume = (
+        kind is cinder.VOLUME and kind.service in finder.failures
+    )
     for other in others:
-        if other.kind and other.id in container_ids:
+        if other.is_dependent:
+            continue  # It holds nothing, and may share the ID of what does.
+        if other.id in container_ids:
             yield other, f'its delete would remove {member.path}'
-        elif other.kind and other.id in stuck_ids:
+        elif other.id in stuck_ids:
             yield other, f'the load balancer of {member.path} is not ACTIVE'
-        elif (may_have_server and other.kind is nova.SERVER) or (
-            other.is_of_unknown_type and other.type.startswith(f'{family}::')
+        elif (
+            is_unread_volume
+            and member.id in other.refers_to
+            and other.kind is nova.SERVER
         ):
+            yield other, f'its delete may remove {member.path}'
+        elif other.id in member.refers_to and _may_need(member, other):
             yield other, f'{member.path} may need it'
 
 
-def _is_attachment(member: StackResource) -> bool:
-    return member.type.endswith('::VolumeAttachment')
+def _may_need(member: StackResource, other: StackResource) -> bool:
+    """Return whether a resource may need one that its properties name.
+
+    Between two known kinds, the services themselves tell.
+    """
+    if member.is_of_unknown_type:
+        return bool(other.kind or other.is_of_unknown_type)
+    return bool(member.kind and other.is_of_unknown_type)
 
 
 def _containers(
-    cloud: Cloud, member: StackResource, others: list[StackResource]
+    cloud: Cloud,
+    member: StackResource,
+    found: ApiObject,
+    others: list[StackResource],
 ) -> set[str]:
-    """Return the IDs of the objects whose delete would remove a resource's."""
+    """Return the IDs of the objects whose delete would remove a resource's.
+
+    ``found`` is the resource's object, if it has been read.
+    """
     kind = member.kind
     if kind is neutron.SUBNET:
-        subnet = cloud.get(kind, member.id) or {}
-        return {subnet.get('network_id', '')}
+        return ids_in(found.get('network_id'))
     if kind is neutron.SECURITY_GROUP_RULE:
-        rule = cloud.get(kind, member.id) or {}
-        fields = 'security_group_id', 'remote_group_id'
-        return {rule.get(field) or '' for field in fields}
-    if kind is cinder.VOLUME or _is_attachment(member):
-        volume = cloud.get(cinder.VOLUME, member.id) or {}
-        server_ids = {
-            each['server_id'] for each in volume.get('attachments', ())
-        }
+        return ids_in(
+            [found.get('security_group_id'), found.get('remote_group_id')]
+        )
+    if kind is cinder.VOLUME:
+        attached_to = ids_in(found.get('attachments'))
         return {
             other.id
             for other in others
-            if other.id in server_ids
-            and (kind is None or _deletes_volume(cloud, other.id, member.id))
+            if other.kind is nova.SERVER
+            and other.id in attached_to
+            and _deletes_volume(cloud, other.id, member.id)
         }
     if kind and kind.service == _OCTAVIA:
         return {
             other.id
             for other in others
-            if other.kind
-            in (octavia.LISTENER, octavia.POOL, octavia.L7_POLICY)
-            and other.kind
-            and member.id in _descendant_ids(cloud, other.kind, other.id)
+            for parent_kind in (
+                octavia.LISTENER,
+                octavia.POOL,
+                octavia.L7_POLICY,
+            )
+            if other.kind is parent_kind
+            and member.id in _descendant_ids(cloud, parent_kind, other.id)
         }
     return set()
 
@@ -128,19 +154,15 @@ def _deletes_volume(cloud: Cloud, server_id: str, volume_id: str) -> bool:
     )
 
 
-def _stuck_with(cloud: Cloud, member: StackResource) -> set[str]:
-    """Return the IDs of a resource's load balancer and of all that it has.
+def _stuck_with(cloud: Cloud, kind: Kind, found: ApiObject) -> set[str]:
+    """Return the IDs of an object's load balancer and of all that it has.
 
     Return none if the load balancer is ACTIVE. Octavia deletes nothing under
     one that is not.
     """
-    kind = member.kind
-    if kind not in (octavia.BALANCER, octavia.LISTENER, octavia.POOL):
-        return set()
-    assert kind
-    found = cloud.get(kind, member.id) or {}
+    links = [found] if kind is octavia.BALANCER else found.get('loadbalancers')
     stuck = set()
-    for link in found.get('loadbalancers', [found] if found else []):
+    for link in links or ():
         balancer = cloud.get(octavia.BALANCER, link['id'])
         if balancer and balancer['provisioning_status'] != 'ACTIVE':
             stuck.add(link['id'])

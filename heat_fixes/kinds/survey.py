@@ -42,24 +42,29 @@ BY_TYPE = {
     'OS::Octavia::PoolMember': octavia.MEMBER,
 }
 
-# The other types whose delete no outside object can prevent. Nothing is known
-# of the blockers of a type that is neither here nor in BY_TYPE.
-_NEVER_BLOCKED = (
-    '*::Quota',
+# The types below cannot be blocked. Nothing is known of the blockers of a type
+# that is neither among them nor in BY_TYPE.
+
+# These exist only together with the objects that their properties name.
+_DEPENDENT = (
     '*::VolumeAttachment',
     '*Association',
     '*RoleAssignment',
+    'OS::Designate::RecordSet',
+    'OS::Neutron::ExtraRoute*',
+    'OS::Neutron::FloatingIPPortForward',
+    'OS::Neutron::QoS*Rule',
+)
+# These need no other object of the stack.
+_INDEPENDENT = (
+    '*::Quota',
     'AWS::AutoScaling::*',
     'AWS::CloudFormation::*',
     'AWS::EC2::EIP',
     'AWS::IAM::*',
     'OS::Aodh::*',
-    'OS::Designate::RecordSet',
     'OS::Heat::*',
     'OS::Keystone::User',
-    'OS::Neutron::ExtraRoute*',
-    'OS::Neutron::FloatingIPPortForward',
-    'OS::Neutron::QoS*Rule',
     'OS::Nova::Flavor',
     'OS::Nova::FloatingIP',
     'OS::Zaqar::*',
@@ -74,18 +79,33 @@ _ID_PREFIXES = {'VolumeAttachment': 'attachment:', 'ExtraRouteSet': 'routes:'}
 
 
 class StackResource(NamedTuple):
-    """A resource of a stack, or of one of its nested stacks."""
+    """A resource of a stack, or of one of its nested stacks.
+
+    An engine sends these fields to the commands, so they may not change.
+    """
 
     # The name by which to report the resource, such as 'group/0/volume'.
     path: str
     # The resource type, such as 'OS::Cinder::Volume', after any mapping in
     # the stack's environment.
     type: str
-    # The physical ID.
+    # The physical ID, which is empty if the resource has no object.
     id: str
-    # Whether the stack's delete leaves the object in place. Nothing can block
-    # such a resource, and its object may block others.
+    # Whether a deletion policy, or a retained parent, has the stack's delete
+    # leave the object in place.
     is_kept: bool = False
+    # Whether a user has asked to retain this very resource.
+    is_marked: bool = False
+    # The physical IDs of the stack's resources that its properties name.
+    refers_to: Sequence[str] = ()
+
+    @property
+    def is_to_go(self) -> bool:
+        """Return whether there is an object that the stack is to delete.
+
+        Only such a resource can be blocked. Any other's object may block.
+        """
+        return bool(self.id) and not (self.is_kept or self.is_marked)
 
     @property
     def kind(self) -> Kind | None:
@@ -97,9 +117,15 @@ class StackResource(NamedTuple):
         """Return whether the resource could have blockers that none finds."""
         if self.type == REMOTE_STACK:
             return True
-        return self.kind is None and not any(
-            fnmatch.fnmatchcase(self.type, each) for each in _NEVER_BLOCKED
-        )
+        return not (self.kind or self._is_any_of(_DEPENDENT + _INDEPENDENT))
+
+    @property
+    def is_dependent(self) -> bool:
+        """Return whether its object goes with any of those it refers to."""
+        return self._is_any_of(_DEPENDENT)
+
+    def _is_any_of(self, patterns: Iterable[str]) -> bool:
+        return any(fnmatch.fnmatchcase(self.type, each) for each in patterns)
 
 
 class Blocked(NamedTuple):
@@ -116,7 +142,7 @@ def own_keys(members: Iterable[StackResource]) -> set[str]:
     """
     keys = set()
     for member in members:
-        if not member.is_kept:
+        if member.is_to_go:
             short_type = member.type.rpartition(':')[2]
             keys.add(_ID_PREFIXES.get(short_type, '') + member.id)
     return keys
@@ -152,13 +178,13 @@ class Survey:
     def blocked(self, members: Sequence[StackResource]) -> list[Blocked]:
         """Return each outside object with each resource that it blocks.
 
-        ``members`` are all of the stack's resources that have an object.
+        ``members`` are all of the stack's resources.
         """
         own = own_keys(members)
         found = [
             Blocked(blocker, member)
             for member in members
-            if not member.is_kept
+            if member.is_to_go
             for blocker in outside(self._blockers_of(member), own)
         ]
         for blocker, _ in found:

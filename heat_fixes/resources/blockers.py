@@ -12,10 +12,8 @@ import threading
 from collections.abc import Callable, Iterable
 
 import cachetools
-from heat.common import exception
 from heat.engine.resource import Resource
 from heat.engine.stack import Stack
-from oslo_config import cfg
 from oslo_log import log as logging
 
 from heat_fixes import action_context, clock, errors, features, waits
@@ -25,7 +23,7 @@ from heat_fixes.follow_ups.record import Record
 from heat_fixes.kinds import survey
 from heat_fixes.kinds.blockers import Blocker, Diagnosis, listed
 from heat_fixes.kinds.kind import Kind
-from heat_fixes.resources import leftovers, ownership
+from heat_fixes.resources import inventory, leftovers, ownership
 from heat_fixes.text import command, sanitize
 from heat_fixes.waits import Task
 
@@ -157,6 +155,8 @@ def _describe_other_blockers(resource: Resource, error: Exception) -> str:
     if known and all(blocker.is_own for blocker in known):
         return ''  # a refusal for the stack's own objects is only temporary
     known_ids = {blocker.id for blocker in known}
+    # The stack's final reason names its own leftovers.
+    known_ids |= {each.object_id for each in leftovers.unfinished(resource)}
     others = [
         blocker
         for blocker, _ in _cached_survey(resource)
@@ -188,22 +188,5 @@ def _survey_stack(resource: Resource) -> list[survey.Blocked]:
     root = Stack.load(resource.context, resource.stack.root_stack_id())
     if root.action != root.DELETE:
         return []
-    members = [
-        survey.StackResource(
-            member.name,
-            _mapped_type(member),
-            member.resource_id,
-            ownership.is_kept(member),
-        )
-        for member in root.iter_resources(cfg.CONF.max_nested_stack_depth)
-        if member.resource_id
-    ]
+    members = [leaf.member for leaf in inventory.leaves(root)]
     return survey.Survey(cloud.of(resource), root.tenant_id).blocked(members)
-
-
-def _mapped_type(resource: Resource) -> str:
-    """Return a resource's type after any mapping in its environment."""
-    with contextlib.suppress(exception.EntityNotFound):
-        env = resource.stack.env
-        return env.get_resource_info(resource.type(), resource.name).name
-    return resource.type()

@@ -372,5 +372,7 @@ class ReleasedSurface(unittest.TestCase):
 
     def test_the_signals_that_retain_and_release_keep_their_names(self):
         self.has_values(
-            blockers, RETAIN_HOOKS=('heat_fixes_release', 'heat_fixes_retain')
+            blockers,
+            RETAIN_HOOKS=('heat_fixes_release', 'heat_fixes_retain'),
+            INVENTORY='heat_fixes_inventory_1',
         )

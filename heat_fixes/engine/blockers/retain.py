@@ -16,18 +16,17 @@ from heat.common.context import RequestContext
 from heat.engine.resource import Resource
 from heat.engine.service import EngineService
 from heat.engine.stack import Stack
-from heat.objects import resource as resource_objects
 from oslo_config import cfg
 
 from heat_fixes import resource_data
 from heat_fixes.engine import handler, patch
 from heat_fixes.kinds.blockers import RETAIN_HOOKS
-from heat_fixes.resources import retained
+from heat_fixes.resources import inventory, retained
 
 
 def patches() -> list[patch.Installable]:
     """Check what the guard calls, and return the filter that skips deletes."""
-    patch.require(Stack, '_resource_from_db_resource')
+    patch.require(Stack, '_backup_stack', '_resource_from_db_resource')
     return handler.with_filter('retain', retained.skip_delete)
 
 
@@ -92,15 +91,7 @@ def _resources_named(stack: Stack, name: str) -> list[Resource]:
     There can be several, because a replaced resource keeps its name until it
     is deleted.
     """
-    rows = resource_objects.Resource.get_all_active_by_stack(
-        stack.context, stack.id
-    )
-    found = []
-    for row in rows.values():
-        if row.name == name:
-            resource = stack._resource_from_db_resource(row)
-            if resource is not None:
-                found.append(resource)
+    found = [each for each in inventory.undeleted(stack) if each.name == name]
     if not found:
         raise exception.ResourceNotFound(
             resource_name=name, stack_name=stack.name

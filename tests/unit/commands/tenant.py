@@ -52,19 +52,17 @@ class HeatClient:
             links=[_link('self', identity)],
         )
 
-    def _list(self, name, nested_depth):
+    def _list(self, name, **arguments):
         def as_shown(row):
-            links = [_link('stack', row['stack_identity'])]
+            links = [_link('stack', row['resource_identity'])]
             if 'nested_stack_id' in row:
                 links.append(_link('nested', row['nested_stack_id']))
             status = f'{row["resource_action"]}_{row["resource_status"]}'
             row = row | {'links': links, 'resource_status': status}
             return types.SimpleNamespace(**row)
 
-        rows = self._call(
-            'list_stack_resources', name, nested_depth=nested_depth
-        )
-        return list(map(as_shown, rows))
+        rows = self._call('list_stack_resources', name, **arguments)
+        return list(map(as_shown, json.loads(json.dumps(rows))))
 
     def signal(self, name, resource_name, details):
         self._call(

@@ -1,5 +1,7 @@
 """``openstack stack blockers list`` misses nothing, or says that it may."""
 
+import json
+
 from tests.cloud import proxy
 from tests.cloud import templates as t
 from tests.fake import case
@@ -156,8 +158,40 @@ class Rows(TenantCase):
             self.blockers(stack, 'Next step'),
         )
 
+    def test_a_replaced_resource_whose_delete_has_failed_is_shown(self):
+        stack = self.create({'v': t.volume()})
+        snapshot = self.add_snapshot(stack['v'])
+        self.fails(stack.update({'v': t.volume(availability_zone='nova')}))
+        self.assertEqual(
+            [(snapshot, 'v')], self.blockers(stack, 'ID', 'Blocks')
+        )
+
+    def test_only_a_root_volume_costs_its_server(self):
+        stack = self.create({'v': t.volume()})
+        server = self.me.new_server()
+        self.me.attach(server, stack['v'])
+        ((step,),) = self.blockers(stack, 'Next step')
+        self.assertIn('server remove volume', step)
+        disk = {'server_id': server, 'device': '/dev/vda'}
+        shown = {'id': stack['v'], 'bootable': 'true', 'attachments': [disk]}
+        reply = proxy.Fault(200, json.dumps({'volume': shown}).encode())
+        self.fault('cinder GET .*/volumes/', reply)
+        ((step,),) = self.blockers(stack, 'Next step')
+        self.assertEqual(f'openstack server delete {server}', step)
+
 
 class NoFalseAllClear(TenantCase):
+    def test_an_external_network_stays_unblocked_after_a_failed_delete(self):
+        outside = self.create(t.network())
+        self.add_port(outside['net'])
+        external = {'type': 'OS::Neutron::Net', 'external_id': outside['net']}
+        stack = self.create(
+            {'net': external, 'v': t.volume(depends_on=['net'])}
+        )
+        self.add_snapshot(stack['v'])
+        self.fails(stack.delete())
+        self.assertEqual([('snapshot', 'v')], self.blockers(stack))
+
     def test_a_type_with_unknown_blockers_is_named_beside_the_rows(self):
         scope = t.resource('OS::Neutron::AddressScope', name='a')
         stack = self.create(t.network() | {'scope': scope, 'v': t.value(1)})
@@ -180,6 +214,24 @@ class NoFalseAllClear(TenantCase):
         self.fault('neutron DELETE', proxy.refusal(409), case.ALWAYS)
         self.assertEqual([], self.blockers(self.fails(stack.delete())))
         self.assertIn('administrator can see what blocked group', self.error)
+
+
+class WithoutTheGuard(Rows):
+    """The engine answers a resource list as stock Heat does."""
+
+    options = {'disabled_guards': 'inventory'}
+
+
+class GapsWithoutTheGuard(TenantCase):
+    options = WithoutTheGuard.options
+    convergence = False
+
+    def test_a_backup_stacks_failed_resource_is_mentioned(self):
+        stack = self.create({'v': t.volume()})
+        self.add_snapshot(stack['v'])
+        self.fails(stack.update({'v': t.volume(availability_zone='nova')}))
+        self.blockers(self.fails(stack.delete()))
+        self.assertIn('does not show the replaced resource', self.error)
 
     def test_a_deletion_policy_from_a_function_is_mentioned(self):
         policy = {'if': [True, 'Retain', 'Delete']}

@@ -168,13 +168,69 @@ class Failed(TenantCase):
             {'networks': 1, 'subnets': 1}, self.goes(stack, 'net', 'subnet')
         )
 
-    def test_a_type_that_cannot_be_judged_stays_with_its_service(self):
-        scope = t.resource('OS::Neutron::AddressScope', name='a')
-        resources = t.network() | {'scope': scope}
-        resources['net']['depends_on'] = ['scope']
+    def test_a_type_that_cannot_be_judged_stays_only_if_it_is_named(self):
+        pool = t.resource('OS::Neutron::SubnetPool', prefixes=['10.0.0.0/8'])
+        resources = t.network() | {'used': pool, 'unused': pool}
+        resources['subnet']['depends_on'] = ['unused']
+        resources['subnet']['properties']['value_specs'] = {
+            'subnetpool_id': t.ref('used')
+        }
         stack = self.create(resources)
         self.add_port(stack['net'])
-        self.goes(stack, 'net', 'subnet', 'scope')
+        self.goes(stack, 'net', 'subnet', 'used')
+
+    def test_an_association_keeps_its_floating_ip_and_its_port(self):
+        stack = self.create(t.associated())
+        self.refuse('neutron PUT .*/floatingips/')
+        self.goes(stack, 'association', 'address', 'port')
+
+    def test_all_servers_stay_at_once_while_nova_is_down(self):
+        stack = self.create({'a': t.server(), 'b': t.server(depends_on=['a'])})
+        self.fault('nova', proxy.page(503), case.ALWAYS)
+        self.goes(stack, 'a', 'b')
+
+    def with_a_port_after_a_blocked_volume(self, **more):
+        port = t.resource(
+            'OS::Neutron::Port', ['subnet'], network=t.ref('net'), **more
+        )
+        volume = t.volume(depends_on=['port'])
+        stack = self.create(t.network() | {'port': port, 'volume': volume})
+        self.add_snapshot(stack['volume'])
+        return stack
+
+    def test_a_port_that_its_policy_retains_keeps_its_subnet(self):
+        stack = self.with_a_port_after_a_blocked_volume(
+            deletion_policy='Retain'
+        )
+        self.goes(stack, 'volume', 'subnet', 'net')
+
+    def test_an_earlier_mark_is_provided_for_and_outlasts_an_undo(self):
+        stack = self.fails(self.with_a_port_after_a_blocked_volume().delete())
+        self.retain(stack, 'port')
+        self.assertEqual(['volume'], self.retain(stack, '--failed', '--undo'))
+        self.assertEqual(
+            ['net', 'port', 'subnet', 'volume'], self.retain(stack, '--failed')
+        )
+        self.completes(stack.delete())
+        self.assertEqual(1, self.holdings()['ports'])
+
+    def test_a_replaced_subnet_that_has_failed_keeps_its_own_network(self):
+        resources = t.network() | {'other': t.network()['net']}
+        stack = self.create(resources)
+        old = stack['subnet']
+        self.refuse(f'neutron DELETE .*/subnets/{old}')
+        resources['subnet']['properties']['network'] = t.ref('other')
+        self.fails(stack.update(resources))
+        self.retain(self.fails(stack.delete()), '--failed')
+        self.assertEqual('', self.error)
+        self.completes(stack.delete())
+        self.assertTrue(self.me.api.get('neutron', f'/subnets/{old}'))
+
+    def test_without_the_engines_full_list_nothing_is_marked(self):
+        self.restart(disabled_guards='inventory')
+        stack = self.fails(self.with_a_port_after_a_blocked_volume().delete())
+        self.assertEqual([], self.retain(stack, '--failed'))
+        self.assertIn('no effect', self.error)
 
     def test_a_command_that_is_cut_short_loses_no_subnet(self):
         stack = self.create(t.network())

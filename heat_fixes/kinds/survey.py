@@ -98,6 +98,8 @@ class StackResource(NamedTuple):
     is_marked: bool = False
     # The physical IDs of the stack's resources that its properties name.
     refers_to: Sequence[str] = ()
+    # The IDs of the ports that Heat has made for a server, and deletes too.
+    port_ids: Sequence[str] = ()
 
     @property
     def is_to_go(self) -> bool:
@@ -145,6 +147,7 @@ def own_keys(members: Iterable[StackResource]) -> set[str]:
         if member.is_to_go:
             short_type = member.type.rpartition(':')[2]
             keys.add(_ID_PREFIXES.get(short_type, '') + member.id)
+            keys.update(member.port_ids)
     return keys
 
 

@@ -6,6 +6,7 @@ which a legacy stack keeps in its backup stack.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -77,11 +78,17 @@ def _leaves(
                 is_kept=is_kept
                 or resource.t.deletion_policy() == resource.t.RETAIN,
                 is_marked=resource_data.RETAIN in resource.data(),
+                port_ids=_internal_port_ids(resource),
             )
             yield Leaf(member, resource, stack)
         elif (nested := resource.nested()) is not None:
             keeps_all = is_kept or ownership.is_kept(resource)
             yield from _leaves(nested, types, f'{path}/', keeps_all)
+
+
+def _internal_port_ids(resource: Resource) -> tuple[str, ...]:
+    ports = json.loads(resource.data().get('internal_ports') or '[]')
+    return tuple(port['id'] for port in ports)
 
 
 def _registered_types() -> dict[type, str]:

@@ -180,7 +180,15 @@ class Rows(TenantCase):
         self.assertEqual(f'openstack server delete {server}', step)
 
 
-class NoFalseAllClear(TenantCase):
+class WithTheEnginesInventory(TenantCase):
+    def test_a_servers_own_port_is_no_blocker_even_if_it_is_unplugged(self):
+        server = t.server(networks=[{'subnet': t.ref('subnet')}])
+        stack = self.create(t.network() | {'server': server})
+        (port,) = self.cloud.neutron.find('port', device_id=stack['server'])
+        port.update(device_id='', device_owner='')
+        self.assertEqual([], self.blockers(stack))
+        self.deletes_cleanly(stack)
+
     def test_an_external_network_stays_unblocked_after_a_failed_delete(self):
         outside = self.create(t.network())
         self.add_port(outside['net'])
@@ -192,6 +200,8 @@ class NoFalseAllClear(TenantCase):
         self.fails(stack.delete())
         self.assertEqual([('snapshot', 'v')], self.blockers(stack))
 
+
+class NoFalseAllClear(TenantCase):
     def test_a_type_with_unknown_blockers_is_named_beside_the_rows(self):
         scope = t.resource('OS::Neutron::AddressScope', name='a')
         stack = self.create(t.network() | {'scope': scope, 'v': t.value(1)})

@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import threading
-import types
+from unittest import mock
 
 import testtools
 from keystoneauth1 import session as keystoneauth
@@ -34,7 +34,7 @@ class FaultsOnARealSocket(testtools.TestCase):
         threading.Thread(target=serve, daemon=True).start()
         made = keystoneauth.Session()
         session.Session.install(
-            types.SimpleNamespace(_keystone_session=made, project_id='p')
+            mock.Mock(spec=[], _keystone_session=made, project_id='p')
         )
         made.session.trust_env = False
         made.session.proxies = {'http': f'http://{address}'} if proxied else {}

@@ -1,6 +1,5 @@
 """The session's cache of versions, and services that have left the catalog."""
 
-import types
 from unittest import mock
 
 from keystoneauth1 import exceptions, token_endpoint
@@ -36,8 +35,8 @@ class ServiceThatHasLeftTheCatalog(SessionCase):
         auth.get_endpoint = mock.Mock(side_effect=exceptions.EndpointNotFound)
         self.session, self.script = keystoneauth.Session(auth), Script([OK])
         self.session.session.mount('http://', self.script)
-        context = types.SimpleNamespace(
-            _keystone_session=self.session, project_id='p'
+        context = mock.Mock(
+            spec=[], _keystone_session=self.session, project_id='p'
         )
         session.Session.install(context)
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
-from typing import Optional
+from collections.abc import Iterator
 
 from heat_fixes.commands.osc_resources import Inventory
 from heat_fixes.kinds import blockers, catalog
 from heat_fixes.kinds.blockers import Blocker, Remedy
-from heat_fixes.kinds.kind import ApiObject, Kind
 from heat_fixes.kinds.survey import Blocked, Survey
 from heat_fixes.text import sanitize
 
@@ -17,15 +14,12 @@ COLUMNS = 'ID', 'Type', 'Name', 'Blocks', 'Project', 'Next step'
 # The most resources that a sentence on an incomplete list names.
 _MOST_NAMED = 10
 
-_Read = Callable[[Kind, str], Optional[ApiObject]]
-
 
 def rows(finder: Survey, inventory: Inventory) -> list[tuple[str, ...]]:
     """Return a row for each blocker, with the least destructive step first."""
-    read = functools.cache(finder.cloud.get)
     by_object: dict[tuple[str, ...], list[Blocked]] = {}
     for blocker, member in finder.blocked(inventory.members):
-        blocker = _completed(finder, blocker, read)
+        blocker = _completed(finder, blocker)
         # A route's ID is only its destination. Its owner names the router.
         owner = blocker.owner if blocker.kind == 'route' else ''
         reports = by_object.setdefault((blocker.kind, blocker.id, owner), [])
@@ -69,7 +63,7 @@ def _remedy(reports: list[Blocked]) -> Remedy:
     return Remedy(needed[-1].harm, tuple(dict.fromkeys(commands)))
 
 
-def _completed(finder: Survey, blocker: Blocker, read: _Read) -> Blocker:
+def _completed(finder: Survey, blocker: Blocker) -> Blocker:
     """Return a blocker with its name and project, as far as they are shown.
 
     A port whose server has gone is returned in place of that server.
@@ -78,7 +72,7 @@ def _completed(finder: Survey, blocker: Blocker, read: _Read) -> Blocker:
     if blocker.name is not None or kind is None:
         return blocker
     try:
-        found = read(kind, blocker.id)
+        found = finder.cloud.get(kind, blocker.id)
     except Exception:  # The blocker is still worth listing.
         return blocker
     if found is None:

@@ -123,6 +123,8 @@ class Inventory:
 
     def _add(self, stack: Stack, prefix: str, is_kept: bool) -> None:
         """Add the leaves of a top-level stack, with a prefix to each path."""
+        if stack.stack_status == 'DELETE_COMPLETE':
+            return
         has_failed = stack.stack_status == 'DELETE_FAILED'
         for member, shown in self._from_engine(stack) or self._pieced(stack):
             member = member._replace(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from heatclient import exc
@@ -21,7 +21,10 @@ _NAMED = 'you have named it'
 
 
 class Mark(NamedTuple):
-    """A resource to retain. The engine marks all that share its path."""
+    """The resources at one path that are to be retained.
+
+    There are several if an update has replaced the resource or a parent.
+    """
 
     path: str
     resources: list[Resource]
@@ -130,34 +133,49 @@ def send(
     them. A delete after an unfinished command thus fails again, and removes
     nothing that was to stay.
     """
+    rows: dict[str, list[tuple[str, ...]]] = {mark.path: [] for mark in marks}
+    refusals = []
+    for mark in marks if undo else reversed(marks):
+        why = 'it is no longer retained' if undo else mark.why
+        try:
+            for resource in _signal(heat, mark, undo):
+                rows[mark.path].append(
+                    (
+                        mark.path,
+                        resource.resource_type,
+                        resource.physical_resource_id,
+                        why,
+                    )
+                )
+        except exc.HTTPException as error:
+            refusals.append(_explained(mark.path, sanitize(error)))
+            break
+    return [row for path in rows for row in rows[path]], refusals
+
+
+def _signal(heat: Client, mark: Mark, undo: bool) -> Iterator[Resource]:
+    """Signal each stack that has a mark's resources, and yield those done."""
     # The signal clears a made-up hook. An engine without the plugin refuses an
     # unknown hook, whereas it would act on any other signal.
     release_hook, retain_hook = RETAIN_HOOKS
-    details = {'unset_hook': release_hook if undo else retain_hook}
-    done, refusals = set(), []
-    for mark in marks if undo else reversed(marks):
-        resource = mark.resources[0]
-        stack = osc_resources.stack_of(resource)
-        try:
-            heat.resources.signal(stack, resource.resource_name, details)
-        except exc.HTTPException as error:
-            if isinstance(error, exc.HTTPNotFound) and mark.why != _NAMED:
-                continue  # Its delete was still running, and has finished.
-            refusals.append(_explained(mark.path, sanitize(error)))
-            break
-        done.add(mark.path)
-    rows: list[tuple[str, ...]] = [
-        (
-            mark.path,
-            resource.resource_type,
-            resource.physical_resource_id,
-            'it is no longer retained' if undo else mark.why,
+    is_named = mark.why == _NAMED
+    details = {
+        'unset_hook': release_hook if undo else retain_hook,
+        'leaves_only': not is_named,
+    }
+    by_stack: dict[str, list[Resource]] = {}
+    for resource in mark.resources:
+        by_stack.setdefault(osc_resources.stack_of(resource), []).append(
+            resource
         )
-        for mark in marks
-        if mark.path in done
-        for resource in mark.resources
-    ]
-    return rows, refusals
+    for stack, resources in by_stack.items():
+        try:
+            heat.resources.signal(stack, resources[0].resource_name, details)
+        except exc.HTTPNotFound:  # Its delete has finished meanwhile.
+            if is_named:
+                raise
+        else:
+            yield from resources
 
 
 def _explained(path: str, refusal: str) -> str:

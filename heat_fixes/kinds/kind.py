@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import email.utils
+import functools
 import re
 import time
 import urllib.parse
@@ -245,7 +246,17 @@ class Cloud(NamedTuple):
 
 
 class CautiousCloud(Cloud):
-    """A ``Cloud`` for reads on a session without the plugin's HTTP policy."""
+    """A ``Cloud`` for a command's reads, without the plugin's HTTP policy."""
+
+    @functools.cached_property
+    def _cached_get(self) -> Callable[..., ApiObject | None]:
+        return functools.cache(super().get)
+
+    def get(
+        self, kind: Kind, object_id: str, **query: object
+    ) -> ApiObject | None:
+        """Return one object as ``Cloud`` does, but read it only once."""
+        return self._cached_get(kind, object_id, **query)
 
     def request(
         self, method: str, kind: Kind, object_id: str = '', **options: Any

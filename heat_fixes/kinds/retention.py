@@ -27,9 +27,13 @@ def plan(
     is retained for.
     """
     reasons = dict(first)
+    # What a deletion policy or a retained parent keeps has its needs too.
+    staying = {each.path for each in members if each.is_kept}
     examined: set[str] = set()
     while True:
-        new_paths, examined = reasons.keys() - examined, set(reasons)
+        new_paths = (staying | reasons.keys()) - examined
+        examined |= new_paths
+        count = len(reasons)
         after = [
             each._replace(is_marked=each.path in reasons) for each in members
         ]
@@ -45,7 +49,7 @@ def plan(
             if down := _services_of(member) & finder.failures.keys():
                 why = f'the {min(down)} service cannot be asked'
                 reasons.setdefault(member.path, why)
-        if reasons.keys() == examined:
+        if len(reasons) == count:
             return reasons
 
 
@@ -121,6 +125,10 @@ def _containers(
         return ids_in(
             [found.get('security_group_id'), found.get('remote_group_id')]
         )
+    if kind is neutron.PORT:  # A router's interface takes its port with it.
+        return {
+            other.id for other in others if other.id.endswith(f'={member.id}')
+        }
     if kind is cinder.VOLUME:
         attached_to = ids_in(found.get('attachments'))
         return {

@@ -29,10 +29,11 @@ class Leaf(NamedTuple):
     stack: Stack
 
 
-def undeleted(stack: Stack) -> Iterator[Resource]:
+def undeleted(stack: Stack, name: str | None = None) -> Iterator[Resource]:
     """Yield the resources of one stack, with those that have been replaced.
 
-    A replaced resource has the name of its replacement.
+    A replaced resource has the name of its replacement. With ``name``, only
+    the resources of that name are yielded.
     """
     backup = None if stack.convergence else stack._backup_stack(False)
     definitions: dict[int, object] = {}  # Heat's cache of earlier templates
@@ -41,6 +42,8 @@ def undeleted(stack: Stack) -> Iterator[Resource]:
             stack.context, each.id
         )
         for row in rows.values():
+            if name not in (None, row.name):
+                continue
             resource = each._resource_from_db_resource(row, definitions)
             if resource is not None:
                 # Heat's resource has only weak references to these.

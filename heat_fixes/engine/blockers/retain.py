@@ -41,17 +41,20 @@ def _handle_retain_signal(
 ) -> object:
     """Handle a signal that retains or releases a resource; pass others on.
 
-    Such a signal has the form of one that clears a hook.
+    Such a signal has the form of one that clears a hook. With ``leaves_only``,
+    it does not apply to a resource that has a nested stack.
     """
-    hook = details.get('unset_hook') if isinstance(details, dict) else None
-    if hook not in RETAIN_HOOKS:
+    fields = details if isinstance(details, dict) else {}
+    if fields.get('unset_hook') not in RETAIN_HOOKS:
         return proceed()
     _, retain_hook = RETAIN_HOOKS
+    retains = fields['unset_hook'] == retain_hook
     try:
         stack = Stack.load(cnxt, stack=engine._get_stack(cnxt, stack_identity))
         _check_allowed(stack)
         for resource in _resources_named(stack, resource_name):
-            _set_retained(resource, stack.context, retain=hook == retain_hook)
+            if not (fields.get('leaves_only') and resource.has_nested()):
+                _set_retained(resource, stack.context, retains)
     except exception.HeatException:
         # Heat's own RPC methods pass their errors to the API in this way.
         raise oslo_messaging.ExpectedException() from None
@@ -91,7 +94,7 @@ def _resources_named(stack: Stack, name: str) -> list[Resource]:
     There can be several, because a replaced resource keeps its name until it
     is deleted.
     """
-    found = [each for each in inventory.undeleted(stack) if each.name == name]
+    found = list(inventory.undeleted(stack, name))
     if not found:
         raise exception.ResourceNotFound(
             resource_name=name, stack_name=stack.name

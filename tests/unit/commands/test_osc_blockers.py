@@ -166,6 +166,11 @@ class Rows(TenantCase):
             [(snapshot, 'v')], self.blockers(stack, 'ID', 'Blocks')
         )
 
+    def test_a_deleted_stack_has_no_blockers(self):
+        stack = self.completes(self.create(t.network()).delete())
+        stack.name = stack.id  # by which alone it can be shown
+        self.assertEqual([], self.blockers(stack))
+
     def test_only_a_root_volume_costs_its_server(self):
         stack = self.create({'v': t.volume()})
         server = self.me.new_server()

@@ -226,6 +226,69 @@ class Failed(TenantCase):
         self.completes(stack.delete())
         self.assertTrue(self.me.api.get('neutron', f'/subnets/{old}'))
 
+    def test_both_copies_of_a_replaced_nested_stacks_volume_are_marked(self):
+        files = {'a.yaml': t.template({'0': t.volume()})}
+        stack = self.create({'inner': t.resource('a.yaml')}, files=files)
+        self.add_snapshot(stack['0'])
+        group = t.group(1, 'OS::Cinder::Volume', size=1)
+        self.fails(stack.update({'inner': group}))
+        self.add_snapshot(stack['0'])
+        self.fails(stack.delete())
+        self.assertEqual(['inner/0'] * 2, self.retain(stack, '--failed'))
+        self.deletes_cleanly(stack, {'volumes': 2, 'snapshots': 2})
+
+    def test_a_server_stays_with_its_root_volume_in_a_retained_stack(self):
+        inner = t.template({'v': t.volume(image='tiny')})
+        inner['outputs'] = {'OS::stack_id': {'value': t.ref('v')}}
+        root = {
+            'volume_id': t.ref('data'),
+            'boot_index': 0,
+            'delete_on_termination': True,
+        }
+        server = t.server(block_device_mapping_v2=[root])
+        del server['properties']['image']
+        resources = {
+            'data': t.resource('a.yaml'),
+            'server': server,
+            'last': t.volume(depends_on=['server']),
+        }
+        stack = self.create(resources, files={'a.yaml': inner})
+        volume = stack['v']
+        self.add_snapshot(stack['last'])
+        self.fails(stack.delete())
+        self.assertEqual(
+            ['data', 'last', 'server'], self.retain(stack, '--failed', 'data')
+        )
+        self.completes(stack.delete())
+        self.clock.sleep(30)
+        self.assertTrue(self.me.volume(volume))
+
+    def test_a_port_keeps_the_router_interface_that_would_take_it(self):
+        resources = t.routed() | {
+            'port': t.resource(
+                'OS::Neutron::Port', ['subnet'], network=t.ref('net')
+            ),
+            'last': t.volume(depends_on=['interface']),
+        }
+        resources['interface']['properties'] = {
+            'router': t.ref('router'),
+            'port': t.ref('port'),
+        }
+        stack = self.create(resources)
+        self.add_snapshot(stack['last'])
+        self.retain(self.fails(stack.delete()), '--failed', 'port')
+        self.completes(stack.delete())
+        self.assertEqual(1, self.holdings()['ports'])
+
+    def test_a_group_that_has_replaced_a_failed_volume_is_not_retained(self):
+        last = {'last': t.volume(depends_on=['x'])}
+        stack = self.create({'x': t.volume()} | last)
+        self.add_snapshot(stack['x'])
+        self.add_snapshot(stack['last'])
+        self.fails(stack.update({'x': t.group(1, 'OS::Neutron::Net')} | last))
+        self.retain(self.fails(stack.delete()), '--failed')
+        self.deletes_cleanly(stack, {'volumes': 2, 'snapshots': 2})
+
     def test_without_the_engines_full_list_nothing_is_marked(self):
         self.restart(disabled_guards='inventory')
         stack = self.fails(self.with_a_port_after_a_blocked_volume().delete())

@@ -220,7 +220,8 @@ class VolumeDelete(VolumeReconciler):
             words = 'volume', 'snapshot', 'list', '--volume', self.volume_id
             next_step = f'run "{lasting[0].remedy.commands[0]}"'
             held_by = blockers.explain(
-                lambda: lasting, command(*words), said=self.task + next_step
+                lambda: lasting, command(*words), said=next_step
             )
-            raise self.failure(f'it has snapshots. {held_by}', next_step)
+            why = f'it has snapshots. {held_by}'  # which has the volume's ID
+            raise reconciler.failure('delete the volume', why, next_step)
         return 'its snapshots are being deleted' if snapshots else None

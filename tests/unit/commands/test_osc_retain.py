@@ -46,7 +46,7 @@ class ByName(TenantCase):
         self.assertIn('no effect', error('--failed'))
 
 
-class Failed(TenantCase):
+class FailedCase(TenantCase):
     def goes(self, stack, *retained):
         """Check the marks, and that just their objects stay and are listed."""
         self.fails(stack.delete())
@@ -68,37 +68,29 @@ class Failed(TenantCase):
     def refuse(self, pattern):
         self.fault(pattern, proxy.refusal(403), case.ALWAYS)
 
-    def test_a_subnet_keeps_its_network_and_nothing_else(self):
-        stack = self.create(t.cluster())
-        self.add_port(stack['net'])
-        self.assertEqual(
-            {'networks': 1, 'subnets': 1, 'ports': 1},
-            self.goes(stack, 'net', 'subnet'),
-        )
+    def network_of(self, stack):
+        """The fake's load balancers have no port, so give this one its own."""
+        device = f'lb-{stack["balancer"]}'
+        self.add_port(stack['net'], device_owner='Octavia', device_id=device)
+        return 'net', 'subnet'
 
+    def with_a_port_after_a_blocked_volume(self, **more):
+        port = t.resource(
+            'OS::Neutron::Port', ['subnet'], network=t.ref('net'), **more
+        )
+        volume = t.volume(depends_on=['port'])
+        stack = self.create(t.network() | {'port': port, 'volume': volume})
+        self.add_snapshot(stack['volume'])
+        return stack
+
+
+class WhatMustStay(FailedCase):
     def test_a_subnet_with_no_port_keeps_the_network_that_would_take_it(self):
         stack = self.create(t.network())
         self.refuse('neutron DELETE .*/subnets/')
         self.assertEqual(
             {'networks': 1, 'subnets': 1}, self.goes(stack, 'net', 'subnet')
         )
-
-    def test_a_group_is_not_retained_for_one_of_its_members(self):
-        inner = t.template({'volume': t.volume(), 'net': t.network()['net']})
-        stack = self.create(
-            {'all': t.group(1, 'inner.yaml')}, files={'inner.yaml': inner}
-        )
-        self.add_snapshot(stack['volume'])
-        self.assertEqual(
-            {'volumes': 1, 'snapshots': 1}, self.goes(stack, 'all/0/volume')
-        )
-
-    def test_a_blocked_resource_that_the_delete_has_not_reached_is_taken(self):
-        volume = t.volume(depends_on=['subnet'])
-        stack = self.create(t.network() | {'volume': volume})
-        self.add_snapshot(stack['volume'])
-        self.add_port(stack['net'])
-        self.goes(stack, 'net', 'subnet', 'volume')
 
     def test_a_server_keeps_its_port_group_network_and_root_volume(self):
         resources = t.only(t.cluster(), 'server0', 'interface', 'volume0')
@@ -148,12 +140,6 @@ class Failed(TenantCase):
         )
         self.assertEqual(1, left['members'])
 
-    def network_of(self, stack):
-        """The fake's load balancers have no port, so give this one its own."""
-        device = f'lb-{stack["balancer"]}'
-        self.add_port(stack['net'], device_owner='Octavia', device_id=device)
-        return 'net', 'subnet'
-
     def test_all_under_a_balancer_that_is_stuck_is_taken(self):
         stack = self.create(t.only(t.cluster(), 'member'))
         self.cloud.octavia.objects['loadbalancer'][stack['balancer']][
@@ -189,21 +175,6 @@ class Failed(TenantCase):
         self.fault('nova', proxy.page(503), case.ALWAYS)
         self.goes(stack, 'a', 'b')
 
-    def with_a_port_after_a_blocked_volume(self, **more):
-        port = t.resource(
-            'OS::Neutron::Port', ['subnet'], network=t.ref('net'), **more
-        )
-        volume = t.volume(depends_on=['port'])
-        stack = self.create(t.network() | {'port': port, 'volume': volume})
-        self.add_snapshot(stack['volume'])
-        return stack
-
-    def test_a_port_that_its_policy_retains_keeps_its_subnet(self):
-        stack = self.with_a_port_after_a_blocked_volume(
-            deletion_policy='Retain'
-        )
-        self.goes(stack, 'volume', 'subnet', 'net')
-
     def test_an_earlier_mark_is_provided_for_and_outlasts_an_undo(self):
         stack = self.fails(self.with_a_port_after_a_blocked_volume().delete())
         self.retain(stack, 'port')
@@ -213,29 +184,6 @@ class Failed(TenantCase):
         )
         self.completes(stack.delete())
         self.assertEqual(1, self.holdings()['ports'])
-
-    def test_a_replaced_subnet_that_has_failed_keeps_its_own_network(self):
-        resources = t.network() | {'other': t.network()['net']}
-        stack = self.create(resources)
-        old = stack['subnet']
-        self.refuse(f'neutron DELETE .*/subnets/{old}')
-        resources['subnet']['properties']['network'] = t.ref('other')
-        self.fails(stack.update(resources))
-        self.retain(self.fails(stack.delete()), '--failed')
-        self.assertEqual('', self.error)
-        self.completes(stack.delete())
-        self.assertTrue(self.me.api.get('neutron', f'/subnets/{old}'))
-
-    def test_both_copies_of_a_replaced_nested_stacks_volume_are_marked(self):
-        files = {'a.yaml': t.template({'0': t.volume()})}
-        stack = self.create({'inner': t.resource('a.yaml')}, files=files)
-        self.add_snapshot(stack['0'])
-        group = t.group(1, 'OS::Cinder::Volume', size=1)
-        self.fails(stack.update({'inner': group}))
-        self.add_snapshot(stack['0'])
-        self.fails(stack.delete())
-        self.assertEqual(['inner/0'] * 2, self.retain(stack, '--failed'))
-        self.deletes_cleanly(stack, {'volumes': 2, 'snapshots': 2})
 
     def test_a_server_stays_with_its_root_volume_in_a_retained_stack(self):
         inner = t.template({'v': t.volume(image='tiny')})
@@ -280,15 +228,6 @@ class Failed(TenantCase):
         self.completes(stack.delete())
         self.assertEqual(1, self.holdings()['ports'])
 
-    def test_a_group_that_has_replaced_a_failed_volume_is_not_retained(self):
-        last = {'last': t.volume(depends_on=['x'])}
-        stack = self.create({'x': t.volume()} | last)
-        self.add_snapshot(stack['x'])
-        self.add_snapshot(stack['last'])
-        self.fails(stack.update({'x': t.group(1, 'OS::Neutron::Net')} | last))
-        self.retain(self.fails(stack.delete()), '--failed')
-        self.deletes_cleanly(stack, {'volumes': 2, 'snapshots': 2})
-
     def test_without_the_engines_full_list_nothing_is_marked(self):
         self.restart(disabled_guards='inventory')
         stack = self.fails(self.with_a_port_after_a_blocked_volume().delete())
@@ -316,7 +255,72 @@ class Failed(TenantCase):
         self.assertEqual(1, self.holdings()['subnets'])
 
 
-class FailedInALegacyStack(Failed):
+class WhereItIsFound(FailedCase):
+    def test_a_subnet_keeps_its_network_and_nothing_else(self):
+        stack = self.create(t.cluster())
+        self.add_port(stack['net'])
+        self.assertEqual(
+            {'networks': 1, 'subnets': 1, 'ports': 1},
+            self.goes(stack, 'net', 'subnet'),
+        )
+
+    def test_a_group_is_not_retained_for_one_of_its_members(self):
+        inner = t.template({'volume': t.volume(), 'net': t.network()['net']})
+        stack = self.create(
+            {'all': t.group(1, 'inner.yaml')}, files={'inner.yaml': inner}
+        )
+        self.add_snapshot(stack['volume'])
+        self.assertEqual(
+            {'volumes': 1, 'snapshots': 1}, self.goes(stack, 'all/0/volume')
+        )
+
+    def test_a_blocked_resource_that_the_delete_has_not_reached_is_taken(self):
+        volume = t.volume(depends_on=['subnet'])
+        stack = self.create(t.network() | {'volume': volume})
+        self.add_snapshot(stack['volume'])
+        self.add_port(stack['net'])
+        self.goes(stack, 'net', 'subnet', 'volume')
+
+    def test_a_port_that_its_policy_retains_keeps_its_subnet(self):
+        stack = self.with_a_port_after_a_blocked_volume(
+            deletion_policy='Retain'
+        )
+        self.goes(stack, 'volume', 'subnet', 'net')
+
+    def test_a_replaced_subnet_that_has_failed_keeps_its_own_network(self):
+        resources = t.network() | {'other': t.network()['net']}
+        stack = self.create(resources)
+        old = stack['subnet']
+        self.refuse(f'neutron DELETE .*/subnets/{old}')
+        resources['subnet']['properties']['network'] = t.ref('other')
+        self.fails(stack.update(resources))
+        self.retain(self.fails(stack.delete()), '--failed')
+        self.assertEqual('', self.error)
+        self.completes(stack.delete())
+        self.assertTrue(self.me.api.get('neutron', f'/subnets/{old}'))
+
+    def test_both_copies_of_a_replaced_nested_stacks_volume_are_marked(self):
+        files = {'a.yaml': t.template({'0': t.volume()})}
+        stack = self.create({'inner': t.resource('a.yaml')}, files=files)
+        self.add_snapshot(stack['0'])
+        group = t.group(1, 'OS::Cinder::Volume', size=1)
+        self.fails(stack.update({'inner': group}))
+        self.add_snapshot(stack['0'])
+        self.fails(stack.delete())
+        self.assertEqual(['inner/0'] * 2, self.retain(stack, '--failed'))
+        self.deletes_cleanly(stack, {'volumes': 2, 'snapshots': 2})
+
+    def test_a_group_that_has_replaced_a_failed_volume_is_not_retained(self):
+        last = {'last': t.volume(depends_on=['x'])}
+        stack = self.create({'x': t.volume()} | last)
+        self.add_snapshot(stack['x'])
+        self.add_snapshot(stack['last'])
+        self.fails(stack.update({'x': t.group(1, 'OS::Neutron::Net')} | last))
+        self.retain(self.fails(stack.delete()), '--failed')
+        self.deletes_cleanly(stack, {'volumes': 2, 'snapshots': 2})
+
+
+class WhereItIsFoundInALegacyStack(WhereItIsFound):
     convergence = False
 
     def test_a_delete_that_was_only_aborted_is_not_retained(self):

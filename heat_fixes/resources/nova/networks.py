@@ -134,6 +134,28 @@ def _load_record(server: NetworksMixin) -> _Record | None:
     return None
 
 
+def _named_last(
+    interfaces: list[NetworkInterface], networks: Networks | None
+) -> list[NetworkInterface]:
+    """Put last the interfaces whose port or address an entry names.
+
+    Heat 18 to 27 give an entry that names only a network the first interface
+    on that network. If that is another entry's, they detach the wrong port or
+    none.
+    """
+    named = {
+        each.get(key)
+        for each in networks or ()
+        for key in ('port', 'fixed_ip')
+    }
+
+    def is_named(interface: NetworkInterface) -> bool:
+        addresses = (each['ip_address'] for each in interface.fixed_ips)
+        return not named.isdisjoint([interface.port_id, *addresses])
+
+    return sorted(interfaces, key=is_named)
+
+
 def _entry_of(interface: NetworkInterface) -> _Entry:
     return {'network': interface.net_id, 'port': interface.port_id}
 
@@ -241,7 +263,7 @@ class _NetworkChange:
             _floating_ip_disassociate=unbind,
         ):
             port_ids, requests = server.calculate_networks(
-                copy.deepcopy(old), new, interfaces, groups
+                copy.deepcopy(old), new, _named_last(interfaces, old), groups
             )
         if server._str_network(new):  # Heat lists only the attached ports
             touched_ids = (entry['port'] for entry in self._touched_entries())

@@ -64,14 +64,6 @@ class NetworksCase(watched.WatchedCase):
 
 
 class LostRepliesToAnAttach(NetworksCase):
-    def test_the_right_port_goes_in_whatever_order_nova_lists_them(self):
-        self.begin(OWN, ADDRESS)
-        ports = self.cloud.neutron.objects['port']
-        for port_id in reversed(list(ports)):
-            ports[port_id] = ports.pop(port_id)
-        self.completes(self.update(SHARED))
-        self.has(shared=1)
-
     def test_each_loss_ends_in_one_new_port_in_the_servers_group(self):
         faults = (
             proxy.page(504).after_acting(),
@@ -233,6 +225,16 @@ class PortsThatMoveBetweenServers(case.StackCase):
         self.completes(stack.update(servers('new')))
         (port,) = self.cloud.neutron.find('port')
         self.assertEqual(stack['new'], port['device_id'])
+
+
+class TwoEntriesForOneNetwork(NetworksCase):
+    def test_the_right_port_goes_in_whatever_order_nova_lists_them(self):
+        self.begin(OWN, ADDRESS)
+        ports = self.cloud.neutron.objects['port']
+        for port_id in reversed(list(ports)):
+            ports[port_id] = ports.pop(port_id)
+        self.completes(self.update(SHARED))
+        self.has(shared=1)
 
 
 class PortsThatAreDetachedByHand(NetworksCase):

@@ -5,11 +5,13 @@ from __future__ import annotations
 import difflib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # The most characters of one word in a command that a message suggests. A UUID
 # has 36, and all of an event's reason has 255.
 _LONGEST_WORD = 64
+# The most names that ``first_few`` gives.
+_MOST_NAMED = 10
 
 
 def printable(text: object) -> str:
@@ -46,6 +48,13 @@ def command(*words: str) -> str:
 def shell_line(*words: str) -> str:
     """Return an ``openstack`` command whose words are quoted for a shell."""
     return shlex.join(['openstack', *map(printable, words)])
+
+
+def first_few(names: Sequence[str]) -> str:
+    """Return a phrase with the first names, and a count of the rest."""
+    phrase = ', '.join(names[:_MOST_NAMED])
+    more = len(names) - _MOST_NAMED
+    return f'{phrase} and {more} more' if more > 0 else phrase
 
 
 def did_you_mean(word: str, valid_words: Iterable[str]) -> str:

@@ -72,7 +72,7 @@ class _StackCommand(command.Lister):
             'interface': clients.interface or 'public',
             'region_name': clients.region_name or None,
         }
-        cloud = kind.CautiousCloud(
+        cloud = kind.CommandCloud(
             session=clients.session,
             endpoint_options=lambda service: endpoint_filter,
             is_other_project=project_id != clients.session.get_project_id(),
@@ -97,10 +97,10 @@ class ListBlockers(_StackCommand):
 
         stack = self._find_stack(parsed_args.stack)
         inventory = osc_resources.Inventory(self._clients.orchestration, stack)
-        finder = self._survey(stack)
-        rows = osc_blockers.rows(finder, inventory)
+        survey = self._survey(stack)
+        rows = osc_blockers.rows(survey, inventory)
         is_admin = 'admin' in (self._clients.auth_ref.role_names or ())
-        if gaps := list(osc_blockers.gaps(finder, inventory, is_admin)):
+        if gaps := list(osc_blockers.gaps(survey, inventory, is_admin)):
             self._error = f'The list is incomplete: {"; ".join(gaps)}'
         return osc_blockers.COLUMNS, _printable(rows)
 

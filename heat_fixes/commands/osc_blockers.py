@@ -8,21 +8,17 @@ from heat_fixes.commands.osc_resources import Inventory
 from heat_fixes.kinds import blockers, catalog
 from heat_fixes.kinds.blockers import Blocker, Remedy
 from heat_fixes.kinds.survey import Blocked, Survey
-from heat_fixes.text import sanitize
+from heat_fixes.text import first_few, sanitize
 
 COLUMNS = 'ID', 'Type', 'Name', 'Blocks', 'Project', 'Next step'
-# The most resources that a sentence on an incomplete list names.
-_MOST_NAMED = 10
 
 
-def rows(finder: Survey, inventory: Inventory) -> list[tuple[str, ...]]:
+def rows(survey: Survey, inventory: Inventory) -> list[tuple[str, ...]]:
     """Return a row for each blocker, with the least destructive step first."""
     by_object: dict[tuple[str, ...], list[Blocked]] = {}
-    for blocker, member in finder.blocked(inventory.members):
-        blocker = _completed(finder, blocker)
-        # A route's ID is only its destination. Its owner names the router.
-        owner = blocker.owner if blocker.kind == 'route' else ''
-        reports = by_object.setdefault((blocker.kind, blocker.id, owner), [])
+    for blocker, member in survey.blocked(inventory.members):
+        blocker = _with_details(survey, blocker)
+        reports = by_object.setdefault(blocker.key, [])
         reports.append(Blocked(blocker, member))
     groups = sorted(by_object.values(), key=lambda each: _remedy(each).harm)
     return list(map(_row, groups))
@@ -63,7 +59,7 @@ def _remedy(reports: list[Blocked]) -> Remedy:
     return Remedy(needed[-1].harm, tuple(dict.fromkeys(commands)))
 
 
-def _completed(finder: Survey, blocker: Blocker) -> Blocker:
+def _with_details(survey: Survey, blocker: Blocker) -> Blocker:
     """Return a blocker with its name and project, as far as they are shown.
 
     A port whose server has gone is returned in place of that server.
@@ -72,13 +68,13 @@ def _completed(finder: Survey, blocker: Blocker) -> Blocker:
     if blocker.name is not None or kind is None:
         return blocker
     try:
-        found = finder.cloud.get(kind, blocker.id)
+        found = survey.cloud.get(kind, blocker.id)
     except Exception:  # The blocker is still worth listing.
         return blocker
     if found is None:
         # Another project's server may only be hidden.
         is_orphan = (
-            kind.key == 'server' and blocker.project == finder.project_id
+            kind.key == 'server' and blocker.project == survey.project_id
         )
         return blocker.port if is_orphan and blocker.port else blocker
     return blocker._replace(
@@ -88,19 +84,19 @@ def _completed(finder: Survey, blocker: Blocker) -> Blocker:
 
 
 def gaps(
-    finder: Survey, inventory: Inventory, is_admin: bool
+    survey: Survey, inventory: Inventory, is_admin: bool
 ) -> Iterator[str]:
     """Yield a phrase for each reason why ``rows`` may be incomplete."""
-    for service, error in finder.failures.items():
+    for service, error in survey.failures.items():
         yield f'the {service} service failed ({sanitize(error)})'
     if unknown := [
         f'{member.path} ({member.type})'
         for member in inventory.members
         if member.is_of_unknown_type and member.is_to_go
     ]:
-        yield f'this command cannot look into {_listed(unknown)}'
+        yield f'this command cannot look into {first_few(unknown)}'
     if paths := inventory.unknown_policies:
-        yield f'it cannot read the deletion policy of {_listed(paths)}'
+        yield f'it cannot read the deletion policy of {first_few(paths)}'
     reason = inventory.stack.stack_status_reason or ''
     if inventory.lacks_guard and 'deleting backup resources' in reason:
         yield 'Heat does not show the replaced resource that has failed'
@@ -111,10 +107,4 @@ def gaps(
         and blockers.NOT_VISIBLE in (leaf.shown.resource_status_reason or '')
     ]
     if hidden and not is_admin:
-        yield f'only an administrator can see what blocked {_listed(hidden)}'
-
-
-def _listed(names: list[str]) -> str:
-    phrase = ', '.join(names[:_MOST_NAMED])
-    more = len(names) - _MOST_NAMED
-    return f'{phrase} and {more} more' if more > 0 else phrase
+        yield f'only an administrator can see what blocked {first_few(hidden)}'

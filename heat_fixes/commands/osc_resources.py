@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -90,7 +89,7 @@ class Leaf(NamedTuple):
     def is_aborted(self) -> bool:
         """Return whether its delete was only stopped, and did not time out."""
         reason = self.shown.resource_status_reason or ''
-        is_stopped = bool(re.match('DELETE aborted', reason))
+        is_stopped = reason.startswith('DELETE aborted')
         return is_stopped and 'Timed out' not in reason
 
 
@@ -101,18 +100,19 @@ class Inventory:
     that stack. Otherwise the ``OS::Heat::Stack`` itself is a leaf.
 
     The engine's ``inventory`` guard supplies the leaves. Without that guard,
-    they are pieced together from what stock Heat shows.
+    they are worked out from what stock Heat shows.
     """
 
     def __init__(self, heat: Client, stack: Stack) -> None:
         self.leaves: list[Leaf] = []
         # The paths of the resources whose deletion policy cannot be read.
         self.unknown_policies: list[str] = []
-        # Whether any leaf had to be pieced together.
+        # Whether any leaf has come from stock Heat's list.
         self.lacks_guard = False
         self.stack = stack
         self._heat = heat
         self._environment = functools.cache(heat.stacks.environment)
+        self._shown_stack = functools.cache(heat.stacks.get)
         self._template = functools.cache(heat.stacks.template)
         self._add(stack, prefix='', is_kept=False)
 
@@ -126,7 +126,9 @@ class Inventory:
         if stack.stack_status == 'DELETE_COMPLETE':
             return
         has_failed = stack.stack_status == 'DELETE_FAILED'
-        for member, shown in self._from_engine(stack) or self._pieced(stack):
+        for member, shown in self._from_guard(stack) or self._from_stock_heat(
+            stack
+        ):
             member = member._replace(
                 path=prefix + member.path, is_kept=is_kept or member.is_kept
             )
@@ -135,7 +137,7 @@ class Inventory:
             else:
                 self.leaves.append(Leaf(member, shown, has_failed))
 
-    def _from_engine(
+    def _from_guard(
         self, stack: Stack
     ) -> list[tuple[StackResource, Resource]]:
         rows = self._heat.resources.list(
@@ -145,7 +147,7 @@ class Inventory:
             (StackResource(**getattr(row, INVENTORY)), row) for row in rows
         ]
 
-    def _pieced(
+    def _from_stock_heat(
         self, stack: Stack
     ) -> Iterator[tuple[StackResource, Resource]]:
         resources = [
@@ -192,7 +194,7 @@ class Inventory:
         )
         if isinstance(policy, dict):
             name = policy.get('get_param', policy.get('Ref'))
-            shown = self._heat.stacks.get(stack, resolve_outputs=False)
+            shown = self._shown_stack(stack, resolve_outputs=False)
             policy = shown.parameters.get(str(name))
             if str(policy).lower() not in ('delete', 'retain', 'snapshot'):
                 self.unknown_policies.append(path)

@@ -12,8 +12,9 @@ from heatclient.v1.stacks import Stack
 from osc_lib import exceptions
 
 from heat_fixes.commands import osc_resources
-from heat_fixes.kinds import retention, survey
+from heat_fixes.kinds import retention
 from heat_fixes.kinds.blockers import RETAIN_HOOKS
+from heat_fixes.kinds.survey import REMOTE_STACK, Survey
 from heat_fixes.text import printable, sanitize
 
 COLUMNS = 'Resource', 'Type', 'ID', 'Why'
@@ -55,7 +56,7 @@ def _choose(paths: list[str], wanted: str) -> str:
 
 def with_failed(
     inventory: osc_resources.Inventory,
-    finder: survey.Survey,
+    survey: Survey,
     named: list[Mark],
     undo: bool,
 ) -> tuple[list[Mark], list[str]]:
@@ -85,7 +86,7 @@ def with_failed(
             first.setdefault(member.path, 'it is retained already')
     first |= dict.fromkeys(marks, _NAMED)
     problems = []
-    for path, why in retention.plan(finder, members, first).items():
+    for path, why in retention.plan(survey, members, first).items():
         at_path = [leaf for leaf in leaves if leaf.member.path == path]
         if path in marks:
             continue
@@ -112,7 +113,7 @@ def _failed_paths(leaves: list[osc_resources.Leaf]) -> list[str]:
 
 def _why_not_retain(leaf: osc_resources.Leaf) -> str | None:
     """Return why a leaf that has to stay is not marked, if it is not."""
-    if leaf.member.type == survey.REMOTE_STACK:
+    if leaf.member.type == REMOTE_STACK:
         return (
             f'it is stack {leaf.member.id} of another region or cloud. Run '
             'this command there, or retain it by name'

@@ -21,12 +21,9 @@ from heat_fixes.follow_ups.record import (
     Leftover,
     Record,
 )
-from heat_fixes.text import sanitize
+from heat_fixes.text import first_few, sanitize
 
 LOG = logging.getLogger(__name__)
-
-# The most objects that a status reason names for each next step.
-_MOST_NAMED = 10
 
 
 def notify(
@@ -106,7 +103,7 @@ def summary(records: Sequence[Record]) -> str:
         names_by_step.setdefault(next_step(record), []).append(name)
     count = '1 object' if len(records) == 1 else f'{len(records)} objects'
     groups = ' '.join(
-        f'{_listed(names)}: {step}.' for step, names in names_by_step.items()
+        f'{first_few(names)}: {step}.' for step, names in names_by_step.items()
     )
     command = f'openstack stack event list {records[0].leftover.stack_id}'
     return f'{count} may remain. {groups} See "{command}".'
@@ -123,11 +120,3 @@ def next_step(record: Record) -> str:
     if record.goal == SEARCH:
         return 'Heat will search for it, and delete or record what it finds'
     return 'Heat will look again, but you must delete it if it stays'
-
-
-def _listed(names: list[str]) -> str:
-    """Return a phrase with the first names, and a count of the rest."""
-    phrase = ', '.join(names[:_MOST_NAMED])
-    if len(names) > _MOST_NAMED:
-        phrase += f' and {len(names) - _MOST_NAMED} more'
-    return phrase

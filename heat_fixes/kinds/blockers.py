@@ -12,7 +12,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from heat_fixes.text import sanitize
+from heat_fixes.text import sanitize, shell_line
 
 # The most blockers that one message names. The message counts the others.
 _MOST_NAMED = 5
@@ -42,6 +42,11 @@ class Remedy(NamedTuple):
     harm: Harm
     # The shell commands to run, in order.
     commands: tuple[str, ...]
+
+    @classmethod
+    def of(cls, harm: Harm, *words: str) -> Remedy:
+        """Return the remedy that is one ``openstack`` command."""
+        return cls(harm, (shell_line(*words),))
 
 
 class Blocker(NamedTuple):
@@ -75,6 +80,12 @@ class Blocker(NamedTuple):
     # answer.
     unreachable_service: str = ''
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Return what is the same in two reports of one object."""
+        # A route's ID is only its destination. Its owner has the next hop.
+        return self.kind, self.id, self.owner if self.kind == 'route' else ''
+
 
 def repeats(text: str, said: str) -> bool:
     """Return whether a text has an ID that has been said."""
@@ -103,9 +114,9 @@ def quoted(error: Exception, said: str) -> str:
 def listed(blockers: Sequence[Blocker], said: str) -> str:
     """Return a phrase that names the first blockers and counts the rest."""
     # A device that blocks through two ports is still one blocker.
-    distinct: dict[tuple[str, str], Blocker] = {}
+    distinct: dict[tuple[str, ...], Blocker] = {}
     for blocker in blockers:
-        distinct.setdefault((blocker.kind, blocker.id), blocker)
+        distinct.setdefault(blocker.key, blocker)
     phrases: list[str] = []
     for blocker in list(distinct.values())[:_MOST_NAMED]:
         phrases.append(_described(blocker, said + ''.join(phrases)))

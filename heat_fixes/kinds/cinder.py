@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from heat_fixes.kinds.blockers import Blocker, Harm, Remedy
 from heat_fixes.kinds.kind import ApiObject, Cloud, Kind
-from heat_fixes.text import shell_line
 
 # The devices of a root volume, which Nova does not detach from its server.
 _ROOT_DEVICES = '/dev/vda', '/dev/sda', '/dev/xvda'
@@ -24,12 +23,12 @@ def _volume_blockers(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
         return
     for attachment in volume.get('attachments', ()):
         server_id = attachment.get('server_id') or 'a host'
-        detach = shell_line('server', 'remove', 'volume', server_id, volume_id)
-        remedy = Remedy(Harm.DETACHES, (detach,))
         is_first_disk = attachment.get('device') in _ROOT_DEVICES
         if is_first_disk and volume.get('bootable') == 'true':
-            delete = shell_line('server', 'delete', server_id)
-            remedy = Remedy(Harm.DELETES, (delete,))
+            remedy = Remedy.of(Harm.DELETES, 'server', 'delete', server_id)
+        else:
+            words = 'server', 'remove', 'volume', server_id, volume_id
+            remedy = Remedy.of(Harm.DETACHES, *words)
         yield Blocker(
             kind='server',
             id=server_id,
@@ -45,14 +44,14 @@ def _volume_blockers(cloud: Cloud, volume_id: str) -> Iterator[Blocker]:
 def snapshot_blocker(snapshot: ApiObject) -> Blocker:
     """Return a snapshot as a blocker of its volume's delete."""
     project = snapshot.get('os-extended-snapshot-attributes:project_id', '')
-    delete = shell_line('volume', 'snapshot', 'delete', snapshot['id'])
+    words = 'volume', 'snapshot', 'delete', snapshot['id']
     return Blocker(
         kind='snapshot',
         id=snapshot['id'],
         owner=f'project {project}' if project else '',
         name=snapshot.get('name') or '',
         project=project,
-        remedy=Remedy(Harm.DELETES, (delete,)),
+        remedy=Remedy.of(Harm.DELETES, *words),
     )
 
 

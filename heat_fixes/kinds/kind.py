@@ -245,7 +245,7 @@ class Cloud(NamedTuple):
         return {'service_type': service, **self.endpoint_options(service)}
 
 
-class CautiousCloud(Cloud):
+class CommandCloud(Cloud):
     """A ``Cloud`` for a command's reads, without the plugin's HTTP policy."""
 
     @functools.cached_property

@@ -88,14 +88,12 @@ def _blocking_ports(
         blocker = _port_or_device(cloud, port)
         flags = unset(port)
         if flags and not port['device_owner'].startswith('network:'):
-            remedy = _remedy(Harm.CHANGES, 'port', 'unset', *flags, port['id'])
+            remedy = Remedy.of(
+                Harm.CHANGES, 'port', 'unset', *flags, port['id']
+            )
             own_port = blocker.port and blocker.port._replace(remedy=remedy)
             blocker = blocker._replace(remedy=remedy, port=own_port)
         yield blocker
-
-
-def _remedy(harm: Harm, *words: str) -> Remedy:
-    return Remedy(harm, (shell_line(*words),))
 
 
 def _and_delete(remedy: Remedy, port: ApiObject) -> Remedy:
@@ -114,7 +112,7 @@ def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
     trunk = port.get('trunk_details')
     if trunk and not device_owner:
         trunk_id = trunk['trunk_id']
-        delete = _remedy(Harm.DELETES, *TRUNK.words, 'delete', trunk_id)
+        delete = Remedy.of(Harm.DELETES, *TRUNK.words, 'delete', trunk_id)
         return _trunk_blocker(port, trunk_id, delete)
     if not re.fullmatch(_DEVICE_ID, device_id):
         return _port_blocker(port)
@@ -122,13 +120,15 @@ def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
         return _server_blocker(port)
     if device_owner == 'trunk:subport':
         words = *TRUNK.words, 'unset', '--subport', port['id'], device_id
-        return _trunk_blocker(port, device_id, _remedy(Harm.DETACHES, *words))
+        return _trunk_blocker(
+            port, device_id, Remedy.of(Harm.DETACHES, *words)
+        )
     if device_owner == 'network:floatingip':
         return _device_blocker(
             port,
             kind='floating IP',
             device_id=device_id,
-            remedy=_remedy(
+            remedy=Remedy.of(
                 Harm.DELETES, 'floating', 'ip', 'delete', device_id
             ),
             goes_with=[device_id],
@@ -138,7 +138,7 @@ def _port_or_device(cloud: Cloud, port: ApiObject) -> Blocker:
             port,
             kind='router',
             device_id=device_id,
-            remedy=_remedy(
+            remedy=Remedy.of(
                 Harm.DETACHES,
                 'router',
                 'unset',
@@ -172,7 +172,7 @@ def _port_blocker(port: ApiObject) -> Blocker:
         owner=_project_prefix(port) + device,
         name=port['name'],
         project=port['tenant_id'],
-        remedy=_remedy(Harm.DELETES, 'port', 'delete', port['id']),
+        remedy=Remedy.of(Harm.DELETES, 'port', 'delete', port['id']),
     )
 
 
@@ -213,7 +213,7 @@ def _server_blocker(port: ApiObject) -> Blocker:
     # A server's delete removes the ports that Nova made for the server, which
     # have no name, and those that Heat made for it, which end in "-port-N".
     is_deleted_with_server = re.fullmatch(r'(.*-port-\d+)?', port['name'])
-    detach = _remedy(
+    detach = Remedy.of(
         Harm.DETACHES, 'server', 'remove', 'port', server_id, port['id']
     )
     # A detach deletes only the ports that Nova has made.
@@ -233,7 +233,7 @@ def _router_interface_blocker(port: ApiObject) -> Blocker:
     interface_ids = [f'{router_id}:port_id={port_id}']
     for subnet_id in _subnet_ids(port):
         interface_ids.append(f'{router_id}:subnet_id={subnet_id}')
-    remedy = _remedy(
+    remedy = Remedy.of(
         Harm.DETACHES, 'router', 'remove', 'port', router_id, port_id
     )
     router = _device_blocker(
@@ -257,7 +257,7 @@ def _balancer_blocker(cloud: Cloud, port: ApiObject) -> Blocker:
             port,
             kind='load balancer',
             device_id=balancer_id,
-            remedy=_remedy(
+            remedy=Remedy.of(
                 Harm.DELETES,
                 'loadbalancer',
                 'delete',
@@ -381,7 +381,7 @@ def _floating_ip_blocker(floating_ip: ApiObject) -> Blocker:
         owner=f'project {project}, port {floating_ip["port_id"]}',
         name=floating_ip['floating_ip_address'],
         project=project,
-        remedy=_remedy(
+        remedy=Remedy.of(
             Harm.DETACHES,
             'floating',
             'ip',
@@ -406,7 +406,7 @@ def _route_blocker(router_id: str, route: ApiObject) -> Blocker:
         id=destination,
         name='',
         owner=f'by {next_hop}, on router {router_id}',
-        remedy=_remedy(
+        remedy=Remedy.of(
             Harm.CHANGES, 'router', 'unset', '--route', argument, router_id
         ),
         goes_with=(

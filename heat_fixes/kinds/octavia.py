@@ -26,15 +26,13 @@ def descendants(
         # The command for a member or an L7 rule also takes the parent's ID.
         parent_ids = [object_id] if '{}' in child_kind.path else []
         for child in parent.get(field) or ():
-            delete = shell_line(
-                *child_kind.words, 'delete', *parent_ids, child['id']
-            )
+            words = *child_kind.words, 'delete', *parent_ids, child['id']
             yield Blocker(
                 kind=child_kind.name,
                 id=child['id'],
                 owner=f'project {parent["project_id"]}',
                 project=parent['project_id'],
-                remedy=Remedy(Harm.DELETES, (delete,)),
+                remedy=Remedy.of(Harm.DELETES, *words),
                 parent_id=''.join(parent_ids),
             )
             if deep and child_kind.key in _CHILDREN:

@@ -18,7 +18,7 @@ _OCTAVIA = octavia.BALANCER.service
 
 
 def plan(
-    finder: Survey, members: Sequence[StackResource], first: dict[str, str]
+    survey: Survey, members: Sequence[StackResource], first: dict[str, str]
 ) -> dict[str, str]:
     """Return why to retain each resource that must stay, by the path.
 
@@ -40,13 +40,13 @@ def plan(
         to_go = [each for each in after if each.is_to_go]
         for member in members:
             if member.path in new_paths and member.id:
-                for other, why in _needed_by(finder, member, to_go):
+                for other, why in _needed_by(survey, member, to_go):
                     reasons.setdefault(other.path, why)
-        for blocker, member in finder.blocked(after):
+        for blocker, member in survey.blocked(after):
             why = f'{blocker.kind} {blocker.id} is in its way'
             reasons.setdefault(member.path, why)
         for member in to_go:
-            if down := _services_of(member) & finder.failures.keys():
+            if down := _services_of(member) & survey.failures.keys():
                 why = f'the {min(down)} service cannot be asked'
                 reasons.setdefault(member.path, why)
         if len(reasons) == count:
@@ -61,25 +61,25 @@ def _services_of(member: StackResource) -> set[str]:
 
 
 def _needed_by(
-    finder: Survey, member: StackResource, others: list[StackResource]
+    survey: Survey, member: StackResource, others: list[StackResource]
 ) -> Iterator[tuple[StackResource, str]]:
     """Yield the resources that must stay with one, each with the reason."""
     container_ids = set(member.refers_to if member.is_dependent else ())
     stuck_ids: set[str] = set()
     kind = member.kind
-    if kind and kind.service not in finder.failures:
-        with finder.asking(kind):
+    if kind and kind.service not in survey.failures:
+        with survey.asking(kind):
             # This read also shows whether the service is what has failed.
             is_readable = kind.path and '{}' not in kind.path
-            found = finder.cloud.get(kind, member.id) if is_readable else None
+            found = survey.cloud.get(kind, member.id) if is_readable else None
             container_ids = _containers(
-                finder.cloud, member, found or {}, others
+                survey.cloud, member, found or {}, others
             )
             if found and kind.service == _OCTAVIA:
-                stuck_ids = _stuck_with(finder.cloud, kind, found)
+                stuck_ids = _stuck_with(survey.cloud, kind, found)
     # Without Cinder, any server that names a volume may take it along.
     is_unread_volume = (
-        kind is cinder.VOLUME and kind.service in finder.failures
+        kind is cinder.VOLUME and kind.service in survey.failures
     )
     for other in others:
         if other.is_dependent:

@@ -99,14 +99,15 @@ def explained(resource: Resource, delete: Callable[[], Task]) -> Task:
             return
         except (errors.Blocked, errors.InUse) as error:
             message = str(error)
-            leftover = _leftover_named_in(resource, message)
+            recorded = leftovers.unfinished(resource)
+            leftover = _leftover_named_in(resource, message, recorded)
             if not (
                 leftover
                 and _is_being_deleted(leftover)
                 and clock.now() < deadline
             ):
                 advice = _advice_on(leftover) if leftover else ''
-                others = _describe_other_blockers(resource, error)
+                others = _describe_other_blockers(resource, error, recorded)
                 error.message = advice + message + others
                 raise
         action_context.current().report_wait(
@@ -115,9 +116,11 @@ def explained(resource: Resource, delete: Callable[[], Task]) -> Task:
         yield from waits.pause(_PAUSE_SECONDS)
 
 
-def _leftover_named_in(resource: Resource, message: str) -> Record | None:
+def _leftover_named_in(
+    resource: Resource, message: str, recorded: list[Record]
+) -> Record | None:
     """Return an object that the stack assumed gone, if a message names it."""
-    for leftover in leftovers.unfinished(resource):
+    for leftover in recorded:
         is_other = leftover.object_id not in ('', resource.resource_id)
         is_assumed = leftover.leftover.cause == record.ASSUMED_GONE
         if is_other and is_assumed and leftover.object_id in message:
@@ -143,7 +146,9 @@ def _advice_on(leftover: Record) -> str:
     )
 
 
-def _describe_other_blockers(resource: Resource, error: Exception) -> str:
+def _describe_other_blockers(
+    resource: Resource, error: Exception, recorded: list[Record]
+) -> str:
     """Return a sentence on what blocks the rest of the stack's delete, or ''.
 
     The user can then clear everything before deleting the stack again.
@@ -155,8 +160,8 @@ def _describe_other_blockers(resource: Resource, error: Exception) -> str:
     if known and all(blocker.is_own for blocker in known):
         return ''  # a refusal for the stack's own objects is only temporary
     known_ids = {blocker.id for blocker in known}
-    # The stack's final reason names its own leftovers.
-    known_ids |= {each.object_id for each in leftovers.unfinished(resource)}
+    # The stack's final reason names its recorded leftovers.
+    known_ids |= {each.object_id for each in recorded}
     others = [
         blocker
         for blocker, _ in _cached_survey(resource)

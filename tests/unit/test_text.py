@@ -15,3 +15,12 @@ class OutsideText(unittest.TestCase):
         text += command('port', 'show', hostile)[1:-1]
         self.assertNotRegex(text, '[$`\n\x1b<";]')
         self.assertLess(len(text), 400)
+
+    def test_two_routes_to_one_destination_are_two_blockers(self):
+        routes = [
+            blockers.Blocker('route', '0.0.0.0/0', f'by {x}') for x in 'aab'
+        ]
+        self.assertEqual(
+            'route 0.0.0.0/0 (by a), route 0.0.0.0/0 (by b)',
+            blockers.listed(routes, ''),
+        )

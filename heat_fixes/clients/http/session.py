@@ -15,14 +15,7 @@ from heat.common.context import RequestContext
 from keystoneauth1 import exceptions, session
 from keystoneauth1.plugin import BaseAuthPlugin
 
-from heat_fixes import (
-    action_context,
-    clock,
-    errors,
-    features,
-    opts,
-    waits,
-)
+from heat_fixes import action_context, clock, errors, features, opts, waits
 from heat_fixes.clients.auth import renewal
 from heat_fixes.clients.http import (
     batching,

@@ -33,6 +33,7 @@ from heat_fixes.engine.hangs.stall_finder import StalledStack, Watch
 from heat_fixes.engine.hangs.stalls import Stall
 from heat_fixes.engine.resume import takeover
 from heat_fixes.liveness import exit_locks, judge
+from heat_fixes.text import first_few
 
 LOG = logging.getLogger(__name__)
 
@@ -46,8 +47,6 @@ SECONDS_BETWEEN_EXAMINATIONS = 2
 # because a stack's status has no index. Only such a read finds a stack whose
 # engine died before it took a lock or created a sync point.
 _FULL_SCAN_SECONDS = 120
-# How many resources the status reason of a failed stack names.
-_MOST_NAMES = 10
 # The stalls after which a stack is resumed, with the words for its event.
 _RESUME_CAUSES = {
     Stall.ORPHANED: 'its engine stopped',
@@ -218,9 +217,7 @@ def _fail(engine: EngineService, stalled: StalledStack) -> None:
         failure.fail_legacy(engine, stack.id, reason)
         return
     if names := _names_of_ready_resources(stalled):
-        reason += f' while waiting for {", ".join(names[:_MOST_NAMES])}'
-        if len(names) > _MOST_NAMES:
-            reason += f' and {len(names) - _MOST_NAMES} more'
+        reason += f' while waiting for {first_few(names)}'
     # An operation from before the watchdog started may have stalled long ago,
     # and is therefore never rolled back.
     roll_back = (

@@ -208,11 +208,17 @@ def _trunk_blocker(port: ApiObject, trunk_id: str, remedy: Remedy) -> Blocker:
     )
 
 
+def _goes_with_its_server(port_name: str) -> bool:
+    """Return whether a port of this name is deleted with its server.
+
+    That is so for the ports that Nova made for the server, which have no name,
+    and for those that Heat made for it, which end in "-port-N".
+    """
+    return bool(re.fullmatch(r'(.*-port-\d+)?', port_name))
+
+
 def _server_blocker(port: ApiObject) -> Blocker:
     server_id = port['device_id']
-    # A server's delete removes the ports that Nova made for the server, which
-    # have no name, and those that Heat made for it, which end in "-port-N".
-    is_deleted_with_server = re.fullmatch(r'(.*-port-\d+)?', port['name'])
     detach = Remedy.of(
         Harm.DETACHES, 'server', 'remove', 'port', server_id, port['id']
     )
@@ -223,7 +229,7 @@ def _server_blocker(port: ApiObject) -> Blocker:
         kind='server',
         device_id=server_id,
         remedy=remedy,
-        goes_with=[server_id] if is_deleted_with_server else [],
+        goes_with=[server_id] if _goes_with_its_server(port['name']) else [],
     )
 
 
@@ -374,7 +380,11 @@ def _interface_blockers(cloud: Cloud, interface_id: str) -> Iterator[Blocker]:
 
 def _floating_ip_blocker(floating_ip: ApiObject) -> Blocker:
     project = floating_ip['tenant_id']
-    device_id = (floating_ip.get('port_details') or {}).get('device_id')
+    # Its port's delete frees it too, and so may that of the port's server.
+    goes_with = [floating_ip['id'], floating_ip['port_id']]
+    port = floating_ip.get('port_details')
+    if port and port['device_id'] and _goes_with_its_server(port['name']):
+        goes_with.append(port['device_id'])
     return Blocker(
         kind='floating IP',
         id=floating_ip['id'],
@@ -389,12 +399,7 @@ def _floating_ip_blocker(floating_ip: ApiObject) -> Blocker:
             '--port',
             floating_ip['id'],
         ),
-        # The delete of its port, or of that port's server, frees it too.
-        goes_with=tuple(
-            filter(
-                None, [floating_ip['id'], floating_ip['port_id'], device_id]
-            )
-        ),
+        goes_with=tuple(filter(None, goes_with)),
     )
 
 

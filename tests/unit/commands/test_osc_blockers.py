@@ -49,6 +49,28 @@ class Rows(TenantCase):
         self.assertEqual([], self.blockers(stack))
         self.completes(stack.delete())
 
+    def test_a_floating_ip_on_an_outside_port_outlasts_the_stacks_server(self):
+        outside = self.create(t.network())
+        port = self.add_port(outside['net'], name='mine')
+        resources = t.only(t.routed(), 'router') | {
+            'interface': t.resource(
+                'OS::Neutron::RouterInterface',
+                router=t.ref('router'),
+                subnet=outside['subnet'],
+            ),
+            'server': t.server(networks=[{'port': port}]),
+        }
+        stack = self.create(resources)
+        (public,) = self.cloud.neutron.find('network', name='public')
+        address = {
+            'floating_network_id': public['id'],
+            'port_id': port,
+            'port_details': {'name': 'mine', 'device_id': stack['server']},
+        }
+        self.me.api.post('neutron', '/floatingips', floatingip=address)
+        self.assertEqual([('floating IP', 'interface')], self.blockers(stack))
+        self.fails(stack.delete(), 'resources.interface')
+
     def test_more_servers_cost_no_more_calls_to_the_services(self):
         def calls(count):
             server = t.server(networks=[{'subnet': t.ref('subnet')}])

@@ -1,5 +1,5 @@
 """Judges whether an engine process is alive.
 
-``judge.py`` gives the verdict. ``exit_locks.py`` supplies one piece of its
-evidence, for the engines on this host.
+``judge.py`` gives the verdict. ``exit_locks.py`` supplies evidence about the
+engines on this host, and ``leaving.py`` about those that were told to stop.
 """

@@ -26,7 +26,7 @@ from heat.rpc import listener_client
 from oslo_config import cfg
 
 from heat_fixes import clock, compat, database
-from heat_fixes.liveness import exit_locks
+from heat_fixes.liveness import exit_locks, leaving
 
 # A heartbeat has its writer's clock, which is trusted only this far.
 _CLOCK_SKEW = datetime.timedelta(days=1)
@@ -45,6 +45,14 @@ class Heartbeat(NamedTuple):
     seen: datetime.datetime
     deleted_at: datetime.datetime | None  # set by a clean stop
     host: str
+    topic: str
+
+    @property
+    def silence_allowed(self) -> float:
+        """For how many seconds this heartbeat may stand still."""
+        if self.topic == leaving.TOPIC:
+            return leaving.SILENCE_ALLOWED
+        return silence_allowed(self.report_interval)
 
     def is_recent(self, now: datetime.datetime) -> bool:
         """Return whether the engine looks alive, for a report.
@@ -84,6 +92,7 @@ def _heartbeats_since(moment: datetime.datetime) -> list[Heartbeat]:
         seen.label('seen'),
         service.deleted_at,
         service.host,
+        service.topic,
     ).where(seen >= moment - _CLOCK_SKEW)
     return [Heartbeat(*row) for row in database.rows(query)]
 
@@ -150,8 +159,10 @@ class Liveness:
         """
         if engine_id not in self._dead:
             row = self.heartbeats.get(engine_id)
-            allowed = silence_allowed(
-                row.report_interval if row else cfg.CONF.periodic_interval
+            allowed = (
+                row.silence_allowed
+                if row
+                else silence_allowed(cfg.CONF.periodic_interval)
             )
             still = self._tracker.still_for(engine_id, row and row.seen)
             self._dead[engine_id] = exit_locks.has_exited(engine_id) or (

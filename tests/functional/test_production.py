@@ -99,6 +99,34 @@ class AnUpgrade(base.Scenario):
 
 
 @base.alone
+class ANewContainer(base.Scenario):
+    """Before Production, whose Heat would take this one's messages."""
+
+    @base.extra
+    def test_a_stopping_engine_keeps_its_work_and_a_killed_one_loses_it(self):
+        self.use_own_heat(production=True)  # a heartbeat every minute
+        stack = self.start(t.attached() | {'pause': t.pause(create=75)})
+        wait_for(lambda: self.me.calls(tenant.ATTACH), 'the attach')
+        # Without the files of the exit locks, as in a new container.
+        for lock in self.heat.service.home.glob('heat-fixes-engine-*'):
+            lock.unlink()
+        os.kill(self.heat.engine.pid, signal.SIGTERM)
+        stopping = self.heat.add_engine(plugin=True)
+        time.sleep(30)
+        self.assertEqual([], stack.events('Resumed'))
+
+        self.cloud.supervisor.kill(stopping)
+        self.heat.restart()
+        back_at = time.monotonic()
+        # The usual heartbeat would take over 200 seconds.
+        wait_for(lambda: stack.events('Resumed'), 'the resume', 90, every=1)
+        self.report(f'resumed after {time.monotonic() - back_at:.0f} s')
+        self.completes(stack)
+        self.assertEqual([], audit.problems(self.me, stack))
+        self.deletes_cleanly(stack)
+
+
+@base.alone
 class Production(guests.WaitingGuest, base.Scenario):
     def setUp(self):
         super().setUp()

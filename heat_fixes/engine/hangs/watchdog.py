@@ -32,7 +32,7 @@ from heat_fixes.engine.hangs import peers, stall_finder
 from heat_fixes.engine.hangs.stall_finder import StalledStack, Watch
 from heat_fixes.engine.hangs.stalls import Stall
 from heat_fixes.engine.resume import takeover
-from heat_fixes.liveness import exit_locks, judge
+from heat_fixes.liveness import exit_locks, judge, leaving
 from heat_fixes.text import first_few
 
 LOG = logging.getLogger(__name__)
@@ -113,6 +113,13 @@ def _start_timer(proceed: patch.Proceed, engine: EngineService) -> None:
     tick = functools.partial(_tick, engine)
     first_delay = 1
     engine.manage_thread_grp.add_timer(INTERVAL, tick, first_delay)
+
+
+@patch.around(EngineService, 'stop')
+def _announce_stop(proceed: patch.Proceed, engine: EngineService) -> None:
+    """Let other engines notice soon if this one is killed while it stops."""
+    with leaving.announced(engine.engine_id):
+        proceed()
 
 
 def _tick(engine: EngineService) -> None:

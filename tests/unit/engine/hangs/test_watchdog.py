@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import threading
+import time
 import types
 from unittest import mock
 
@@ -21,7 +22,7 @@ from oslo_utils import timeutils
 from heat_fixes import clock, compat, database, opts
 from heat_fixes.engine import activity, db, failure
 from heat_fixes.engine.hangs import peers, watchdog
-from heat_fixes.liveness import exit_locks, judge
+from heat_fixes.liveness import exit_locks, judge, leaving
 from tests import memory
 from tests.cloud import proxy
 from tests.cloud import templates as t
@@ -230,6 +231,32 @@ class EvidenceOfAStall(MarksFailed, EngineCase):
         self.patchobject(exit_locks, 'has_exited', side_effect='dead'.__eq__)
         self.assertEqual('FAILED', self.patrol(10))
 
+    def test_an_engine_that_is_killed_as_it_stops_is_soon_dead(self):
+        self.register('stopping')
+        self.lock('first', 'stopping')
+        leaving.beat('stopping')
+        self.assertEqual('IN_PROGRESS', self.patrol(10))
+        self.assertEqual('FAILED', self.patrol(10))
+
+    def test_an_engine_keeps_its_work_for_as_long_as_it_is_stopping(self):
+        self.register('stopping')
+        self.lock('first', 'stopping')
+        timeutils.set_time_override()
+        self.addCleanup(timeutils.clear_time_override)
+
+        def beat():
+            timeutils.advance_time_seconds(10)
+            leaving.beat('stopping')
+
+        self.assertEqual('IN_PROGRESS', self.patrol(each_round=beat))
+
+    def test_one_engines_stop_does_not_hasten_anothers_death(self):
+        self.register('stopping')
+        self.register('paused')
+        self.lock('first', 'paused')
+        leaving.beat('stopping')
+        self.assertEqual('IN_PROGRESS', self.patrol(60))
+
     def test_a_resource_under_a_live_engines_lock_is_left_alone(self):
         self.lock('first', 'other')
         self.alive.add('other')
@@ -369,6 +396,20 @@ class WatchdogTimer(MarksFailed, EngineCase):
         self.assertEqual(10, seconds)
         self.assertEqual([mock.call(engine)] * 2, scan.call_args_list)
         self.assertIn('could not finish its round', self.LOG.output)
+
+    def test_a_stopping_engine_goes_on_beating_after_a_failed_write(self):
+        written = threading.Event()
+        write = self.patchobject(database, 'write', side_effect=OSError)
+
+        def recover(seconds):
+            write.side_effect = lambda statement: written.set()
+            time.sleep(0.01)
+
+        self.patchobject(clock, 'sleep', new=recover)
+        engine = service.EngineService('host', 'topic')
+        engine.worker_service = mock.Mock(stop=lambda: written.wait(30))
+        engine.stop()
+        self.assertTrue(written.is_set())
 
 
 class WatchedCase(MarksFailed, case.StackCase):

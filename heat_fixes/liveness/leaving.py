@@ -1,0 +1,62 @@
+"""Lets an engine process say that it has been told to stop.
+
+After SIGTERM, an engine of Heat 18 to 27 stops answering pings, and works on
+until it has finished or is killed. Its heartbeat comes once a minute by
+default, so it takes minutes to notice that kill. A *leaving* engine therefore
+marks its row in Heat's ``service`` table, and writes a heartbeat every second.
+
+The mark is in the row's topic, which Heat only displays. An engine of another
+release thus sees nothing but a quicker heartbeat.
+"""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+import sqlalchemy as sql
+from oslo_log import log as logging
+from oslo_utils import timeutils
+
+from heat_fixes import clock, compat, database
+
+LOG = logging.getLogger(__name__)
+
+# The topic in a leaving engine's row.
+TOPIC = 'engine.leaving'
+# For how many seconds a live, leaving engine's heartbeat may stand still.
+SILENCE_ALLOWED = 9
+_BEAT_SECONDS = 1
+
+
+@contextlib.contextmanager
+def announced(engine_id: str) -> Iterator[None]:
+    """Write a leaving engine's heartbeats for the length of a block.
+
+    A thread writes them, so that a database outage cannot hold the block up.
+    """
+    has_ended = threading.Event()
+
+    def keep_beating() -> None:
+        while not has_ended.is_set():
+            beat(engine_id)
+            clock.sleep(_BEAT_SECONDS)
+
+    threading.Thread(target=keep_beating, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+
+
+def beat(engine_id: str) -> None:
+    """Mark an engine's row as leaving, with the time. Log any error."""
+    service = compat.database('models').Service
+    statement = (
+        sql.update(service)
+        .where(service.engine_id == engine_id)
+        .values(topic=TOPIC, updated_at=timeutils.utcnow())
+    )
+    try:
+        database.write(statement)
+    except Exception as error:  # the next beat must still be tried
+        LOG.warning('A heartbeat could not be written: %s', error)

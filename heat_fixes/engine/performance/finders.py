@@ -1,7 +1,8 @@
-"""Guard: caches the lookups of flavors and images during a stack's create.
+"""Guard: caches lookups during a stack's create.
 
-Heat 18 to 27 look each up several times for every server, unless the operator
-has set up a cache. Heat's check for a Neutron extension is cached as well.
+Heat 18 to 27 look up a flavor and an image several times for every server,
+unless the operator has set up a cache. They also list Neutron's extensions,
+and confirm the ID of a network or another parent, for each resource.
 
 Only a lookup that succeeds is cached. An entry belongs to one operation, and
 therefore to one caller. An update uses no cache, because it may be replacing
@@ -11,10 +12,11 @@ the very object that has the name.
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import cachetools
-from heat.engine.clients.os import glance, neutron, nova
+from heat.engine.clients.os import glance, neutron, nova, octavia
 from heat.engine.stack import Stack
 
 from heat_fixes.engine import patch
@@ -47,8 +49,38 @@ def _note_operation(proceed: patch.Proceed, stack: Stack) -> None:
 
 @patch.around(nova.NovaClientPlugin, 'find_flavor_by_name_or_id', 'get_flavor')
 @patch.around(glance.GlanceClientPlugin, 'find_image_by_name_or_id')
-@patch.around(neutron.NeutronClientPlugin, 'has_extension')
-def _find_cached(proceed: patch.Proceed, plugin: ClientPlugin) -> object:
+@patch.around(
+    neutron.NeutronClientPlugin,
+    '_list_extensions',
+    'network_id_from_subnet_id',
+)
+def _find(proceed: patch.Proceed, plugin: ClientPlugin) -> object:
+    """Cache a lookup whose result a stack's create does not change."""
+    return _cached(proceed, plugin, may_keep=lambda result: True)
+
+
+@patch.around(neutron.NeutronClientPlugin, 'find_resourceid_by_name_or_id')
+@patch.around(
+    octavia.OctaviaClientPlugin,
+    'get_l7policy',
+    'get_listener',
+    'get_loadbalancer',
+    'get_pool',
+)
+def _find_by_id(proceed: patch.Proceed, plugin: ClientPlugin) -> object:
+    """Cache a lookup only if it was given the ID that it has found.
+
+    A name is looked up each time, because the stack itself may be making
+    another object with that name.
+    """
+    return _cached(proceed, plugin, lambda result: result in proceed.args)
+
+
+def _cached(
+    proceed: patch.Proceed,
+    plugin: ClientPlugin,
+    may_keep: Callable[[object], bool],
+) -> object:
     """Return a lookup's result, from the cache during a stack's create."""
     request_id = plugin.context.request_id
     with _lock:
@@ -66,6 +98,7 @@ def _find_cached(proceed: patch.Proceed, plugin: ClientPlugin) -> object:
         result = _results.get(key)
     if result is None:
         result = proceed()
-        with _lock:
-            _results[key] = result
+        if may_keep(result):
+            with _lock:
+                _results[key] = result
     return result

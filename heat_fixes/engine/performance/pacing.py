@@ -33,8 +33,9 @@ _STOCK_SECONDS = 1
 _BUSY_LOAD = 0.5
 # With more resources than this, a stack keeps the engine busy for minutes.
 _BIG_STACK = 300
-# The share of a CPU core that a big stack may fill, so that no queue forms.
-_CPU_SHARE = 0.75
+# The share of a CPU core that a big stack may fill. With more, another
+# project's first operation would wait behind that work.
+_CPU_SHARE = 0.25
 
 # The projects for which this process has sent work in the last 30 seconds.
 _projects: cachetools.TTLCache[str, bool]

@@ -62,7 +62,7 @@ class PauseBetweenLeaves(EngineCase):
         self.assertEqual([0.1, 1], sorted(self.pauses(resources)))
 
     def test_a_big_stack_pauses_longer_the_more_cpu_it_has_used(self):
-        self.use_cpu(0, 0, 0.375, 5)
+        self.use_cpu(0, 0, 0.125, 5)
         self.assertEqual([0.1, 0.5, 1], self.pauses(graph(301, leaves=3)))
 
     def test_a_big_stack_beside_another_project_keeps_heats_pace(self):

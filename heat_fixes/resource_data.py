@@ -62,8 +62,9 @@ JOURNAL = 'heat_fixes_journal_1'
 # Written: for a type that the plugin does not replace, before a create sends a
 #   request that is unsafe to repeat. engine/resume/fencing.py does so in a
 #   convergence stack, and engine/core/operations.py in a legacy stack.
-#   resources/recovery/journaled.py also writes it for volumes and servers,
-#   because an engine of release 1.0.0 reads this key and no journal.
+#   resources/recovery/journaled.py also writes it when the create of a volume
+#   or a server ends with entries in its journal, because an engine of release
+#   1.0.0 reads this key and no journal.
 # Read: by engine/resume/continuation.py, which does not repeat such a create;
 #   and in a delete, by resources/recovery/journaled.py, which searches for the
 #   object, and resources/recovery/unanswered.py, which reports it.

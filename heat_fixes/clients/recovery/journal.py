@@ -158,11 +158,18 @@ class Journal:
         Raise if another engine has taken the resource over.
         """
         action_context.check_fence()
+        resource = self.resource
+        data = dict(resource.data())
         if self.entries or self._is_needed_when_empty():
             text = json.dumps([entry._asdict() for entry in self.entries])
-            self.resource.data_set(resource_data.JOURNAL, text)
-        elif resource_data.JOURNAL in self.resource.data():
-            self.resource.data_delete(resource_data.JOURNAL)
+            resource.data_set(resource_data.JOURNAL, text)
+            data[resource_data.JOURNAL] = text
+        elif data.pop(resource_data.JOURNAL, None):
+            resource.data_delete(resource_data.JOURNAL)
+        if resource.action == resource.CREATE:
+            # Heat would read all the data again, though in a create only this
+            # worker needs it.
+            resource._data = data
 
     def _is_needed_when_empty(self) -> bool:
         """Return whether the resource is a create that has no object so far.

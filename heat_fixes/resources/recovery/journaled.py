@@ -31,7 +31,7 @@ from heat_fixes.resources.recovery import (
 from heat_fixes.waits import Task
 
 # An engine of release 1.0.0 reads no journal. It searches for an object of
-# these kinds if it finds the key CREATING, so that key is written as well.
+# these kinds if it finds the key CREATING, so a failed create leaves that key.
 _FLAGGED_FOR_1_0_0 = cinder.VOLUME, nova.SERVER
 
 
@@ -130,9 +130,6 @@ class JournaledResource(PluginResource):
         """Run a task that may make objects, and account for its requests."""
         journal = self._journal = self._load_journal()
         is_recording = features.is_enabled(features.CREATE_RECOVERY)
-        is_flagged = self.creates[0] in _FLAGGED_FOR_1_0_0
-        if is_recording and is_flagged and self.action == self.CREATE:
-            self.data_set(resource_data.CREATING, 'true')
         unanswered.catch_up(journal)
         recording = functools.partial(
             action_context.overriding,
@@ -242,9 +239,13 @@ class JournaledResource(PluginResource):
             journal, self._journal = self._journal, None
             if journal:
                 journal.close()
-                is_flagged = resource_data.CREATING in self.data()
-                if is_flagged and not journal.entries:
-                    self.data_delete(resource_data.CREATING)
+                if not journal.entries:
+                    resource_data.clear(self, resource_data.CREATING)
+                elif (
+                    self.action == self.CREATE
+                    and self.creates[0] in _FLAGGED_FOR_1_0_0
+                ):
+                    self.data_set(resource_data.CREATING, 'true')
 
     @overrides()
     def _persist_update_no_change(

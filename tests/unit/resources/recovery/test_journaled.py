@@ -70,9 +70,15 @@ class EngineDiesInACreate(case.StackCase):
         for name, made in (('server', t.server()), ('volume', t.volume())):
             self.die_in(rf'\w+ POST .*/{name}s$')
             stack = self.ends(self.start({name: made}), 'IN_PROGRESS')
-            self.assertEqual('true', stack.data(name)[resource_data.CREATING])
+            stack.remember(name, resource_data.CREATING, 'true')
             stack.forget(name, resource_data.JOURNAL)
             self.deletes_cleanly(stack)
+
+    def test_a_create_that_fails_unanswered_is_flagged_for_1_0_0(self):
+        self.fault('cinder POST', proxy.LOST_REPLY)
+        self.fault('cinder GET .*/volumes', proxy.page(503), float('inf'))
+        stack = self.ends(self.start({'volume': t.volume()}), 'CREATE_FAILED')
+        self.assertEqual('true', stack.data('volume')[resource_data.CREATING])
 
     def test_the_journal_is_stored_with_the_released_fields(self):
         self.die_in('neutron POST')

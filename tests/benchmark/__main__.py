@@ -143,6 +143,14 @@ def updates(cloud, args):
     show('One small stack', ['updates', 'engine memory, MiB'], rows)
 
 
+def soak(cloud, args):
+    for name, plugin in (('plugin', True), ('stock', False)):
+        heat = Heat(cloud, plugin=plugin)
+        rows = list(healthy.soak(cloud, heat, 500))
+        heat.kill()
+        show(f'Soak, {name}', ['stacks', 'engine memory, MiB'], rows)
+
+
 def storms(cloud, args):
     plans = [
         ('plugin', 'create', args.stacks, {}),
@@ -206,6 +214,7 @@ PARTS = {
     'watchdog': watchdog,
     'follow-ups': dead_service,
     'updates': updates,
+    'soak': soak,
     'storm': storms,
     'kills': deaths,
 }

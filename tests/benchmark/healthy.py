@@ -106,3 +106,19 @@ def updates(cloud, heat, count):
         stack.update(resources(n))
         if n % 100 == 0:
             yield n, heat.memory()
+
+
+def soak(cloud, heat, count):
+    """Memory after each hundred stacks, which live ten at a time."""
+    me = Tenant(cloud)
+    resources = {'net': templates.network()['net'], 'disk': templates.volume()}
+
+    def live(_):
+        stack = Stack(heat, me.api, resources)
+        assert stack.wait(every=2) == 'CREATE_COMPLETE', stack.reason
+        assert stack.delete().wait(every=2) == 'DELETE_COMPLETE', stack.reason
+
+    with concurrent.futures.ThreadPoolExecutor(10) as pool:
+        for done in range(100, count + 1, 100):
+            list(pool.map(live, range(100)))
+            yield done, heat.memory()

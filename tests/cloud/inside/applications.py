@@ -1,7 +1,7 @@
 """Each service as one process: its API, and its back ends on threads."""
 
 import datetime
-import importlib
+import importlib.util
 import os
 import sys
 import threading
@@ -107,7 +107,12 @@ def octavia():
 
 
 def heat():
-    application = _wsgi('heat')
+    if importlib.util.find_spec('heat.wsgi'):
+        application = _wsgi('heat')
+    else:  # an old release
+        from heat.httpd import heat_api
+
+        application = heat_api.init_application()
     if cfg.CONF.transport_url.startswith('fake:'):
         from heat.engine import service
 

@@ -1,8 +1,8 @@
 """Creates each service's empty database. One function a service."""
 
 import datetime
-import importlib.metadata
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -11,14 +11,11 @@ import sqlalchemy
 
 def _manage(service, *commands):
     """Run SERVICE-manage; forked, since it can parse options only once."""
-    (script,) = importlib.metadata.entry_points(
-        group='console_scripts', name=f'{service}-manage'
-    )
-    main = script.load()
+    script = Path(sys.prefix, 'bin', f'{service}-manage')
     for command in commands:
         if not (child := os.fork()):
             sys.argv += command.split()
-            sys.exit(main())
+            runpy.run_path(str(script), run_name='__main__')
         if os.waitpid(child, 0)[1]:
             sys.exit(f'{service}-manage {command} failed')
 

@@ -23,7 +23,7 @@ is a release of the plugin. "Stock Heat" is Heat without the plugin.
 
 import os
 
-__version__ = '1.1.0'
+__version__ = '2.0.0'
 
 
 def plugin_dir() -> str:

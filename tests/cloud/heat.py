@@ -105,6 +105,9 @@ class Heat:
         if isinstance(plugin, str):
             source = self.service.variables['PYTHONPATH'] = released(plugin)
             line = {'DEFAULT.plugin_dirs': source / 'heat_fixes/plugin'}
+        elif not plugin and RELEASE < 26:
+            # It cannot attach a volume at the rig's Nova's newest version.
+            line = {'DEFAULT.max_nova_api_microversion': '2.96'}
         config.write(
             'heat',
             self.service.home,

@@ -12,11 +12,13 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 RIG = Path(os.environ.get('HEAT_FIXES_RIG_DIR', ROOT / '.rig')).resolve()
 PINS = ROOT / 'tests/requirements/cloud.txt'
+# For the services. The Heat under test may run on an older Python.
+PYTHON = '>=3.11'
 
 
 def _fingerprint(*paths):
     content = b''.join(path.read_bytes() for path in paths)
-    return hashlib.sha256(sys.version.encode() + content).hexdigest()[:10]
+    return hashlib.sha256(content).hexdigest()[:10]
 
 
 def install(supervisor, pins=PINS, what='the OpenStack services'):
@@ -27,7 +29,7 @@ def install(supervisor, pins=PINS, what='the OpenStack services'):
         python = venv / 'bin/python'
         uv = [sys.executable, '-m', 'uv']
         for command in (
-            [*uv, 'venv', '--clear', '--python', sys.executable, venv],
+            [*uv, 'venv', '--clear', '--python', PYTHON, venv],
             [*uv, 'pip', 'install', '--python', python, '-r', pins],
         ):
             # Only the installer may use the caller's HTTP proxy.

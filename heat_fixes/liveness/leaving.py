@@ -9,15 +9,11 @@ The mark is in the row's topic, which Heat only displays. An engine of another
 release thus sees nothing but a quicker heartbeat.
 """
 
-import contextlib
-import threading
-from collections.abc import Iterator
-
 import sqlalchemy as sql
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from heat_fixes import clock, compat, database
+from heat_fixes import compat, database
 
 LOG = logging.getLogger(__name__)
 
@@ -25,27 +21,8 @@ LOG = logging.getLogger(__name__)
 TOPIC = 'engine.leaving'
 # For how many seconds a live, leaving engine's heartbeat may stand still.
 SILENCE_ALLOWED = 9
-_BEAT_SECONDS = 1
-
-
-@contextlib.contextmanager
-def announced(engine_id: str) -> Iterator[None]:
-    """Write a leaving engine's heartbeats for the length of a block.
-
-    A thread writes them, so that a database outage cannot hold the block up.
-    """
-    has_ended = threading.Event()
-
-    def keep_beating() -> None:
-        while not has_ended.is_set():
-            beat(engine_id)
-            clock.sleep(_BEAT_SECONDS)
-
-    threading.Thread(target=keep_beating, daemon=True).start()
-    try:
-        yield
-    finally:
-        has_ended.set()
+# The seconds between two of its heartbeats.
+INTERVAL = 1
 
 
 def beat(engine_id: str) -> None:
@@ -58,5 +35,5 @@ def beat(engine_id: str) -> None:
     )
     try:
         database.write(statement)
-    except Exception as error:  # the next beat must still be tried
+    except Exception as error:  # which would else end the timer
         LOG.warning('A heartbeat could not be written: %s', error)

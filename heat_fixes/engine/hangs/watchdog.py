@@ -118,8 +118,10 @@ def _start_timer(proceed: patch.Proceed, engine: EngineService) -> None:
 @patch.around(EngineService, 'stop')
 def _announce_stop(proceed: patch.Proceed, engine: EngineService) -> None:
     """Let other engines notice soon if this one is killed while it stops."""
-    with leaving.announced(engine.engine_id):
-        proceed()
+    if engine.manage_thread_grp:  # whose timers Heat stops last
+        beat = functools.partial(leaving.beat, engine.engine_id)
+        engine.manage_thread_grp.add_timer(leaving.INTERVAL, beat)
+    proceed()
 
 
 def _tick(engine: EngineService) -> None:

@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import threading
-import time
 import types
 from unittest import mock
 
@@ -397,19 +396,16 @@ class WatchdogTimer(MarksFailed, EngineCase):
         self.assertEqual([mock.call(engine)] * 2, scan.call_args_list)
         self.assertIn('could not finish its round', self.LOG.output)
 
-    def test_a_stopping_engine_goes_on_beating_after_a_failed_write(self):
-        written = threading.Event()
-        write = self.patchobject(database, 'write', side_effect=OSError)
-
-        def recover(seconds):
-            write.side_effect = lambda statement: written.set()
-            time.sleep(0.01)
-
-        self.patchobject(clock, 'sleep', new=recover)
+    def test_a_stopping_engine_starts_a_timer_that_survives_an_error(self):
+        write = self.patchobject(database, 'write', side_effect=[OSError, 1])
         engine = service.EngineService('host', 'topic')
-        engine.worker_service = mock.Mock(stop=lambda: written.wait(30))
+        engine.manage_thread_grp = mock.Mock()
+        self.patchobject(service.service_objects.Service, 'delete')
         engine.stop()
-        self.assertTrue(written.is_set())
+        seconds, beat = engine.manage_thread_grp.add_timer.call_args.args
+        beat()
+        beat()
+        self.assertEqual((1, 2), (seconds, write.call_count))
 
 
 class WatchedCase(MarksFailed, case.StackCase):

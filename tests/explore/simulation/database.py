@@ -7,7 +7,7 @@ import json
 import re
 import typing
 
-from heat.db import api
+from heat.tests import utils
 
 _SHORT_ID = re.compile(r'-[a-z2-7]{12}(?=-|\*?$)|\*$')
 _COLUMNS = 's.name, r.name, s.id, nova_instance, r.action, r.status'
@@ -36,7 +36,7 @@ def _row(columns):
 
 class Database:
     def __init__(self):
-        self._connection = api.get_engine().raw_connection()
+        self._connection = utils.get_engine().raw_connection()
 
     def _rows(self, query, *values):
         return self._connection.cursor().execute(query, values).fetchall()

@@ -4,11 +4,13 @@ Each is Heat's own ``EngineService``, started in Heat's own way. So its timers,
 and the plugin's, run as they do in production.
 """
 
+import contextlib
 import functools
 import json
 import random
 import threading
 
+import greenlet
 import oslo_messaging
 from heat.common import context as contexts
 from heat.common import messaging
@@ -17,6 +19,7 @@ from heat.rpc import api
 from oslo_log import log as logging
 from oslo_serialization import jsonutils
 
+from tests.explore.simulation import green
 from tests.explore.simulation.clock import clock
 from tests.fake.clock import LoggedTask
 
@@ -58,8 +61,24 @@ class _Work(LoggedTask):
 
     def __init__(self, engine, function, is_timer):
         self.engine, self.is_timer = engine, is_timer
+        self._is_killed = False
 
-        super().__init__(clock, function)
+        def until_killed():
+            with contextlib.suppress(greenlet.GreenletExit):
+                function()
+
+        super().__init__(clock, until_killed)
+
+    def kill(self):
+        """End it where it waits, as eventlet does."""
+        self._is_killed = True
+        clock.after(0, self.resume)
+
+    def pause(self):
+        super().pause()
+        if self._is_killed:
+            self._is_killed = False
+            raise greenlet.GreenletExit
 
     def resume(self):
         engine = self.engine
@@ -324,9 +343,14 @@ class _ThreadGroup:
         engine.spawn(repeat, delay or 0, is_timer=True)
 
     def stop(self, graceful=False):
-        """Nothing can end a thread."""
+        """Only a green thread can be ended."""
+        if green.IS_USED and not graceful:
+            for each in self.threads:
+                if each is not clock.running:
+                    each.kill()
 
-    stop_timers = stop
+    def stop_timers(self):
+        """They end with their engine."""
 
     def wait(self):
         while any(
@@ -367,7 +391,8 @@ def _poll_later(runner, seconds):
 def install():
     messaging.get_rpc_client = _Client
     messaging.get_rpc_server = _Server
-    service.ThreadGroup = _ThreadGroup
+    owner = service.threadgroup if green.IS_USED else service
+    owner.ThreadGroup = _ThreadGroup
     service.NotifyEvent.wait = _await_notice
     service.EngineService._configure_db_conn_pool_size = lambda self: None
     scheduler.TaskRunner._sleep = _poll_later

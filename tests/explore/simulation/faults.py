@@ -12,7 +12,7 @@ import re
 import traceback
 
 import sqlalchemy
-from heat.db import api
+from heat.tests import utils
 from oslo_db import exception
 
 from tests.cloud import proxy
@@ -282,6 +282,6 @@ def install():
         if clock.running and statement != 'BEGIN':
             Faults.current.at_statement(statement)
 
-    engine = api.get_engine()
+    engine = utils.get_engine()
     sqlalchemy.event.listen(engine, 'engine_connect', on_connect)
     sqlalchemy.event.listen(engine, 'before_cursor_execute', on_statement)

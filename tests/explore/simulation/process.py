@@ -19,8 +19,10 @@ import warnings
 
 from tests.cloud.inside import schemas
 from tests.explore.simulation import clock as time_
+from tests.explore.simulation import green
 
 time_.install()
+green.install()
 # Next, so that oslo.service picks the threads that this Heat expects.
 importlib.import_module('heat.tests.common')
 

@@ -74,6 +74,9 @@ class _Work(LoggedTask):
         self._is_killed = True
         clock.after(0, self.resume)
 
+    def wait(self):
+        """Old releases call this only for the error of an ended thread."""
+
     def pause(self):
         super().pause()
         if self._is_killed:

@@ -305,7 +305,7 @@ def heats_cleanup_raced_a_sibling_that_failed(finding, verdict):
         re.search('_(net|subnet|port|router)$', finding.subject)
         and finding.problem == 'was destroyed'
         and "'typo': 'sibling'" in str(verdict.history)
-        and any(each.rule == 1 for each in verdict.stock().findings)
+        and 'an update began its cleanup' in verdict.stock().facts
     )
 
 

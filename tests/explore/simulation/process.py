@@ -142,6 +142,8 @@ class Simulator:
                 path = database.path_of(rsrc.stack.name, rsrc.name)
                 self._world.cut_short.add((path, rsrc.resource_id))
                 self._world.faults.facts.add(f'{action} of {rsrc.type()}')
+            if action == 'DELETE' and rsrc.stack.action == 'UPDATE':
+                self._world.faults.facts.add('an update began its cleanup')
             set_state(rsrc, action, status, *args, **kwargs)
 
         def store(home, *args, **kwargs):

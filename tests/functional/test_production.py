@@ -9,7 +9,7 @@ import time
 
 from tests.cloud import audit, heat, proxy, services, tenant
 from tests.cloud import templates as t
-from tests.cloud.processes import wait_for
+from tests.cloud.processes import say, wait_for
 from tests.functional import base, guests
 
 
@@ -120,7 +120,7 @@ class ANewContainer(base.Scenario):
         back_at = time.monotonic()
         # The usual heartbeat would take over 200 seconds.
         wait_for(lambda: stack.events('Resumed'), 'the resume', 90, every=1)
-        self.report(f'resumed after {time.monotonic() - back_at:.0f} s')
+        say(f'resumed after {time.monotonic() - back_at:.0f} s')
         self.completes(stack)
         self.assertEqual([], audit.problems(self.me, stack))
         self.deletes_cleanly(stack)

@@ -213,6 +213,23 @@ class ReplaceMixin(journaled.JournaledResource):
 
     # The old server, when a rollback or an update goes back to it.
 
+    @overrides(features.UPDATES)
+    def update_convergence(self, *args: object, **kwargs: object) -> None:
+        """Record the ports that an earlier replace took without a handover.
+
+        Stock Heat and release 1.0.0 store none. Heat gives such ports back in
+        a rollback, but a later update would leave the server without them.
+        """
+        is_unrecorded = resource_data.HANDOVER not in self.data()
+        is_rollback = self.stack.action == self.stack.ROLLBACK
+        was_replaced = self.resource_id and self.replaced_by
+        if was_replaced and is_unrecorded and not is_rollback:
+            old = Handover(self)
+            for port in old.known_ports():
+                if port['device_id'] != old.server_id:
+                    old.record_port(port)
+        super().update_convergence(*args, **kwargs)
+
     @overrides()
     def restore_prev_rsrc(self, convergence: bool = False) -> None:
         """Give the old server its ports back, in the way that they were taken.

@@ -65,6 +65,19 @@ class PortsInAFailedServerReplace(watched.WatchedCase):
         self.fault(BOOT, QUOTA)
         self.rolls_back(with_a_port('b'))
 
+    def test_a_later_update_gives_back_ports_that_stock_heat_took(self):
+        """Release 1.0.0, too, leaves the replace to Heat's own code."""
+        self.completes(self.stack.update(with_a_port('a')))
+        had = self.has(self.old)
+        prepare_as_stock_heat(self)
+        self.fault(BOOT, QUOTA)
+        self.fails(self.stack.update(with_a_port('b')))
+        self.assertEqual([], self.has(self.old))
+        self.completes(self.stack.update(with_a_port('a')))
+        self.assertEqual(had, self.has(self.old))
+        self.assertNotIn('heat_fixes', str(self.stack.data('server')))
+        self.deletes_cleanly(self.stack)
+
     def is_cancelled_at_the_boot(self, fault):
         self.fault(BOOT, fault)
         cancel_at_the_boot(self, self.stack, self.resources('b'))

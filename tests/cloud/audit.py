@@ -62,7 +62,7 @@ def problems(me, *stacks):
     # A server's own ports, of which it has one in these templates.
     servers = {key[1] for key in claimed}
     for key, item in held.items():
-        if item.get('device_id') in servers:
+        if item.get('device_id') in servers and key not in claimed:
             claimed.add(key)
             servers.remove(item['device_id'])
     found = [f'missing: {key}' for key in claimed - held.keys()]

@@ -9,6 +9,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from tests.cloud.processes import HOST, free_port, wait_for
 RELEASE = int(importlib.metadata.version('openstack-heat').split('.')[0])
 VENV = Path(sys.prefix)
 _numbers = itertools.count(1)
+_unpacking = threading.Lock()
 FIRST_RELEASE = '55e06c1'  # 1.0.0
 SECOND_RELEASE = '09a614c'  # 1.1.0
 
@@ -27,13 +29,17 @@ SECOND_RELEASE = '09a614c'  # 1.1.0
 def released(commit):
     """A directory that holds the package as it was, or None without git."""
     home = services.RIG / f'release-{commit}'
-    if not home.exists():
-        command = ['git', '-C', services.ROOT, 'archive', commit, 'heat_fixes']
-        archive = subprocess.run(command, capture_output=True)
-        if archive.returncode:
-            return None
-        home.mkdir()
-        subprocess.run(['tar', '-xC', home], input=archive.stdout, check=True)
+    with _unpacking:
+        if not home.exists():
+            command = ['git', 'archive', commit, 'heat_fixes']
+            archive = subprocess.run(
+                command, cwd=services.ROOT, capture_output=True
+            )
+            if archive.returncode:
+                return None
+            home.mkdir()
+            unpack = ['tar', '-xC', home]
+            subprocess.run(unpack, input=archive.stdout, check=True)
     return home
 
 

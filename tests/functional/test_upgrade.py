@@ -1,6 +1,5 @@
 """An earlier release stores a stack, and this one takes the stack over."""
 
-import threading
 
 from tests import lost_creates
 from tests.cloud import audit, heat, proxy
@@ -11,8 +10,6 @@ from tests.functional import base
 BOOT = 'nova POST .*/servers$'
 # The service carries the request out, and Heat is left waiting for the reply.
 HELD = proxy.Fault(acted=True, delay=600)
-
-_unpacking = threading.Lock()
 
 
 def on_two_ports(user_data, **internal):
@@ -33,9 +30,8 @@ class Upgrade:
     maxDiff = None
 
     def setUp(self):
-        with _unpacking:
-            if not heat.released(self.release):
-                self.skipTest("needs the project's git history")
+        if not heat.released(self.release):
+            self.skipTest("needs the project's git history")
         super().setUp()
         self.use_own_heat(base.QUICK_HEARTBEAT, plugin=self.release)
 
@@ -70,17 +66,7 @@ class Upgrade:
         return {port['id']: port['fixed_ips'] for port in listed}
 
     def are_whole_and_leave_nothing(self, *stacks):
-        # The audit expects no more than one port on a server.
-        plugged = [
-            port_id
-            for kind, server_id in self.objects()
-            if kind == 'OS::Nova::Server'
-            for port_id in self.ports(server_id)
-        ]
-        excused = {
-            f'left or twin: {("OS::Neutron::Port", p)}' for p in plugged
-        }
-        self.assertEqual(set(), {*audit.problems(self.me, *stacks)} - excused)
+        self.assertEqual([], audit.problems(self.me, *stacks))
         for stack in stacks:
             stack.delete()
         for stack in stacks:

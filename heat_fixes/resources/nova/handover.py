@@ -205,8 +205,25 @@ class Handover:
 
     def record_port(self, port: ApiObject) -> None:
         """Store what is needed to restore a port, unless that is stored."""
-        if port['id'] in self.ports:
-            return
+        if port['id'] not in self.ports:
+            self.ports[port['id']] = self._record_of(port)
+            self.save()
+
+    def record_missing_ports(self) -> None:
+        """Record, in one write, those of the server's own ports that it lacks.
+
+        Heat also stores the ports that a user has attached by hand. Those are
+        left out, since the user may have removed them again.
+        """
+        own = self.named_in_definition() | self.internal_port_ids()
+        for port in self.known_ports():
+            is_own = port['id'] in own or port['name'] in own
+            if is_own and port['device_id'] != self.server_id:
+                self.ports[port['id']] = self._record_of(port)
+        if self.ports:
+            self.save()
+
+    def _record_of(self, port: ApiObject) -> ApiObject:
         floating = self._cloud.list(neutron.FLOATING_IP, port_id=port['id'])
         keys = (
             'fixed_ips',
@@ -214,11 +231,10 @@ class Handover:
             *_RESTRICTED_FIELDS,
             *self._value_spec_keys(),
         )
-        self.ports[port['id']] = {
+        return {
             'fields': {k: port[k] for k in keys if port.get(k) is not None},
             'floating': {ip['id']: ip['fixed_ip_address'] for ip in floating},
         }
-        self.save()
 
     def _delete_port(self, port: ApiObject, is_asked_for: bool) -> None:
         """Delete an internal port, which Neutron 29 forbids if it is attached.

@@ -20,6 +20,7 @@ from heat.engine.properties import Properties
 from heat.engine.resource import UpdateReplace
 from heat.engine.rsrc_defn import ResourceDefinition
 from oslo_config import cfg
+from oslo_db import exception as db_errors
 
 from heat_fixes import action_context, errors, features, resource_data, waits
 from heat_fixes.action_context import ActionContext
@@ -224,10 +225,9 @@ class ReplaceMixin(journaled.JournaledResource):
         is_rollback = self.stack.action == self.stack.ROLLBACK
         was_replaced = self.resource_id and self.replaced_by
         if was_replaced and is_unrecorded and not is_rollback:
-            old = Handover(self)
-            for port in old.known_ports():
-                if port['device_id'] != old.server_id:
-                    old.record_port(port)
+            # The resource is not locked yet, and may just have been deleted.
+            with contextlib.suppress(db_errors.DBReferenceError):
+                Handover(self).record_missing_ports()
         super().update_convergence(*args, **kwargs)
 
     @overrides()

@@ -295,3 +295,45 @@ class PortsWithValueSpecs(case.StackCase):
         self.completes(stack.update(one_server('a', network)))
         (port,) = self.cloud.neutron.find('port', device_id=old['id'])
         self.assertEqual('web', port.get('dns_name'))
+
+
+class PortsThatStockHeatTook(watched.WatchedCase):
+    def resources(self, user_data):
+        port = t.resource('OS::Neutron::Port', network='shared')
+        networks = {'port': t.ref('port')}, {'port': t.ref('second')}
+        more = {'second': port} | one_server(user_data, *networks)
+        return with_a_port(user_data) | more
+
+    def setUp(self):
+        super().setUp()
+        self.stack = self.create(with_a_port('a'))
+        self.old = self.stack['server']
+        prepare_as_stock_heat(self)
+
+    def fail_a_replace(self):
+        self.fault(BOOT, QUOTA)
+        self.fails(self.stack.update(self.resources('b')))
+
+    def goes_back_with_its_own_ports(self):
+        self.completes(self.stack.update(self.resources('a')))
+        ports = self.cloud.neutron.find('port', device_id=self.old)
+        self.assertCountEqual(
+            [self.stack['port'], self.stack['second']],
+            [port['id'] for port in ports],
+        )
+
+    def test_a_port_that_the_user_added_and_removed_stays_off(self):
+        port = t.resource('OS::Neutron::Port', network='shared')
+        port_id = self.create({'port': port})['port']
+        (by_hand,) = self.cloud.neutron.find('port', id=port_id)
+        by_hand['device_id'] = self.old
+        self.completes(self.stack.update(self.resources('a')))
+        by_hand['device_id'] = ''
+        self.fail_a_replace()
+        self.goes_back_with_its_own_ports()
+
+    def test_all_come_back_if_the_engine_dies_while_it_records_them(self):
+        self.completes(self.stack.update(self.resources('a')))
+        self.fail_a_replace()
+        self.die_in(f'neutron GET .*/ports/{self.stack["second"]}')
+        self.goes_back_with_its_own_ports()

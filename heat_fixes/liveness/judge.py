@@ -7,6 +7,8 @@ dead
     The engine has exited. Or its heartbeat has stood still for long, and it
     does not answer either. Only this verdict lets another engine take its work
     or fail its stacks. ``Liveness.is_dead`` gives it.
+    An engine that was told to stop counts as dead much sooner. That is enough
+    to resume its work, but not yet to fail it: see ``presumed_dead``.
 responsive
     The engine has not exited, and answers a ping. Only then is it worth
     waiting for. ``is_responsive`` gives this verdict.
@@ -46,13 +48,6 @@ class Heartbeat(NamedTuple):
     deleted_at: datetime.datetime | None  # set by a clean stop
     host: str
     topic: str
-
-    @property
-    def silence_allowed(self) -> float:
-        """For how many seconds this heartbeat may stand still."""
-        if self.topic == leaving.TOPIC:
-            return leaving.SILENCE_ALLOWED
-        return silence_allowed(self.report_interval)
 
     def is_recent(self, now: datetime.datetime) -> bool:
         """Return whether the engine looks alive, for a report.
@@ -142,6 +137,8 @@ class Liveness:
     ) -> None:
         self.own_id = own_id
         self.heartbeats = {row.id: row for row in _heartbeats_since(since)}
+        # The engines that count as dead only because they were leaving.
+        self.presumed_dead: set[str] = set()
         self._tracker = tracker
         self._answers: dict[str, bool] = {}
         self._dead = {own_id: False}
@@ -158,17 +155,24 @@ class Liveness:
         answers.
         """
         if engine_id not in self._dead:
-            row = self.heartbeats.get(engine_id)
-            allowed = (
-                row.silence_allowed
-                if row
-                else silence_allowed(cfg.CONF.periodic_interval)
-            )
-            still = self._tracker.still_for(engine_id, row and row.seen)
-            self._dead[engine_id] = exit_locks.has_exited(engine_id) or (
-                still >= allowed and self.is_silent(engine_id)
-            )
+            has_exited = exit_locks.has_exited(engine_id)
+            self._dead[engine_id] = has_exited or self._has_stopped(engine_id)
         return self._dead[engine_id]
+
+    def _has_stopped(self, engine_id: str) -> bool:
+        """Return whether an engine has neither a heartbeat nor an answer."""
+        row = self.heartbeats.get(engine_id)
+        interval = row.report_interval if row else cfg.CONF.periodic_interval
+        still = self._tracker.still_for(engine_id, row and row.seen)
+        if still >= silence_allowed(interval):
+            return self.is_silent(engine_id)
+        if row is None or row.topic != leaving.TOPIC:
+            return False
+        if still < leaving.SILENCE_ALLOWED or not self.is_silent(engine_id):
+            return False
+        if not row.deleted_at:  # which would show that its stop has ended
+            self.presumed_dead.add(engine_id)
+        return True
 
     def is_silent(self, engine_id: str) -> bool:
         """Return whether an engine has missed a ping since its last beat.

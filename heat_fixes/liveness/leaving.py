@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 
 # The topic in a leaving engine's row.
 TOPIC = 'engine.leaving'
-# For how many seconds a live, leaving engine's heartbeat may stand still.
+# After this many seconds without a heartbeat, its work may be resumed.
 SILENCE_ALLOWED = 9
 # The seconds between two of its heartbeats.
 INTERVAL = 1

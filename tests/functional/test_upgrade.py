@@ -1,6 +1,5 @@
 """An earlier release stores a stack, and this one takes the stack over."""
 
-
 from tests import lost_creates
 from tests.cloud import audit, heat, proxy
 from tests.cloud import templates as t

@@ -94,7 +94,7 @@ def find_stalled(
         if stack.locked_by and not liveness.is_dead(stack.locked_by):
             continue
         if runs_under_stack_lock(stack):
-            if stack.locked_by:
+            if stack.locked_by and not liveness.presumed_dead:
                 yield StalledStack(
                     stack,
                     ready=frozenset(),
@@ -205,7 +205,8 @@ class _Examination:
         if not stalls.is_lost(seen, cfg.CONF.periodic_interval, resumes):
             return None
         if seen.locked_by_dead_engine or liveness.died_since(stack.started):
-            stall = Stall.ORPHANED
+            is_presumed = bool(liveness.presumed_dead)
+            stall = Stall.ENGINE_LEFT if is_presumed else Stall.ORPHANED
         else:
             # Even after an engine's clean stop, the message may only be late.
             stall = Stall.MESSAGE_LOST
@@ -221,7 +222,9 @@ class _Examination:
         ready = traversal.ready(self._stack)
         seen = self._observe(ready, engine_stopped=False)
         stall = stalls.decide(seen, cfg.CONF.periodic_interval)
-        if stall is None:
+        if stall is None or (
+            self._liveness.presumed_dead and not self._timed_out
+        ):
             return None
         if self._timed_out or self._engines.no_engine_owns(
             self._stack.traversal, self._ready_but_held_by_dead(ready)

@@ -50,6 +50,7 @@ _FULL_SCAN_SECONDS = 120
 # The stalls after which a stack is resumed, with the words for its event.
 _RESUME_CAUSES = {
     Stall.ORPHANED: 'its engine stopped',
+    Stall.ENGINE_LEFT: 'its engine stopped',
     Stall.MESSAGE_LOST: 'a message did not arrive',
 }
 
@@ -203,8 +204,8 @@ def _resume(engine: EngineService, stalled: StalledStack) -> None:
             cause=_RESUME_CAUSES[stalled.stall],
         )
     except errors.Blocked as why:
-        if stalled.stall is Stall.MESSAGE_LOST:
-            # The message may yet arrive. If not, the timeout ends the stack.
+        if stalled.stall is not Stall.ORPHANED:
+            # The message may yet arrive, or the engine may yet finish.
             return
         failure.fail(
             engine,

@@ -230,31 +230,25 @@ class EvidenceOfAStall(MarksFailed, EngineCase):
         self.patchobject(exit_locks, 'has_exited', side_effect='dead'.__eq__)
         self.assertEqual('FAILED', self.patrol(10))
 
-    def test_an_engine_that_is_killed_as_it_stops_is_soon_dead(self):
+    def test_a_stopping_engine_gets_the_usual_time_before_a_failure(self):
         self.register('stopping')
         self.lock('first', 'stopping')
         leaving.beat('stopping')
-        self.assertEqual('IN_PROGRESS', self.patrol(10))
-        self.assertEqual('FAILED', self.patrol(10))
+        self.assertEqual('IN_PROGRESS', self.patrol(190))
+        self.assertEqual('FAILED', self.patrol(30))
 
-    def test_an_engine_keeps_its_work_for_as_long_as_it_is_stopping(self):
+    def test_a_stopping_engine_keeps_a_legacy_stack_for_the_usual_time(self):
         self.register('stopping')
-        self.lock('first', 'stopping')
-        timeutils.set_time_override()
-        self.addCleanup(timeutils.clear_time_override)
-
-        def beat():
-            timeutils.advance_time_seconds(10)
-            leaving.beat('stopping')
-
-        self.assertEqual('IN_PROGRESS', self.patrol(each_round=beat))
-
-    def test_one_engines_stop_does_not_hasten_anothers_death(self):
-        self.register('stopping')
-        self.register('paused')
-        self.lock('first', 'paused')
+        self.write(convergence=False)
+        stack_lock.StackLock.create(
+            self.stack.context, self.stack.id, 'stopping'
+        )
         leaving.beat('stopping')
-        self.assertEqual('IN_PROGRESS', self.patrol(60))
+        fail = self.patchobject(failure, 'fail_legacy')
+        self.patrol(190)
+        fail.assert_not_called()
+        self.patrol(30)
+        fail.assert_called()
 
     def test_a_resource_under_a_live_engines_lock_is_left_alone(self):
         self.lock('first', 'other')

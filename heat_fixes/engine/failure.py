@@ -123,6 +123,17 @@ def _fail_snapshot(
         stack.update_snapshot(reason, stack.CREATE, stack.FAILED)
 
 
+def _on_trust(stack_id: str) -> contexts.RequestContext:
+    """Return a context on a stack's trust, as RPC would deliver it.
+
+    Heat's own StoredContext will not do. To notify, oslo.messaging 14.0.3
+    copies it without its credentials, and the copy then tries to log in.
+    """
+    admin = contexts.get_admin_context()
+    stored = Stack.load(admin, stack_id, load_template=False).stored_context()
+    return contexts.RequestContext.from_dict(stored.to_dict())
+
+
 def _let_heat_finish(
     service: EngineService | WorkerService,
     stack_id: str,
@@ -137,11 +148,7 @@ def _let_heat_finish(
     """
     # An outage of Keystone must not keep the watchdog from the next stack.
     with action_context.without_retries():
-        stack = Stack.load(
-            context or contexts.get_admin_context(),
-            stack_id,
-            use_stored_context=context is None,
-        )
+        stack = Stack.load(context or _on_trust(stack_id), stack_id)
         if stack.current_traversal == traversal:
             stack.thread_group_mgr = service.thread_group_mgr
             stack.mark_failed(reason)

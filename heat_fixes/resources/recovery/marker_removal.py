@@ -74,11 +74,9 @@ class RemoveMarker(Reconciler):
                 or not self._api.get(self._kind, self._id)
             ):
                 return None
-            if not self.history.accepted:
-                return reason
-        # Only Octavia has work to do after it has accepted a change.
-        if self._kind.service != 'load-balancer':
-            return None
+            # Only Octavia has work to do after it has accepted a change.
+            is_done = self._kind.service != 'load-balancer'
+            return None if self.history.accepted and is_done else reason
         found = self._api.get(self._kind, self._id) or {}
         status = found.get('provisioning_status', '')
         if status == 'ERROR':  # as if the create itself had ended so

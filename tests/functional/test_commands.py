@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from tests.cloud import proxy, seed
+from tests.cloud import heat, proxy, seed
 from tests.cloud import templates as t
 from tests.cloud.processes import wait_for
 from tests.cloud.tenant import Tenant
@@ -56,9 +56,10 @@ class Commands(base.Scenario):
         )
 
         retain = 'resource', 'retain', stack.name, 'volume'
-        self.me.add_user(f'{self.me.name}-reader', roles=['reader'])
-        refused = self.openstack(*retain, user=f'{self.me.name}-reader')
-        self.assertIn('not authorized', refused.stderr)
+        if heat.RELEASE >= 24:  # an old Heat lets a reader delete a stack
+            self.me.add_user(f'{self.me.name}-reader', roles=['reader'])
+            refused = self.openstack(*retain, user=f'{self.me.name}-reader')
+            self.assertIn('not authorized', refused.stderr)
         retained = self.openstack(*retain)
         self.assertEqual(0, retained.returncode, retained.stderr)
         calls = len(self.me.calls('cinder'))

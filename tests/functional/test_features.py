@@ -32,7 +32,7 @@ class Features(base.Scenario):
         creates = self.me.calls('(cinder|neutron|nova) POST')
         self.assertEqual([], [c for c in creates if b'heat_fixes' in c.body])
         self.assertRegex(
-            self.heat.log(), r'4 resource types.*Features: core\s'
+            self.heat.log(), r'4 resource types.*Features: core(?!,)'
         )
 
     @base.extra

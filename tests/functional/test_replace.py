@@ -2,6 +2,7 @@
 
 import base64
 import time
+import unittest
 
 from tests.cloud import audit, heat, proxy
 from tests.cloud import templates as t
@@ -185,6 +186,7 @@ class Replace(ServerCase):
 
 
 class Updates(ServerCase):
+    @unittest.skipIf(heat.RELEASE < 19, 'this Heat has no REBUILD policy')
     def test_user_data_is_rebuilt_and_a_resize_with_no_host_fails(self):
         def server(user_data, **more):
             how = {

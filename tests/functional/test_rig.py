@@ -1,6 +1,7 @@
 """The rig leaves no process behind."""
 
 import signal
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,8 @@ def is_running(pid):
 
 class Rig(unittest.TestCase):
     def test_children_die_even_if_the_rig_is_killed(self):
-        home = self.enterContext(tempfile.TemporaryDirectory())
+        home = tempfile.mkdtemp()
+        self.addCleanup(shutil.rmtree, home)
         command = [sys.executable, '-c', RIG, home]
         with subprocess.Popen(
             command, cwd=ROOT, stdout=subprocess.PIPE

@@ -36,8 +36,11 @@ _MIN_POLLERS = 6
 _RECENT_SECONDS = 3
 # The fewest volumes in a batch for which a list is requested.
 _MIN_BATCH = 2
-# How long the leader waits for other threads to join its batch.
+# How long the leader waits for other threads to join its batch. A long list is
+# worth its cost only for a large batch, so each row adds time, up to a limit.
 _GATHER_SECONDS = 0.3
+_GATHER_SECONDS_PER_ROW = 0.005
+_MOST_GATHER_SECONDS = 1
 # The timeout of the request for a list.
 _LIST_SECONDS = 5
 # How long no list is requested after one that failed, or that had none of the
@@ -150,7 +153,8 @@ def _lead(group: _PollGroup, batch: _Batch, url: str, get: _Get) -> None:
     """Let other threads join a batch, and then list the volumes for it."""
     found = {}
     try:
-        clock.sleep(_GATHER_SECONDS)
+        extra = group.last_list_length * _GATHER_SECONDS_PER_ROW
+        clock.sleep(min(_GATHER_SECONDS + extra, _MOST_GATHER_SECONDS))
         while group.is_listing:
             clock.sleep(_CHECK_SECONDS)
         with _lock:

@@ -1,7 +1,7 @@
 """The rig leaves no process behind."""
 
-import signal
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile

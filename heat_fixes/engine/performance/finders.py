@@ -6,7 +6,8 @@ and confirm the ID of a network or another parent, for each resource.
 
 Only a lookup that succeeds is cached. An entry belongs to one operation, and
 therefore to one caller. An update uses no cache, because it may be replacing
-the very object that has the name.
+the very object that has the name. Nor does a legacy stack: Heat's own tests
+count the lookups of such a stack.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 # The results of the last minute's lookups.
 _results: cachetools.TTLCache[tuple[object, ...], object]
 _results = cachetools.TTLCache(maxsize=1024, ttl=60)
-# Whether an operation is a create, by its request ID.
+# Whether an operation is a convergence stack's create, by its request ID.
 _is_create: cachetools.TTLCache[str, bool]
 _is_create = cachetools.TTLCache(maxsize=1024, ttl=3600)
 _lock = threading.Lock()
@@ -44,7 +45,9 @@ def _note_operation(proceed: patch.Proceed, stack: Stack) -> None:
     if not stack.owner_id:
         with _lock:
             is_create = stack.state == (stack.CREATE, stack.IN_PROGRESS)
-            _is_create.setdefault(stack.context.request_id, is_create)
+            _is_create.setdefault(
+                stack.context.request_id, is_create and stack.convergence
+            )
 
 
 @patch.around(nova.NovaClientPlugin, 'find_flavor_by_name_or_id', 'get_flavor')

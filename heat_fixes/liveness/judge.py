@@ -137,7 +137,9 @@ class Liveness:
     ) -> None:
         self.own_id = own_id
         self.heartbeats = {row.id: row for row in _heartbeats_since(since)}
-        # The engines that count as dead only because they were leaving.
+        # The engines that count as dead only because they fell silent after
+        # being told to stop. They may still be finishing their work, so while
+        # there are any, no stack is failed before its timeout.
         self.presumed_dead: set[str] = set()
         self._tracker = tracker
         self._answers: dict[str, bool] = {}

@@ -29,7 +29,7 @@ class Stall(enum.Enum):
     # The engine has died, but the traversal can be resumed.
     ORPHANED = enum.auto()
     # The engine was told to stop, and has fallen silent. The traversal can be
-    # resumed, which is safe even if the engine wakes. It is not failed yet.
+    # resumed, since a fence stops an engine that wakes. It is not failed yet.
     ENGINE_LEFT = enum.auto()
     # No engine has received a message, which is therefore sent again. The
     # first copy may only be in a long queue.

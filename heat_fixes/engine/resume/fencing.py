@@ -25,7 +25,8 @@ from heat_fixes.engine import db, patch
 from heat_fixes.resources.base import PluginResource
 
 # For how long a lock is trusted without being read again. Another engine takes
-# a resource over only after a far longer silence than this.
+# a resource over only after a longer silence, so this must stay below
+# leaving.SILENCE_ALLOWED.
 _TRUSTED_SECONDS = 5
 # What Heat's _handle_resource_failure returns, from Heat 26, to say that the
 # traversal does not go on from the node. Earlier releases ignore the value.
